@@ -1,0 +1,159 @@
+#include "allocations.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "instants.h"
+#include "system.h"
+
+enum { SHARDS = 64, FIRST_SLOTS = 64 };
+
+typedef struct {
+    uint64_t address, nbytes;
+    uint32_t space; /* a label id; 0 in an empty slot */
+    uint32_t name, path;
+    toolset tools;
+} block;
+
+typedef struct {
+    _Alignas(64) spinlock lock;
+    size_t count, mask;
+    block *slots;
+} shard;
+
+static shard shards[SHARDS];
+/* After a fork, the blocks of the parent are freed with no allocation on record. */
+static bool inherited;
+
+static shard *shard_of(uint64_t address) {
+    return &shards[(mix(address) >> 58) % SHARDS];
+}
+
+static block *find(const shard *shard, uint32_t space, uint64_t address) {
+    for (size_t i = mix(address);; i++) {
+        block *slot = &shard->slots[i & shard->mask];
+        if (!slot->space || (slot->address == address && slot->space == space))
+            return slot;
+    }
+}
+
+static bool grow(shard *full) {
+    size_t size = full->slots ? 2 * (full->mask + 1) : FIRST_SLOTS;
+    shard larger = {.mask = size - 1, .slots = calloc(size, sizeof(block))};
+    if (!larger.slots)
+        return false;
+    for (size_t i = 0; full->slots && i <= full->mask; i++)
+        if (full->slots[i].space)
+            *find(&larger, full->slots[i].space, full->slots[i].address) = full->slots[i];
+    free(full->slots);
+    full->slots = larger.slots;
+    full->mask = larger.mask;
+    return true;
+}
+
+/* Moves later blocks back over the gap, so that searches need no tombstones. */
+static void erase(shard *shard, block *slot) {
+    size_t gap = (size_t)(slot - shard->slots), mask = shard->mask;
+    for (size_t i = (gap + 1) & mask; shard->slots[i].space; i = (i + 1) & mask) {
+        if (((i - mix(shard->slots[i].address)) & mask) >= ((i - gap) & mask)) {
+            shard->slots[gap] = shard->slots[i];
+            gap = i;
+        }
+    }
+    shard->slots[gap].space = 0;
+    shard->count--;
+}
+
+static void deliver_free(const table *table, const block *freed, pyroctx_event *event) {
+    event->kind = PYROCTX_DEALLOCATE;
+    event->name = pyroctx_label_of(freed->name);
+    event->nbytes = freed->nbytes;
+    event->path = freed->path;
+    deliver_instant(table, freed->tools, event);
+}
+
+void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
+    if (PEEK(thread->busy) || !PEEK(pyroctx_bus_attached))
+        return;
+    thread_enter(thread);
+    /* Kept while paused too, so that its free is not taken for a fault. */
+    block made = {event->id,       event->nbytes,    event->space->id,
+                  event->name->id, stack->top->path, pyroctx_bus_listening};
+    block replaced = {0};
+    const table *table = ACQUIRE(current_table);
+    shard *home = shard_of(made.address);
+    spin_lock(&home->lock);
+    bool kept = 2 * home->count < home->mask || grow(home);
+    if (kept) {
+        block *slot = find(home, made.space, made.address);
+        replaced = *slot;
+        home->count += !slot->space;
+        *slot = made;
+    }
+    spin_unlock(&home->lock);
+
+    instant_stamp(thread, stack, event);
+    if (UNLIKELY(replaced.space)) {
+        pyroctx_event missed = *event;
+        deliver_free(table, &replaced, &missed);
+    }
+    event->kind = PYROCTX_ALLOCATE;
+    event->path = made.path;
+    if (kept)
+        deliver_instant(table, made.tools, event);
+    else
+        pyroctx_bus_fault(FAULT_DROPPED, made.tools);
+    thread_leave(thread);
+}
+
+void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event,
+                            bool expected) {
+    if (!PEEK(pyroctx_bus_attached))
+        return;
+    /* The program's block may die inside a Python hook, and must not then look like a leak. */
+    bool inside_tool = PEEK(thread->busy);
+    if (inside_tool)
+        event->flags &= (uint16_t)~PYROCTX_FROM_PYTHON;
+    else
+        thread_enter(thread);
+    block freed = {0};
+    shard *home = shard_of(event->id);
+    spin_lock(&home->lock);
+    if (home->count) {
+        block *slot = find(home, event->space->id, event->id);
+        freed = *slot;
+        if (freed.space)
+            erase(home, slot);
+    }
+    spin_unlock(&home->lock);
+
+    if (freed.space) {
+        instant_stamp(thread, stack, event);
+        deliver_free(ACQUIRE(current_table), &freed, event);
+    } else if (expected && !inside_tool && !inherited) {
+        pyroctx_bus_fault(FAULT_UNKNOWN_FREE, ALL_TOOLS);
+    }
+    if (!inside_tool)
+        thread_leave(thread);
+}
+
+void allocations_forget(toolset tools) {
+    for (shard *each = shards; each < shards + SHARDS; each++) {
+        spin_lock(&each->lock);
+        if (!pyroctx_bus_attached) {
+            free(each->slots);
+            each->slots = NULL;
+            each->count = each->mask = 0;
+        }
+        for (size_t i = 0; each->slots && i <= each->mask; i++)
+            each->slots[i].tools &= ~tools;
+        spin_unlock(&each->lock);
+    }
+}
+
+void allocations_forked(void) {
+    for (shard *each = shards; each < shards + SHARDS; each++)
+        inherited |= each->slots != NULL;
+    /* Another thread may have been half way through a change, so nothing is freed. */
+    memset(shards, 0, sizeof shards);
+}

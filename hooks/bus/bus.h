@@ -1,0 +1,45 @@
+/* What the bus's modules and the Python extension share. Private: it changes with the bus. */
+#ifndef PYROCTX_BUS_H
+#define PYROCTX_BUS_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "pyroctx.h"
+
+#define LIKELY(x) __builtin_expect(!!(x), 1)
+#define UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define PEEK(x) atomic_load_explicit(&(x), memory_order_relaxed)
+#define POKE(x, value) atomic_store_explicit(&(x), value, memory_order_relaxed)
+#define ACQUIRE(x) atomic_load_explicit(&(x), memory_order_acquire)
+#define PUBLISH(x, value) atomic_store_explicit(&(x), value, memory_order_release)
+
+/* docs/limits.md states these. */
+enum {
+    MAX_TOOLS = 16,
+    MAX_LABELS = 100000,
+    MAX_PATHS = 50000,
+    MAX_DEPTH = 512,
+    MAX_FRAMES = 4096,
+};
+
+/* What the bus repaired or lost. Files store the counts in this order. */
+typedef enum {
+    FAULT_EXTRA_END,
+    FAULT_UNCLOSED,
+    FAULT_OVERFLOW,
+    FAULT_UNKNOWN_FREE,
+    FAULT_DROPPED,
+    FAULT_COUNT
+} fault;
+
+/* One bit for each attached tool. */
+typedef uint32_t toolset;
+#define ALL_TOOLS ((toolset)((1u << MAX_TOOLS) - 1))
+
+static inline uint64_t mix(uint64_t value) {
+    value *= 0x9E3779B97F4A7C15u;
+    return value ^ (value >> 32);
+}
+
+#endif

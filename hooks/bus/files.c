@@ -1,0 +1,383 @@
+#include "files.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "filter.h"
+#include "paths.h"
+#include "system.h"
+
+enum { FILE_VERSION = 1 };
+enum { PADDING, ABOUT, LABEL, PATH, ROW, METADATA, NOTE };
+enum { FIRST_CHUNK = 16 << 10, LARGEST_STEP = 4 << 20, CACHE_LINE = 64, METADATA_BYTES = 4 << 20 };
+
+typedef struct {
+    char magic[8];
+    uint32_t version, format_version;
+    _Atomic uint64_t used;
+    uint64_t pid, start_ns;
+    int64_t wall_offset_ns;
+    _Atomic uint64_t end_ns;
+    _Atomic uint64_t cut;
+    _Atomic uint64_t faults[8];
+} header;
+
+typedef struct {
+    uint32_t size, type;
+} record;
+
+typedef struct chunk {
+    struct chunk *previous;
+    char *start;
+    size_t offset, size;
+} chunk;
+
+struct file {
+    const char *format, *columns;
+    uint32_t version;
+    size_t row_size;
+    header *_Atomic header;
+    chunk *last;
+    size_t used, metadata_bytes;
+    bool in_memory;
+    char path[4096];
+    _Atomic bool has_path[MAX_PATHS], has_label[MAX_LABELS];
+};
+
+pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool warned;
+
+void pyroctx_record(pyroctx_tool *row, const char *format, uint32_t version, const char *columns) {
+    struct file *file = ((tool *)row)->file = calloc(1, sizeof *file);
+    if (!file)
+        return;
+    file->format = format;
+    file->version = version;
+    file->columns = columns;
+    for (; *columns; columns++)
+        file->row_size += *columns == ':' ? sizeof(uint64_t) : 0;
+}
+
+static void fall_back_to_memory(struct file *file) {
+    if (!warned)
+        pyroctx_warn("cannot write %s: %s. Recording in memory; set PYROCTX_OUTPUT_DIR to a folder "
+                     "that can be written to keep the data.",
+                     file->path, strerror(errno));
+    warned = file->in_memory = true;
+}
+
+static bool add_chunk(struct file *file, const char *path, size_t needed) {
+    size_t offset = file->last ? file->last->offset + file->last->size : 0;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t size = offset < FIRST_CHUNK    ? FIRST_CHUNK
+                  : offset < LARGEST_STEP ? offset
+                                          : LARGEST_STEP;
+    /* A whole number of large records, so that little of the chunk is left over. */
+    if (needed > FIRST_CHUNK)
+        size = (size / needed + 1) * needed;
+    size = (size + page - 1) / page * page;
+    chunk *made = malloc(sizeof *made);
+    if (!made)
+        return false;
+    *made = (chunk){file->last, NULL, offset, size};
+    if (!file->in_memory && !(made->start = system_map_file(path, !offset, offset, size)))
+        fall_back_to_memory(file);
+    if (!made->start && !(made->start = system_map_memory(size))) {
+        free(made);
+        return false;
+    }
+    file->last = made;
+    return true;
+}
+
+static record *next_record(struct file *file, uint32_t type, size_t size) {
+    record *made = (record *)(file->last->start + (file->used - file->last->offset));
+    *made = (record){(uint32_t)size, type};
+    file->used += size;
+    return made;
+}
+
+/* Readers see the record once `publish` is called. With the lock held, as is all down to it. */
+static void *reserve(struct file *file, uint32_t type, size_t size, size_t alignment) {
+    size = (sizeof(record) + size + alignment - 1) / alignment * alignment;
+    size_t padding = -file->used % alignment;
+    size_t room = file->last->offset + file->last->size - file->used;
+    if (padding + size > room) {
+        if (room)
+            next_record(file, PADDING, room);
+        if (size > UINT32_MAX || !add_chunk(file, file->path, size))
+            return NULL;
+    } else if (padding) {
+        next_record(file, PADDING, padding);
+    }
+    return next_record(file, type, size) + 1;
+}
+
+static void write_text(struct file *file, uint32_t type, const char *key, size_t key_size,
+                       const char *value, size_t value_size) {
+    uint32_t *sizes = reserve(file, type, 2 * sizeof *sizes + key_size + value_size, 8);
+    if (!sizes)
+        return;
+    sizes[0] = (uint32_t)key_size;
+    sizes[1] = (uint32_t)value_size;
+    memcpy(mempcpy(sizes + 2, key, key_size), value, value_size);
+}
+
+static void write_about(struct file *file, const char *key, const char *value) {
+    write_text(file, ABOUT, key, strlen(key), value ? value : "", value ? strlen(value) : 0);
+}
+
+static void write_label(struct file *file, uint32_t id) {
+    if (PEEK(file->has_label[id]))
+        return;
+    const pyroctx_label *name = pyroctx_label_of(id);
+    uint32_t *fields = reserve(file, LABEL, 2 * sizeof *fields + name->size, 8);
+    if (!fields)
+        return;
+    fields[0] = id;
+    fields[1] = name->size;
+    memcpy(fields + 2, name->text, name->size);
+    PUBLISH(file->has_label[id], true);
+}
+
+static void write_path(tool *owner, uint32_t id) {
+    struct file *file = owner->file;
+    /* Outermost first, with no recursion: the program's thread may have a small stack. */
+    uint32_t chain[MAX_DEPTH], count = 0;
+    for (; id != PYROCTX_ROOT && !PEEK(file->has_path[id]); id = path_nodes[id].parent)
+        chain[count++] = id;
+    while (count--) {
+        const path_node *node = &path_nodes[id = chain[count]];
+        write_label(file, node->label);
+        uint32_t *fields = reserve(file, PATH, 4 * sizeof *fields, 8);
+        if (!fields)
+            return;
+        bool hidden =
+            id != PYROCTX_OVERFLOW && filter_excludes(owner->filter, pyroctx_label_of(node->label));
+        memcpy(fields, (uint32_t[]){id, node->parent, node->label, node->kind | hidden << 16}, 16);
+        PUBLISH(file->has_path[id], true);
+    }
+}
+
+static void publish(struct file *file) {
+    /* Once the disk has failed, the file there keeps what it holds, and says that it is cut. */
+    if (file->in_memory)
+        POKE(file->header->cut, true);
+    else
+        PUBLISH(file->header->used, file->used);
+}
+
+/* Under another name until it can be read, so that a reader never meets half a header. */
+static bool create(tool *owner) {
+    struct file *file = owner->file;
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    uint64_t now = clock_kernel_ns();
+    const char *prefix = pyroctx_setting(&owner->row, "pyroctx.prefix");
+    char unfinished[sizeof file->path + 8];
+    snprintf(file->path, sizeof file->path, "%s.%ld.%llx.pyroctx", prefix ? prefix : "",
+             (long)getpid(), (unsigned long long)now);
+    snprintf(unfinished, sizeof unfinished, "%s.new", file->path);
+    file->in_memory = !prefix;
+    const char *run = pyroctx_setting(&owner->row, "pyroctx.run");
+    if (!add_chunk(file, unfinished, (run ? strlen(run) : 0) + strlen(file->columns) + 1024))
+        return false;
+
+    header *made = (header *)file->last->start;
+    memcpy(made->magic, "PYROCTX", sizeof made->magic);
+    made->version = FILE_VERSION;
+    made->format_version = file->version;
+    made->pid = (uint64_t)getpid();
+    made->start_ns = now;
+    made->wall_offset_ns = wall.tv_sec * 1000000000 + wall.tv_nsec - (int64_t)now;
+    for (int i = 0; i < FAULT_COUNT; i++)
+        POKE(made->faults[i], PEEK(owner->faults[i]));
+    file->used = sizeof *made;
+    POKE(made->used, file->used);
+    PUBLISH(file->header, made);
+    write_about(file, "format", file->format);
+    write_about(file, "columns", file->columns);
+    write_about(file, "run", run);
+    publish(file);
+    if (!file->in_memory && rename(unfinished, file->path))
+        fall_back_to_memory(file);
+    if (file->in_memory)
+        unlink(unfinished);
+    return true;
+}
+
+/* The locked file, or null. */
+static struct file *begin_writing(pyroctx_tool *row) {
+    struct file *file = ((tool *)row)->file;
+    if (!file)
+        return NULL;
+    int saved = errno; /* we may be inside the program's allocator */
+    pthread_mutex_lock(&files_lock);
+    if (!file->header && !create((tool *)row)) {
+        pthread_mutex_unlock(&files_lock);
+        file = NULL;
+    }
+    errno = saved;
+    return file;
+}
+
+static void end_writing(struct file *file) {
+    publish(file);
+    pthread_mutex_unlock(&files_lock);
+}
+
+void file_start(tool *owner) {
+    struct file *file = begin_writing(&owner->row);
+    if (file)
+        end_writing(file);
+}
+
+void file_finish(tool *owner) {
+    header *top = owner->file ? ACQUIRE(owner->file->header) : NULL;
+    if (top)
+        PUBLISH(top->end_ns, clock_kernel_ns());
+}
+
+void *pyroctx_append(pyroctx_tool *row, uint32_t type, size_t size) {
+    struct file *file = begin_writing(row);
+    if (!file)
+        return NULL;
+    void *made = reserve(file, type, size, 8);
+    end_writing(file);
+    return made;
+}
+
+void pyroctx_evict(pyroctx_tool *row, void *start, size_t size) {
+    struct file *file = begin_writing(row);
+    if (!file)
+        return;
+    bool on_disk = !file->in_memory;
+    end_writing(file);
+    if (on_disk)
+        system_evict(start, size);
+}
+
+void pyroctx_define_label(pyroctx_tool *row, uint32_t id) {
+    struct file *file = ((tool *)row)->file;
+    if (file && id < MAX_LABELS && !ACQUIRE(file->has_label[id]) && begin_writing(row)) {
+        write_label(file, id);
+        end_writing(file);
+    }
+}
+
+void pyroctx_define_path(pyroctx_tool *row, uint32_t path) {
+    struct file *file = ((tool *)row)->file;
+    if (file && path && path < MAX_PATHS && !ACQUIRE(file->has_path[path]) && begin_writing(row)) {
+        write_path((tool *)row, path);
+        end_writing(file);
+    }
+}
+
+void pyroctx_note(pyroctx_tool *row, const char *text) {
+    struct file *file = begin_writing(row);
+    if (file) {
+        write_text(file, NOTE, "", 0, text, strlen(text));
+        end_writing(file);
+    }
+}
+
+void file_declare(tool *owner, const pyroctx_label *key, const pyroctx_label *value) {
+    struct file *file = begin_writing(&owner->row);
+    if (!file)
+        return;
+    size_t size = key->size + value->size + 2 * sizeof(record);
+    bool fits = file->metadata_bytes + size <= METADATA_BYTES;
+    if (fits) {
+        file->metadata_bytes += size;
+        write_text(file, METADATA, key->text, key->size, value->text, value->size);
+    }
+    end_writing(file);
+    if (!fits)
+        pyroctx_bus_fault(FAULT_DROPPED, 1u << owner->slot);
+}
+
+__attribute__((noinline)) static void *add_row(tool *owner, pyroctx_thread *thread, uint32_t path) {
+    tool_state *state = &thread->tools[owner->slot];
+    if (path >= MAX_PATHS)
+        return NULL;
+    if (path >= state->row_count) {
+        uint32_t count = 2 * path + 32;
+        void **larger = realloc(state->rows, count * sizeof *larger);
+        if (!larger)
+            return NULL;
+        memset(larger + state->row_count, 0, (count - state->row_count) * sizeof *larger);
+        state->rows = larger;
+        state->row_count = count;
+    }
+    struct file *file = begin_writing(&owner->row);
+    if (!file)
+        return NULL;
+    write_path(owner, path);
+    /* Whole cache lines, so that the rows of two threads share none. */
+    uint32_t *fields = reserve(file, ROW, 2 * sizeof *fields + file->row_size, CACHE_LINE);
+    if (fields) {
+        fields[0] = path;
+        fields[1] = thread->row_id;
+        state->rows[path] = fields + 2;
+    }
+    end_writing(file);
+    return state->rows[path];
+}
+
+void *pyroctx_row(pyroctx_tool *row, pyroctx_thread *thread, uint32_t path) {
+    const tool_state *state = &thread->tools[((tool *)row)->slot];
+    if (LIKELY(path < state->row_count && state->rows[path]))
+        return state->rows[path];
+    return add_row((tool *)row, thread, path);
+}
+
+void file_count(struct file *file, fault what, uint64_t count) {
+    header *top = file ? ACQUIRE(file->header) : NULL;
+    if (top && !PEEK(top->end_ns))
+        POKE(top->faults[what], count);
+}
+
+void file_forked(struct file *file) {
+    if (!file)
+        return;
+    for (chunk *previous; file->last; file->last = previous) {
+        previous = file->last->previous;
+        munmap(file->last->start, file->last->size);
+        free(file->last);
+    }
+    if (file->header)
+        memset(&file->header, 0, sizeof *file - offsetof(struct file, header));
+}
+
+void file_free(struct file *file) {
+    file_forked(file);
+    free(file);
+}
+
+const char *pyroctx_bus_file_path(const tool *owner, bool *whole_on_disk) {
+    const struct file *file = owner->file;
+    if (!file || !file->header)
+        return NULL;
+    *whole_on_disk = !file->in_memory && access(file->path, R_OK) == 0;
+    return file->path;
+}
+
+size_t pyroctx_bus_file_image(const tool *owner, char *into, size_t size) {
+    pthread_mutex_lock(&files_lock);
+    const chunk *part = owner->file->last;
+    size_t full = part->offset + part->size;
+    for (; part; part = part->previous)
+        if (part->offset + part->size <= size)
+            memcpy(into + part->offset, part->start, part->size);
+    if (full <= size) {
+        POKE(((header *)into)->used, owner->file->used);
+        POKE(((header *)into)->cut, false);
+    }
+    pthread_mutex_unlock(&files_lock);
+    return full;
+}

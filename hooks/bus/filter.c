@@ -1,0 +1,100 @@
+#include "filter.h"
+
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct {
+    bool given;
+    regex_t compiled;
+} pattern;
+
+struct filter {
+    pattern include, exclude;
+    uint64_t every, seed;
+    uint64_t share;         /* out of 2^32; 0 for all */
+    _Atomic uint64_t *seen; /* by label, so that kernels that alternate are all sampled */
+};
+
+static bool compile(tool *owner, const char *key, pattern *into, char *error, size_t error_size) {
+    const char *text = pyroctx_setting(&owner->row, key);
+    int status = text ? regcomp(&into->compiled, text, REG_EXTENDED | REG_NOSUB) : 0;
+    if (status) {
+        char cause[128];
+        regerror(status, &into->compiled, cause, sizeof cause);
+        snprintf(error, error_size, "bad regular expression '%s': %s", text, cause);
+    }
+    into->given = text && !status;
+    return !status;
+}
+
+static uint64_t number(tool *owner, const char *key) {
+    const char *text = pyroctx_setting(&owner->row, key);
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
+bool filter_create(tool *owner, char *error, size_t error_size) {
+    struct filter *made = owner->filter = calloc(1, sizeof *made);
+    snprintf(error, error_size, "out of memory");
+    if (!made || !compile(owner, "pyroctx.include", &made->include, error, error_size) ||
+        !compile(owner, "pyroctx.exclude", &made->exclude, error, error_size))
+        return false;
+    made->every = number(owner, "pyroctx.every");
+    made->share = number(owner, "pyroctx.share");
+    made->seed = number(owner, "pyroctx.seed");
+    if (made->every || made->share)
+        return (made->seen = calloc(MAX_LABELS, sizeof *made->seen));
+    if (!made->include.given && !made->exclude.given) {
+        free(made);
+        owner->filter = NULL;
+    }
+    return true;
+}
+
+void filter_free(struct filter *filter) {
+    if (!filter)
+        return;
+    if (filter->include.given)
+        regfree(&filter->include.compiled);
+    if (filter->exclude.given)
+        regfree(&filter->exclude.compiled);
+    free(filter->seen);
+    free(filter);
+}
+
+static bool matches(const pattern *pattern, const pyroctx_label *name) {
+    return regexec(&pattern->compiled, name->text, 0, NULL, 0) == 0;
+}
+
+bool filter_excludes(const struct filter *filter, const pyroctx_label *name) {
+    return filter && ((filter->include.given && !matches(&filter->include, name)) ||
+                      (filter->exclude.given && matches(&filter->exclude, name)));
+}
+
+uint64_t filter_judge(const table *table, const pyroctx_label *name) {
+    uint64_t verdict = (uint64_t)table->epoch << 32;
+    for (int slot = 0; slot < MAX_TOOLS; slot++) {
+        if (!(table->filtered >> slot & 1))
+            continue;
+        const struct filter *filter = table->tools[slot]->filter;
+        if (filter_excludes(filter, name))
+            verdict |= 1u << slot;
+        else if (filter->seen)
+            verdict |= 1u << (MAX_TOOLS + slot);
+    }
+    POKE(((label *)name)->verdict, verdict);
+    return verdict;
+}
+
+toolset filter_sample(const table *table, const pyroctx_label *name, toolset tools) {
+    toolset chosen = 0;
+    for (; tools; tools &= tools - 1) {
+        int slot = __builtin_ctz(tools);
+        const struct filter *filter = table->tools[slot]->filter;
+        uint64_t turn = atomic_fetch_add_explicit(&filter->seen[name->id], 1, memory_order_relaxed);
+        uint64_t draw = mix(mix(mix(mix(filter->seed) ^ ((label *)name)->hash) ^ turn)) >> 32;
+        if (filter->every ? turn % filter->every == 0 : draw < filter->share)
+            chosen |= 1u << slot;
+    }
+    return chosen;
+}

@@ -1,0 +1,26 @@
+#include "instants.h"
+
+#include "files.h"
+#include "filter.h"
+
+void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
+    if (PEEK(thread->busy))
+        return;
+    thread_enter(thread);
+    /* A pause hides neither what describes the run, nor device work launched before it. */
+    toolset tools = event->kind == PYROCTX_MARK ? pyroctx_bus_listening : pyroctx_bus_attached;
+    const table *table = ACQUIRE(current_table);
+    if (event->kind == PYROCTX_GPU) {
+        event->thread = thread;
+    } else {
+        instant_stamp(thread, stack, event);
+        event->path = stack->top->path;
+    }
+    if (event->kind == PYROCTX_METADATA)
+        for (toolset rest = tools; rest; rest &= rest - 1)
+            file_declare(table->tools[__builtin_ctz(rest)], event->name, event->space);
+    else if (table->filtered && event->name)
+        tools = filter_apply(table, event->name, filter_verdict(table, event->name), tools);
+    deliver_instant(table, tools, event);
+    thread_leave(thread);
+}

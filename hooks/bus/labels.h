@@ -1,0 +1,47 @@
+/* Interned labels. Any thread may call; only the first sight of a text takes a lock.
+ * A label that no longer fits in the table is counted by reference instead. */
+#ifndef PYROCTX_LABELS_H
+#define PYROCTX_LABELS_H
+
+#include "bus.h"
+
+typedef struct label {
+    pyroctx_label public;
+    uint64_t hash;
+    _Atomic uint64_t verdict;    /* see filter.h */
+    _Atomic uint32_t references; /* 0: lives as long as the process */
+    char text[];
+} label;
+
+static inline void label_keep(const pyroctx_label *name) {
+    if (name && UNLIKELY(name->id == PYROCTX_OVERFLOW) && PEEK(((label *)name)->references))
+        atomic_fetch_add(&((label *)name)->references, 1);
+}
+
+static inline void label_drop(const pyroctx_label *name) {
+    if (name && UNLIKELY(name->id == PYROCTX_OVERFLOW))
+        pyroctx_release(name);
+}
+
+/* For a copy of an event that outlives the call. */
+static inline void event_keep(const pyroctx_event *event) {
+    label_keep(event->name);
+    if (event->space) {
+        label_keep(event->space);
+        label_keep(event->src_name);
+        label_keep(event->src_space);
+    }
+}
+
+static inline void event_drop(const pyroctx_event *event) {
+    label_drop(event->name);
+    if (event->space) {
+        label_drop(event->space);
+        label_drop(event->src_name);
+        label_drop(event->src_space);
+    }
+}
+
+extern pthread_mutex_t labels_lock;
+
+#endif

@@ -1,0 +1,38 @@
+/* Interned paths: one tree for all threads and tools. Any thread may call; only the first visit of
+ * a path takes a lock. Paths live as long as the process. */
+#ifndef PYROCTX_PATHS_H
+#define PYROCTX_PATHS_H
+
+#include "bus.h"
+
+enum { PATH_SLOTS = 1 << 17 };
+
+typedef struct {
+    uint32_t parent, label;
+    uint16_t kind, depth;
+} path_node;
+
+extern path_node path_nodes[MAX_PATHS];
+extern _Atomic uint32_t path_slots[PATH_SLOTS];
+extern pthread_mutex_t paths_lock;
+
+uint32_t path_add(uint32_t parent, uint32_t label, int kind);
+
+/* 0 if there is none yet; `slot` is then where it belongs. */
+static inline uint32_t path_find(uint32_t parent, uint32_t label, int kind, size_t *slot) {
+    *slot = mix((uint64_t)parent << 24 ^ label) % PATH_SLOTS;
+    for (;; *slot = (*slot + 1) % PATH_SLOTS) {
+        uint32_t id = ACQUIRE(path_slots[*slot]);
+        const path_node *node = &path_nodes[id];
+        if (!id || (node->parent == parent && node->label == label && node->kind == kind))
+            return id;
+    }
+}
+
+static inline uint32_t path_child(uint32_t parent, uint32_t label, int kind) {
+    size_t slot;
+    uint32_t id = path_find(parent, label, kind, &slot);
+    return LIKELY(id) ? id : path_add(parent, label, kind);
+}
+
+#endif

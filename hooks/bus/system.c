@@ -1,0 +1,103 @@
+#include "system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/membarrier.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+uint32_t system_thread_id(void) {
+    return (uint32_t)syscall(SYS_gettid);
+}
+
+bool system_trusts_cycle_counter(void) {
+    char name[8] = "";
+    int fd = open("/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                  O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool read_it = read(fd, name, sizeof name - 1) > 0;
+    close(fd);
+    return read_it && strcmp(name, "tsc\n") == 0;
+}
+
+bool system_has_barrier(void) {
+    long commands = syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0);
+    return commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+}
+
+void system_barrier(void) {
+    syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+    syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+}
+
+static bool make_folders(const char *path) {
+    char folder[PATH_MAX];
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+        if (access(folder, F_OK) && mkdir(folder, 0777) && errno != EEXIST)
+            return false;
+    }
+    return true;
+}
+
+void *system_map_file(const char *path, bool create, uint64_t offset, size_t size) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + size > limit.rlim_cur) {
+        errno = EFBIG; /* trying would kill the program with SIGXFSZ */
+        return NULL;
+    }
+    if (create && !make_folders(path))
+        return NULL;
+    int fd = open(path, O_RDWR | O_CLOEXEC | (create ? O_CREAT | O_EXCL : 0), 0666);
+    if (fd < 0)
+        return NULL;
+    int error;
+    do
+        error = posix_fallocate(fd, (off_t)offset, (off_t)size);
+    while (error == EINTR);
+    void *start = MAP_FAILED;
+    if (!error) {
+        start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+        error = errno;
+    }
+    close(fd);
+    errno = error;
+    return start == MAP_FAILED ? NULL : start;
+}
+
+void *system_map_memory(size_t size) {
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+void system_evict(void *start, size_t size) {
+    uintptr_t page = (uintptr_t)start & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
+    madvise((void *)page, (uintptr_t)start + size - page, MADV_DONTNEED);
+}
+
+void system_spin(spinlock *lock) {
+    while (PEEK(*lock) || atomic_exchange_explicit(lock, true, memory_order_acquire))
+        sched_yield();
+}
+
+void pyroctx_warn(const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    /* Writing to a pipe that nobody reads would kill a C program with SIGPIPE. */
+    struct pollfd stream = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (poll(&stream, 1, 0) >= 0 && !(stream.revents & (POLLERR | POLLHUP | POLLNVAL)))
+        dprintf(STDERR_FILENO, "pyroctx: %s\n", text);
+}

@@ -1,0 +1,33 @@
+/* Every Linux-only call of the bus. Any thread may call these. */
+#ifndef PYROCTX_SYSTEM_H
+#define PYROCTX_SYSTEM_H
+
+#include "bus.h"
+
+uint32_t system_thread_id(void);
+bool system_trusts_cycle_counter(void);
+
+/* A memory barrier on every thread of the process, so that they need none of their own. */
+bool system_has_barrier(void);
+void system_barrier(void);
+
+/* Reserves disk space first, so that a full disk is an error here and not a SIGBUS later.
+ * Returns null and sets errno on failure. Keeps no descriptor open. */
+void *system_map_file(const char *path, bool create, uint64_t offset, size_t size);
+void *system_map_memory(size_t size);
+void system_evict(void *start, size_t size);
+
+/* For a few instructions' worth of work that threads almost never want at once. */
+typedef _Atomic bool spinlock;
+void system_spin(spinlock *lock);
+
+static inline void spin_lock(spinlock *lock) {
+    if (UNLIKELY(atomic_exchange_explicit(lock, true, memory_order_acquire)))
+        system_spin(lock);
+}
+
+static inline void spin_unlock(spinlock *lock) {
+    PUBLISH(*lock, false);
+}
+
+#endif

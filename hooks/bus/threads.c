@@ -1,0 +1,156 @@
+#include "threads.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "floating.h"
+#include "nesting.h"
+#include "system.h"
+
+enum {
+    HELD = 1,
+    NEEDS_FENCE = 2, /* always set where the system has no barrier for other threads */
+    /* Later threads take turns with one state, and its rows, so that memory stays bounded. */
+    NAMED_THREADS = 256,
+    PATIENCE_NS = 1000000000,
+};
+
+__thread pyroctx_thread *this_thread;
+pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* States are never freed, so the list can be walked with no lock. */
+static pyroctx_thread *_Atomic all;
+static pyroctx_thread *unused;
+static unsigned count;
+static pthread_key_t exit_key;
+static uint8_t at_rest;
+
+static void thread_exit(void *state) {
+    pyroctx_thread *thread = state;
+    /* Python ends a daemon thread wherever it stands, which may be inside a hook. */
+    PUBLISH(thread->busy, false);
+    pyroctx_bus_abandon(thread, &thread->own);
+    pyroctx_bus_abandon(thread, &thread->inside_tool);
+    thread_enter(thread);
+    floating_free_spares(thread);
+    free(thread->spans);
+    free(thread->tasks);
+    thread->spans = thread->tasks = NULL;
+    thread->span_count = thread->span_capacity = 0;
+    thread_leave(thread);
+    this_thread = NULL;
+
+    pthread_mutex_lock(&threads_lock);
+    thread->live = false;
+    if (!thread->row_id) {
+        thread->next_free = unused;
+        unused = thread;
+    }
+    pthread_mutex_unlock(&threads_lock);
+}
+
+__attribute__((constructor)) static void prepare(void) {
+    pthread_key_create(&exit_key, thread_exit);
+    at_rest = system_has_barrier() ? 0 : NEEDS_FENCE;
+}
+
+pyroctx_thread *thread_create(void) {
+    uint32_t id = system_thread_id();
+    pthread_mutex_lock(&threads_lock);
+    pyroctx_thread *thread = unused;
+    if (thread) {
+        unused = thread->next_free;
+    } else {
+        /* Whole cache lines, so that threads share none. */
+        size_t size = (sizeof *thread + 127) / 128 * 128;
+        if (!(thread = aligned_alloc(128, size)))
+            abort(); /* as the C library does when a thread's own storage cannot be had */
+        memset(thread, 0, size);
+        thread->held = at_rest;
+        thread->row_id = count++ < NAMED_THREADS ? id : 0;
+        stack_reset(&thread->own, 0);
+        stack_reset(&thread->inside_tool, 0);
+        thread->next = all;
+        PUBLISH(all, thread);
+    }
+    thread->id = id;
+    thread->live = true;
+    thread->stack = &thread->own;
+    thread->context_version = 0;
+    thread->error = NULL;
+    thread->find_stack = NULL;
+    pthread_mutex_unlock(&threads_lock);
+    pthread_setspecific(exit_key, thread);
+    return this_thread = thread;
+}
+
+pyroctx_thread *pyroctx_self(void) {
+    return thread_self();
+}
+
+uint64_t pyroctx_now(void) {
+    return clock_read(&thread_self()->clock);
+}
+
+void pyroctx_bus_wait(pyroctx_thread *thread) {
+    for (;;) {
+        atomic_store(&thread->busy, true);
+        if (!(atomic_load(&thread->held) & HELD))
+            return;
+        atomic_store(&thread->busy, false);
+        while (ACQUIRE(thread->held) & HELD)
+            sched_yield();
+    }
+}
+
+/* One thread at a time: a held thread may own the GIL, which a busy one may be waiting for. */
+bool threads_visit(void (*visit)(pyroctx_thread *thread, void *context), void *context) {
+    pyroctx_thread *self = thread_self();
+    uint64_t deadline = clock_kernel_ns() + PATIENCE_NS;
+    bool whole = true;
+    for (pyroctx_thread *thread = ACQUIRE(all); thread; thread = thread->next) {
+        atomic_store(&thread->held, HELD | at_rest);
+        pthread_mutex_lock(&threads_lock);
+        bool running = thread->live && thread != self;
+        pthread_mutex_unlock(&threads_lock);
+        if (running && !at_rest)
+            system_barrier();
+        bool busy;
+        while ((busy = atomic_load(&thread->busy)) && running && clock_kernel_ns() < deadline)
+            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+        if (busy)
+            whole = false;
+        else
+            visit(thread, context);
+        PUBLISH(thread->held, at_rest);
+    }
+    return whole;
+}
+
+void thread_forget_tool(pyroctx_thread *thread, int slot) {
+    free(thread->tools[slot].local);
+    free(thread->tools[slot].rows);
+    thread->tools[slot] = (tool_state){0};
+}
+
+void threads_forked(void) {
+    /* The other threads' states may be half written, so they are left as they are. */
+    pyroctx_thread *thread = all = this_thread;
+    unused = NULL;
+    count = thread != NULL;
+    if (!thread)
+        return;
+    thread->next = NULL;
+    thread->held = at_rest;
+    thread->id = thread->row_id = system_thread_id();
+    for (int slot = 0; slot < MAX_TOOLS; slot++)
+        thread_forget_tool(thread, slot);
+    for (uint32_t i = 0; i < thread->span_count; i++)
+        thread->spans[i].tools = 0;
+    stack *stacks[] = {&thread->own, thread_stack(thread)};
+    for (size_t i = 0; i < 2; i++)
+        for (frame *open = stacks[i]->frames; open <= stacks[i]->top; open++)
+            open->path = PYROCTX_ROOT;
+}
