@@ -1,0 +1,5 @@
+"""The bus, and the choice of tools. What is imported here is public; the modules are private."""
+
+from pyroctx.hooks.plugin import ConfigError, Native, Option, Run, Unavailable
+
+__all__ = ["ConfigError", "Native", "Option", "Run", "Unavailable"]

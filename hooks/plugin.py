@@ -1,0 +1,84 @@
+"""What a plugin uses. It is imported with tools off too, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from pathlib import Path
+    from typing import Any
+
+    from pluggy import HookimplMarker
+
+    hookimpl: HookimplMarker
+else:
+
+    def hookimpl(function=None, **options):
+        """Mark a function as a hook, as pluggy's HookimplMarker does."""
+        from pluggy import HookimplMarker
+
+        return HookimplMarker("pyroctx")(function, **options)
+
+
+class ConfigError(ValueError):
+    """The choice of tools, or one of their options, is wrong. The job should not start."""
+
+
+class Unavailable(Exception):
+    """A tool cannot run on this machine. The job goes on without it, after one warning."""
+
+
+class Option:
+    """An entry of a tool's `pyroctx_options`, set by the variable PYROCTX_<TOOL>_<OPTION>.
+
+    The text becomes a value of the default's type, one of `choices`, or what `parse` returns.
+    `parse` raises ValueError to refuse it.
+    """
+
+    def __init__(
+        self,
+        default: Any,
+        help: str,
+        *,
+        choices: Sequence[str] = (),
+        parse: Callable[[str], Any] | None = None,
+    ) -> None:
+        self.default = default
+        self.help = help
+        self.choices = choices
+        self.parse = parse
+
+
+class Native:
+    """What a tool's `pyroctx_native(options)` returns: a library with `pyroctx_tool_open` in it.
+
+    The library reads `settings` through `pyroctx_setting`; True and False become "1" and "0".
+    """
+
+    def __init__(
+        self, library: str | os.PathLike[str], settings: Mapping[str, object] | None = None
+    ) -> None:
+        self.library = os.path.abspath(library)
+        self.settings = dict(settings or {})
+
+
+class Run:
+    """The run that this process belongs to."""
+
+    def __init__(self, folder: str, rank: int) -> None:
+        self._folder = folder
+        self.rank = rank
+
+    @property
+    def folder(self) -> Path:
+        """The folder that all processes of the run share. Asking for it creates it."""
+        from pathlib import Path
+
+        os.makedirs(self._folder, exist_ok=True)
+        return Path(self._folder)
+
+    @property
+    def pid(self) -> int:
+        return os.getpid()

@@ -1,0 +1,193 @@
+/* Tools as Python sees them: capsules to load, attach, detach and unload, in that order. */
+#include "extension.h"
+
+#include "files.h"
+
+static const char CAPSULE[] = "pyroctx.tool.1", UNLOADED[] = "pyroctx.tool.unloaded";
+
+static const char *open_empty(pyroctx_tool *row) {
+    row->abi = PYROCTX_ABI;
+    return NULL;
+}
+
+/* `settings` is a tuple of bytes: key, value, ... */
+static tool *load(const char *library, PyObject *settings) {
+    Py_ssize_t count = PyTuple_GET_SIZE(settings), i = 0;
+    const char **texts = PyMem_Calloc((size_t)count + 1, sizeof *texts);
+    if (!texts)
+        return (tool *)PyErr_NoMemory();
+    while (i < count && (texts[i] = PyBytes_AsString(PyTuple_GET_ITEM(settings, i))))
+        i++;
+    char error[1024];
+    tool *made = NULL;
+    if (i == count && !(made = pyroctx_bus_load(library, library ? NULL : open_empty, texts, error,
+                                                sizeof error)))
+        PyErr_Format(PyExc_OSError, "%s", error);
+    PyMem_Free(texts);
+    return made;
+}
+
+static PyObject *load_native(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *library;
+    PyObject *settings;
+    if (!PyArg_ParseTuple(arguments, "yO!", &library, &PyTuple_Type, &settings))
+        return NULL;
+    tool *made = load(library, settings);
+    return made ? PyCapsule_New(made, CAPSULE, NULL) : NULL;
+}
+
+static PyObject *load_python(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *calls, *on_error, *settings;
+    int needs_fences;
+    if (!PyArg_ParseTuple(arguments, "O!OO!p", &PyTuple_Type, &calls, &on_error, &PyTuple_Type,
+                          &settings, &needs_fences))
+        return NULL;
+    tool *made = load(NULL, settings);
+    if (!made)
+        return NULL;
+    made->row.flags = needs_fences ? PYROCTX_NEEDS_FENCES : 0;
+    if (listener_create(made, calls, on_error))
+        return PyCapsule_New(made, CAPSULE, NULL);
+    listener_free(made);
+    pyroctx_bus_unload(made);
+    return NULL;
+}
+
+static int unpack(PyObject *capsules, tool *tools[MAX_TOOLS]) {
+    if (!PyTuple_Check(capsules) || PyTuple_GET_SIZE(capsules) > MAX_TOOLS) {
+        PyErr_SetString(PyExc_TypeError, "expected a tuple of tools");
+        return -1;
+    }
+    int count = (int)PyTuple_GET_SIZE(capsules);
+    for (int i = 0; i < count; i++)
+        if (!(tools[i] = PyCapsule_GetPointer(PyTuple_GET_ITEM(capsules, i), CAPSULE)))
+            return -1;
+    return count;
+}
+
+static PyObject *attach(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *capsules;
+    const uint8_t *order;
+    Py_ssize_t size;
+    tool *tools[MAX_TOOLS];
+    int count;
+    if (!PyArg_ParseTuple(arguments, "Oy#", &capsules, &order, &size) ||
+        (count = unpack(capsules, tools)) < 0)
+        return NULL;
+    if (size != PYROCTX_KINDS * 2 * count)
+        return PyErr_Format(PyExc_ValueError, "the order does not fit the tools");
+    return pyroctx_bus_attach(tools, count, order) ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}
+
+static PyObject *detach(PyObject *module, PyObject *capsules) {
+    (void)module;
+    tool *tools[MAX_TOOLS];
+    int count = unpack(capsules, tools);
+    if (count < 0)
+        return NULL;
+    pyroctx_thread *thread = pyroctx_self();
+    listeners_catch_up(thread);
+    PyThreadState *state = PyEval_SaveThread();
+    bool whole = pyroctx_bus_detach(tools, count);
+    PyEval_RestoreThread(state);
+    listeners_catch_up(thread);
+    for (int i = 0; i < count; i++)
+        listener_switch_off(tools[i]);
+    return PyBool_FromLong(whole);
+}
+
+static PyObject *raise_held(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    return none_or_error(pyroctx_self());
+}
+
+static PyObject *switch_off(PyObject *module, PyObject *capsule) {
+    (void)module;
+    tool *owner = PyCapsule_GetPointer(capsule, CAPSULE);
+    if (owner)
+        listener_switch_off(owner);
+    return owner ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *unload(PyObject *module, PyObject *capsule) {
+    (void)module;
+    tool *owner = PyCapsule_GetPointer(capsule, CAPSULE);
+    if (!owner)
+        return NULL;
+    PyCapsule_SetName(capsule, UNLOADED);
+    listener_free(owner);
+    pyroctx_bus_unload(owner);
+    Py_RETURN_NONE;
+}
+
+static PyObject *faults(PyObject *module, PyObject *capsule) {
+    (void)module;
+    tool *owner = PyCapsule_GetPointer(capsule, CAPSULE);
+    PyObject *counts = owner ? PyTuple_New(FAULT_COUNT) : NULL;
+    for (int i = 0; counts && i < FAULT_COUNT; i++) {
+        PyObject *count = PyLong_FromUnsignedLongLong(owner->faults[i]);
+        if (count)
+            PyTuple_SET_ITEM(counts, i, count);
+        else
+            Py_CLEAR(counts);
+    }
+    return counts;
+}
+
+static PyObject *file_of(PyObject *module, PyObject *capsule) {
+    (void)module;
+    tool *owner = PyCapsule_GetPointer(capsule, CAPSULE);
+    if (!owner)
+        return NULL;
+    bool on_disk;
+    const char *path = pyroctx_bus_file_path(owner, &on_disk);
+    if (!path)
+        Py_RETURN_NONE;
+    if (on_disk)
+        return Py_BuildValue("NO", PyUnicode_DecodeFSDefault(path), Py_None);
+    /* A running tool's file may grow between the two calls. */
+    for (size_t size = 0;;) {
+        PyObject *image = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+        if (!image)
+            return NULL;
+        size_t full = pyroctx_bus_file_image(owner, PyBytes_AS_STRING(image), size);
+        if (full == size)
+            return Py_BuildValue("NN", PyUnicode_DecodeFSDefault(path), image);
+        Py_DECREF(image);
+        size = full;
+    }
+}
+
+static PyObject *as_tool(PyObject *module, PyObject *function) {
+    (void)module;
+    pyroctx_thread *thread = pyroctx_self();
+    if (PEEK(thread->busy))
+        return PyObject_CallNoArgs(function);
+    thread_enter(thread);
+    PyObject *result = PyObject_CallNoArgs(function);
+    thread_leave(thread);
+    return result;
+}
+
+static PyObject *needs_fences(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    return PyBool_FromLong(pyroctx_bus_needs_fences());
+}
+
+PyMethodDef control_functions[] = {
+    {"load_native", load_native, METH_VARARGS, NULL},
+    {"load_python", load_python, METH_VARARGS, NULL},
+    {"attach", attach, METH_VARARGS, NULL},
+    {"detach", detach, METH_O, NULL},
+    {"raise_held", raise_held, METH_NOARGS, NULL},
+    {"switch_off", switch_off, METH_O, NULL},
+    {"unload", unload, METH_O, NULL},
+    {"faults", faults, METH_O, NULL},
+    {"file_of", file_of, METH_O, NULL},
+    {"as_tool", as_tool, METH_O, NULL},
+    {"needs_fences", needs_fences, METH_NOARGS, NULL},
+    {0},
+};

@@ -1,0 +1,239 @@
+/* The functions that a program calls, and the module itself. */
+#include "extension.h"
+
+#include "allocations.h"
+#include "instants.h"
+
+PyObject *call_helper(const char *module, const char *function, PyObject *first, PyObject *second) {
+    PyObject *helper = Py_XNewRef(PyDict_GetItemString(PyImport_GetModuleDict(), module));
+    PyObject *callable = helper ? PyObject_GetAttrString(helper, function) : NULL;
+    if (!callable) { /* not imported yet, or another thread is at it */
+        PyErr_Clear();
+        Py_XSETREF(helper, PyImport_ImportModule(module));
+        callable = helper ? PyObject_GetAttrString(helper, function) : NULL;
+    }
+    PyObject *result =
+        callable ? PyObject_CallFunctionObjArgs(callable, first, second, NULL) : NULL;
+    Py_XDECREF(helper);
+    Py_XDECREF(callable);
+    return result;
+}
+
+bool parse_count(PyObject *number, const char *what, uint64_t *into) {
+    if (!PyIndex_Check(number))
+        return PyErr_Format(PyExc_TypeError, "%s must be an int, not %s", what,
+                            Py_TYPE(number)->tp_name);
+    PyObject *whole = PyNumber_Index(number);
+    if (!whole)
+        return false;
+    *into = PyLong_AsUnsignedLongLong(whole);
+    Py_DECREF(whole);
+    if (*into == UINT64_MAX && PyErr_Occurred())
+        return PyErr_Format(PyExc_ValueError, "%s must be from 0 to 2**64 - 1, not %R", what,
+                            number);
+    return true;
+}
+
+/* Null with no exception while no tool listens. */
+static inline bool label_if_heard(PyObject *name, const pyroctx_label **label) {
+    *label = NULL;
+    return name_check(name) && (!PEEK(pyroctx_bus_listening) || (*label = name_label(name)));
+}
+
+enum { SMALL_LEVELS = 64 };
+static PyObject *levels[SMALL_LEVELS];
+
+static inline PyObject *level_object(int level) {
+    return LIKELY((unsigned)level < SMALL_LEVELS) ? Py_NewRef(levels[level])
+                                                  : PyLong_FromLong(level);
+}
+
+static PyObject *range_push(PyObject *module, PyObject *name) {
+    (void)module;
+    opening what = {.flags = PYROCTX_FROM_PYTHON};
+    if (!label_if_heard(name, &what.name))
+        return NULL;
+    pyroctx_thread *thread = pyroctx_self();
+    stack *stack = running_stack(thread, PyThreadState_Get());
+    int level = stack->top->level;
+    if (what.name || !stack_open_unheard(stack, NULL, 0)) {
+        level = pyroctx_bus_open(thread, stack, &what);
+        label_drop(what.name);
+    }
+    if (!error_waits(thread))
+        return level_object(level);
+    pyroctx_bus_pop(thread, stack, PYROCTX_FROM_PYTHON);
+    return error_raise(thread);
+}
+
+static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    (void)module, (void)arguments;
+    /* Not METH_NOARGS, for which the interpreter has no fast path. */
+    if (UNLIKELY(count))
+        return PyErr_Format(PyExc_TypeError, "range_pop() takes no arguments (%zd given)", count);
+    pyroctx_thread *thread = pyroctx_self();
+    stack *stack = running_stack(thread, PyThreadState_Get());
+    int level = stack_close_unheard(stack, NULL)
+                    ? stack->top->level
+                    : pyroctx_bus_pop(thread, stack, PYROCTX_FROM_PYTHON);
+    return error_waits(thread) ? error_raise(thread) : level_object(level);
+}
+
+static PyObject *range_start(PyObject *module, PyObject *name) {
+    (void)module;
+    const pyroctx_label *label;
+    if (!label_if_heard(name, &label))
+        return NULL;
+    pyroctx_thread *thread = pyroctx_self();
+    uint64_t id = pyroctx_bus_start(thread, label, PYROCTX_FROM_PYTHON);
+    label_drop(label);
+    if (!error_waits(thread))
+        return PyLong_FromUnsignedLongLong(id);
+    pyroctx_bus_stop(thread, id, PYROCTX_FROM_PYTHON);
+    return error_raise(thread);
+}
+
+static PyObject *range_stop(PyObject *module, PyObject *number) {
+    (void)module;
+    uint64_t id;
+    if (!parse_count(number, "a range id", &id)) {
+        if (!PyErr_ExceptionMatches(PyExc_ValueError))
+            return NULL;
+        PyErr_Clear(); /* such as -1: one more id that names no range */
+        id = 0;
+    }
+    pyroctx_thread *thread = pyroctx_self();
+    pyroctx_bus_stop(thread, id, PYROCTX_FROM_PYTHON);
+    return none_or_error(thread);
+}
+
+/* Names and sends an instant. Either name may be null. */
+static PyObject *send(pyroctx_event *event, PyObject *name, PyObject *space) {
+    PyObject *result = NULL;
+    if ((!name || (event->name = name_label(name))) &&
+        (!space || (event->space = name_label(space)))) {
+        pyroctx_thread *thread = pyroctx_self();
+        stack *stack = running_stack(thread, PyThreadState_Get());
+        event->flags = PYROCTX_FROM_PYTHON;
+        if (event->kind == PYROCTX_ALLOCATE)
+            pyroctx_bus_allocate(thread, stack, event);
+        else if (event->kind == PYROCTX_DEALLOCATE)
+            pyroctx_bus_deallocate(thread, stack, event, true);
+        else
+            pyroctx_bus_instant(thread, stack, event);
+        result = none_or_error(thread);
+    }
+    event_drop(event);
+    return result;
+}
+
+static PyObject *mark(PyObject *module, PyObject *name) {
+    (void)module;
+    if (!name_check(name))
+        return NULL;
+    if (!PEEK(pyroctx_bus_listening))
+        Py_RETURN_NONE;
+    return send(&(pyroctx_event){.kind = PYROCTX_MARK}, name, NULL);
+}
+
+static PyObject *host_space;
+
+static PyObject *send_block(int kind, const char *format, PyObject *arguments, PyObject *keywords) {
+    PyObject *name, *address, *nbytes, *space = host_space;
+    pyroctx_event event = {.kind = (uint16_t)kind};
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, format,
+                                     (char *[]){"name", "address", "nbytes", "space", NULL}, &name,
+                                     &address, &nbytes, &space) ||
+        !name_check(name) || !name_check(space) || !parse_count(address, "address", &event.id) ||
+        !parse_count(nbytes, "nbytes", &event.nbytes))
+        return NULL;
+    if (!PEEK(pyroctx_bus_attached))
+        Py_RETURN_NONE;
+    return send(&event, kind == PYROCTX_ALLOCATE ? name : NULL, space);
+}
+
+static PyObject *allocate(PyObject *module, PyObject *arguments, PyObject *keywords) {
+    (void)module;
+    return send_block(PYROCTX_ALLOCATE, "OOO|O:allocate", arguments, keywords);
+}
+
+static PyObject *deallocate(PyObject *module, PyObject *arguments, PyObject *keywords) {
+    (void)module;
+    return send_block(PYROCTX_DEALLOCATE, "OOO|O:deallocate", arguments, keywords);
+}
+
+static PyObject *declare_metadata(PyObject *module, PyObject *arguments, PyObject *keywords) {
+    (void)module;
+    PyObject *key, *value;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:declare_metadata",
+                                     (char *[]){"key", "value", NULL}, &key, &value) ||
+        !name_check(key) || !(value = PyObject_Str(value)))
+        return NULL;
+    PyObject *result = PEEK(pyroctx_bus_attached)
+                           ? send(&(pyroctx_event){.kind = PYROCTX_METADATA}, key, value)
+                           : Py_NewRef(Py_None);
+    Py_DECREF(value);
+    return result;
+}
+
+static PyObject *pause_tools(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    pyroctx_pause();
+    Py_RETURN_NONE;
+}
+
+static PyObject *resume_tools(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    pyroctx_resume();
+    Py_RETURN_NONE;
+}
+
+static PyObject *enabled(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    return PyBool_FromLong(pyroctx_enabled());
+}
+
+#define BLOCK_SIGNATURE "(name, address, nbytes, space='Host')\n--\n\n"
+
+static PyMethodDef functions[] = {
+    {"range_push", range_push, METH_O,
+     "range_push(name, /)\n--\n\nOpen a region on this thread or task; return its 0-based level."},
+    {"range_pop", AS_METHOD(range_pop), METH_FASTCALL,
+     "range_pop()\n--\n\nClose the innermost push; return its level, or -1 if there is none."},
+    {"range_start", range_start, METH_O,
+     "range_start(name, /)\n--\n\nOpen a range that may overlap others; return its id."},
+    {"range_stop", range_stop, METH_O,
+     "range_stop(range_id, /)\n--\n\nClose a range, on any thread."},
+    {"mark", mark, METH_O, "mark(name, /)\n--\n\nMark an instant."},
+    {"allocate", AS_METHOD(allocate), METH_VARARGS | METH_KEYWORDS,
+     "allocate" BLOCK_SIGNATURE "Tell the tools of a block of memory."},
+    {"deallocate", AS_METHOD(deallocate), METH_VARARGS | METH_KEYWORDS,
+     "deallocate" BLOCK_SIGNATURE "Tell the tools that the block at this address was freed."},
+    {"declare_metadata", AS_METHOD(declare_metadata), METH_VARARGS | METH_KEYWORDS,
+     "declare_metadata(key, value)\n--\n\nDescribe the run. The value is kept as text."},
+    {"pause", pause_tools, METH_NOARGS,
+     "pause()\n--\n\nHide new events from the tools. What is open still ends."},
+    {"resume", resume_tools, METH_NOARGS, "resume()\n--\n\nUndo pause()."},
+    {"enabled", enabled, METH_NOARGS, "enabled()\n--\n\nWhether any tool is listening right now."},
+    {"new_stack", tasks_new_stack, METH_NOARGS, NULL},
+    {0},
+};
+
+PyMODINIT_FUNC PyInit__bus(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pyroctx.hooks._bus",
+                                     .m_size = -1, .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (!module || names_setup() || scopes_setup(module) ||
+        PyModule_AddFunctions(module, control_functions) ||
+        !(host_space = PyUnicode_InternFromString("Host"))) {
+        Py_XDECREF(module);
+        return NULL;
+    }
+    for (int level = 0; level < SMALL_LEVELS; level++)
+        levels[level] = PyLong_FromLong(level); /* Python keeps these, so none can fail */
+#ifdef Py_GIL_DISABLED
+    PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    pyroctx_bus_hosted = true;
+    return module;
+}

@@ -1,0 +1,413 @@
+/* region, kernel and the other things that `with` takes. One of them may be open many times at
+ * once, on many threads: the state of an entry is on the stack, not in the object. */
+#include "extension.h"
+
+#include "floating.h"
+
+#if PY_VERSION_HEX < 0x030C0000
+#include "internal/pycore_frame.h"
+#endif
+
+enum { DEVICE_OR_SPACE, SRC_NAME, SRC_SPACE, EXTRA_NAMES };
+
+typedef struct {
+    PyObject_HEAD PyObject *name; /* null if it only adopts `path` */
+    uint16_t kind, mode;
+    bool detailed;
+    _Atomic uint64_t last_key; /* not 0 once it was entered in a generator */
+    uint32_t device, path;
+    uint64_t nbytes;
+    PyObject *extra[EXTRA_NAMES];
+} scope;
+
+static PyTypeObject region_type, kernel_type, generator_run_type;
+
+/* The running frame if it can be suspended while this thread goes on, else null. It is read
+ * directly, since asking for a frame object would allocate one. */
+static inline const void *suspendable_frame(PyThreadState *state, const stack *stack) {
+#if PY_VERSION_HEX < 0x030D0000
+    struct _PyInterpreterFrame *running = state->cframe->current_frame;
+#else
+    struct _PyInterpreterFrame *running = state->current_frame;
+#endif
+    if (!running)
+        return NULL;
+#if PY_VERSION_HEX < 0x030C0000
+    int flags = running->f_code->co_flags;
+#else
+    PyObject *code = PyUnstable_InterpreterFrame_GetCode(running);
+    int flags = PyCode_Check(code) ? ((PyCodeObject *)code)->co_flags : 0;
+    Py_DECREF(code);
+#endif
+    /* An asyncio task's coroutines have the task's stack to themselves. */
+    int suspends = CO_GENERATOR | CO_ASYNC_GENERATOR | (stack->track ? 0 : CO_COROUTINE);
+    return flags & suspends ? running : NULL;
+}
+
+static uint64_t key_of(const void *object, const void *running) {
+    return REGION_KEY | mix(mix((uintptr_t)object) ^ (uintptr_t)running);
+}
+
+static bool open_scope(scope *self, pyroctx_thread *thread, stack *stack, uint64_t key) {
+    opening what = {
+        NULL, NULL, self, key, self->kind, PYROCTX_FROM_PYTHON, key ? YIELDS : self->mode};
+    if (!self->name || !PEEK(pyroctx_bus_listening)) {
+        pyroctx_bus_open(thread, stack, &what);
+        if (!self->name && stack->top->owner == self)
+            stack->top->path = self->path;
+        return true;
+    }
+    if (!(what.name = name_label(self->name)))
+        return false;
+    if (LIKELY(!self->detailed)) {
+        pyroctx_bus_open(thread, stack, &what);
+        label_drop(what.name);
+        return true;
+    }
+    pyroctx_event detail = {.name = what.name, .nbytes = self->nbytes, .device = self->device};
+    const pyroctx_label **labels[] = {&detail.space, &detail.src_name, &detail.src_space};
+    bool named = true;
+    for (int i = 0; named && i < EXTRA_NAMES && self->extra[i]; i++)
+        named = (*labels[i] = name_label(self->extra[i]));
+    what.detail = &detail;
+    if (named)
+        pyroctx_bus_open(thread, stack, &what);
+    event_drop(&detail);
+    return named;
+}
+
+static PyObject *scope_enter(scope *self, PyObject *nothing) {
+    (void)nothing;
+    pyroctx_thread *thread = pyroctx_self();
+    PyThreadState *state = PyThreadState_Get();
+    stack *stack = running_stack(thread, state);
+    const void *running = self->mode ? NULL : suspendable_frame(state, stack);
+    uint64_t key = 0;
+    if (UNLIKELY(running))
+        POKE(self->last_key, key = key_of(self, running));
+    if (key || !stack_open_unheard(stack, self, self->mode))
+        if (!open_scope(self, thread, stack, key))
+            return NULL;
+    if (!error_waits(thread))
+        Py_RETURN_NONE;
+    /* Python calls no __exit__ after an __enter__ that raised. */
+    if (key)
+        pyroctx_bus_close_key(thread, stack, key, PYROCTX_FROM_PYTHON);
+    else
+        pyroctx_bus_close(thread, stack, self, PYROCTX_FROM_PYTHON);
+    return error_raise(thread);
+}
+
+static PyObject *scope_exit(scope *self, PyObject *const *arguments, Py_ssize_t count) {
+    (void)arguments, (void)count;
+    pyroctx_thread *thread = pyroctx_self();
+    PyThreadState *state = PyThreadState_Get();
+    stack *stack = running_stack(thread, state);
+    uint64_t last_key = PEEK(self->last_key);
+    const void *running = UNLIKELY(last_key) ? suspendable_frame(state, stack) : NULL;
+    if (running) {
+        pyroctx_bus_close_key(thread, stack, key_of(self, running), PYROCTX_FROM_PYTHON);
+    } else if (!stack_close_unheard(stack, self) &&
+               !pyroctx_bus_close(thread, stack, self, PYROCTX_FROM_PYTHON)) {
+        if (last_key)
+            pyroctx_bus_close_key(thread, stack, last_key, PYROCTX_FROM_PYTHON);
+        else if (!PEEK(thread->busy))
+            pyroctx_bus_fault(FAULT_EXTRA_END, PEEK(pyroctx_bus_attached));
+    }
+    return none_or_error(thread);
+}
+
+static void scope_dealloc(scope *self) {
+    Py_XDECREF(self->name);
+    for (int i = 0; self->detailed && i < EXTRA_NAMES; i++)
+        Py_XDECREF(self->extra[i]);
+    PyObject_Free(self);
+}
+
+/* An exact str holds no reference, so scopes need no garbage collection. */
+static PyObject *exact_name(PyObject *name) {
+    if (LIKELY(PyUnicode_CheckExact(name)))
+        return Py_NewRef(name);
+    return name_check(name) ? PyUnicode_FromObject(name) : NULL;
+}
+
+static inline scope *scope_new(PyTypeObject *type, PyObject *name, int kind) {
+    if (name && !(name = exact_name(name)))
+        return NULL;
+    scope *self = PyObject_New(scope, type);
+    if (!self) {
+        Py_XDECREF(name);
+        return NULL;
+    }
+    memset(&self->name, 0, sizeof *self - offsetof(scope, name));
+    self->name = name;
+    self->kind = (uint16_t)kind;
+    return self;
+}
+
+static PyObject *scope_decorate(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    PyObject *function;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O", (char *[]){"", NULL}, &function))
+        return NULL;
+    return call_helper("pyroctx.decorators", "decorate", function, self);
+}
+
+static PyObject *region_of(PyObject *name) {
+    if (UNLIKELY(!PyUnicode_Check(name)))
+        return call_helper("pyroctx.decorators", "decorate", name, Py_None);
+    return (PyObject *)scope_new(&region_type, name, PYROCTX_REGION);
+}
+
+static PyObject *region_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    (void)type;
+    PyObject *name;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O:region", (char *[]){"name", NULL},
+                                     &name))
+        return NULL;
+    return region_of(name);
+}
+
+static PyObject *with_device(scope *self, PyObject *device) {
+    if (!self || device == Py_None)
+        return (PyObject *)self;
+    self->detailed = true;
+    uint64_t number;
+    if (PyUnicode_Check(device)) {
+        if ((self->extra[DEVICE_OR_SPACE] = exact_name(device)))
+            return (PyObject *)self;
+    } else if (parse_count(device, "device", &number)) {
+        self->device = (uint32_t)number + 1;
+        if (number < UINT32_MAX)
+            return (PyObject *)self;
+        PyErr_Format(PyExc_ValueError, "device %R is too large", device);
+    }
+    Py_DECREF(self);
+    return NULL;
+}
+
+static PyObject *kernel_of(PyObject *name, PyObject *kind_name, PyObject *device) {
+    int kind = PYROCTX_FOR;
+    while (kind_name && kind <= PYROCTX_SCAN && kind_name != kind_names[kind] &&
+           !(PyUnicode_Check(kind_name) && PyUnicode_Compare(kind_name, kind_names[kind]) == 0))
+        kind++;
+    if (kind > PYROCTX_SCAN)
+        return PyErr_Format(PyExc_ValueError, "kind must be 'for', 'reduce' or 'scan', not %R",
+                            kind_name);
+    return with_device(scope_new(&kernel_type, name, kind), device);
+}
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    (void)type;
+    PyObject *name, *kind = NULL, *device = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OO:kernel",
+                                     (char *[]){"name", "kind", "device", NULL}, &name, &kind,
+                                     &device))
+        return NULL;
+    return kernel_of(name, kind, device);
+}
+
+/* The general way to call a type, for the calls that the two functions below do not know. */
+static PyObject *construct(PyObject *type, PyObject *const *given, Py_ssize_t count,
+                           PyObject *names) {
+    PyObject *arguments = PyTuple_New(count), *keywords = PyDict_New(), *made = NULL;
+    bool ready = arguments && keywords;
+    for (Py_ssize_t i = 0; ready && i < count; i++)
+        PyTuple_SET_ITEM(arguments, i, Py_NewRef(given[i]));
+    for (Py_ssize_t i = 0; ready && names && i < PyTuple_GET_SIZE(names); i++)
+        ready = PyDict_SetItem(keywords, PyTuple_GET_ITEM(names, i), given[count + i]) == 0;
+    if (ready)
+        made = ((PyTypeObject *)type)->tp_new((PyTypeObject *)type, arguments, keywords);
+    Py_XDECREF(arguments);
+    Py_XDECREF(keywords);
+    return made;
+}
+
+static PyObject *region_call(PyObject *type, PyObject *const *given, size_t flags,
+                             PyObject *names) {
+    Py_ssize_t count = PyVectorcall_NARGS(flags);
+    return LIKELY(count == 1 && !names) ? region_of(given[0])
+                                        : construct(type, given, count, names);
+}
+
+static PyObject *kernel_call(PyObject *type, PyObject *const *given, size_t flags,
+                             PyObject *names) {
+    Py_ssize_t count = PyVectorcall_NARGS(flags), named = names ? PyTuple_GET_SIZE(names) : 0;
+    const char *order[] = {"name", "kind", "device"};
+    bool in_order = count >= 1 && count + named <= 3;
+    for (Py_ssize_t i = 0; in_order && i < named; i++)
+        in_order = !PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, i), order[count + i]);
+    if (!in_order)
+        return construct(type, given, count, names);
+    count += named;
+    return kernel_of(given[0], count > 1 ? given[1] : NULL, count > 2 ? given[2] : Py_None);
+}
+
+static PyObject *scope_reduce(scope *self, PyObject *nothing) {
+    (void)nothing;
+    if (Py_IS_TYPE(self, &region_type))
+        return Py_BuildValue("O(O)", &region_type, self->name);
+    PyObject *device = self->extra[DEVICE_OR_SPACE] ? self->extra[DEVICE_OR_SPACE] : Py_None;
+    return Py_BuildValue("O(OON)", &kernel_type, self->name, kind_names[self->kind],
+                         self->device ? PyLong_FromUnsignedLong(self->device - 1)
+                                      : Py_NewRef(device));
+}
+
+static PyMethodDef scope_methods[] = {
+    {"__enter__", AS_METHOD(scope_enter), METH_NOARGS, NULL},
+    {"__exit__", AS_METHOD(scope_exit), METH_FASTCALL, NULL},
+    {"__reduce__", AS_METHOD(scope_reduce), METH_NOARGS, NULL},
+    {0},
+};
+
+#define SCOPE_TYPE(name, doc)                                   \
+    {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyroctx." #name, \
+     .tp_doc = doc,                                             \
+     .tp_basicsize = sizeof(scope),                             \
+     .tp_flags = Py_TPFLAGS_DEFAULT,                            \
+     .tp_dealloc = (destructor)scope_dealloc,                   \
+     .tp_call = scope_decorate,                                 \
+     .tp_methods = scope_methods,                               \
+     .tp_new = name##_new,                                      \
+     .tp_vectorcall = name##_call}
+
+static PyTypeObject region_type = SCOPE_TYPE(
+    region,
+    "region(name)\n--\n\nMark a region: `with region(name):`, `@region(name)` or `@region`.");
+static PyTypeObject kernel_type = SCOPE_TYPE(
+    kernel, "kernel(name, kind='for', device=None)\n--\n\n"
+            "Mark a parallel kernel of kind 'for', 'reduce' or 'scan', as `region` does.");
+
+static PyObject *fence_scope(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *name, *device;
+    if (!PyArg_ParseTuple(arguments, "OO", &name, &device))
+        return NULL;
+    return with_device(scope_new(&kernel_type, name, PYROCTX_FENCE), device);
+}
+
+static PyObject *copy_scope(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *name, *extra[EXTRA_NAMES], *nbytes;
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &name, extra, extra + 1, extra + 2, &nbytes))
+        return NULL;
+    scope *self = scope_new(&kernel_type, name, PYROCTX_DEEP_COPY);
+    bool valid = self && parse_count(nbytes, "nbytes", &self->nbytes);
+    for (int i = 0; valid && i < EXTRA_NAMES; i++) {
+        self->detailed = true;
+        valid = (self->extra[i] = exact_name(extra[i]));
+    }
+    if (!valid)
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static PyObject *implicit_scope(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *name;
+    int is_kernel = 0;
+    if (!PyArg_ParseTuple(arguments, "O|p", &name, &is_kernel))
+        return NULL;
+    scope *self = scope_new(&kernel_type, name, is_kernel ? PYROCTX_FOR : PYROCTX_REGION);
+    if (self)
+        self->mode = IMPLICIT;
+    return (PyObject *)self;
+}
+
+static PyObject *here(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    scope *self = scope_new(&kernel_type, NULL, PYROCTX_REGION);
+    if (self) {
+        self->mode = IMPLICIT;
+        self->path = running_stack(pyroctx_self(), PyThreadState_Get())->top->path;
+    }
+    return (PyObject *)self;
+}
+
+/* One run of a decorated generator: a single span, which leaves the stack at each yield. */
+typedef struct {
+    PyObject_HEAD scope *scope;
+    bool begun, heard;
+    suspended saved;
+} generator_run;
+
+static PyObject *run_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    (void)keywords;
+    PyObject *given;
+    if (!PyArg_ParseTuple(arguments, "O", &given))
+        return NULL;
+    if (Py_TYPE(given)->tp_methods != scope_methods)
+        return PyErr_Format(PyExc_TypeError, "expected a region or a kernel, not %R", given);
+    generator_run *self = (generator_run *)type->tp_alloc(type, 0);
+    if (self)
+        self->scope = (scope *)Py_NewRef(given);
+    return (PyObject *)self;
+}
+
+static PyObject *run_enter(generator_run *self, PyObject *nothing) {
+    (void)nothing;
+    if (self->begun && !self->heard)
+        Py_RETURN_NONE;
+    pyroctx_thread *thread = pyroctx_self();
+    stack *stack = running_stack(thread, PyThreadState_Get());
+    if (self->begun) {
+        pyroctx_bus_unsuspend(thread, stack, &self->saved);
+    } else {
+        self->begun = true;
+        if (!open_scope(self->scope, thread, stack, key_of(self, NULL)))
+            return NULL;
+        self->heard = stack->top->key == key_of(self, NULL);
+    }
+    return none_or_error(thread);
+}
+
+static PyObject *run_exit(generator_run *self, PyObject *const *arguments, Py_ssize_t count) {
+    (void)arguments, (void)count;
+    if (!self->heard)
+        Py_RETURN_NONE;
+    pyroctx_thread *thread = pyroctx_self();
+    stack *stack = running_stack(thread, PyThreadState_Get());
+    pyroctx_bus_suspend(thread, stack, key_of(self, NULL), &self->saved);
+    return none_or_error(thread);
+}
+
+static PyObject *run_close(generator_run *self, PyObject *nothing) {
+    (void)nothing;
+    if (!self->heard)
+        Py_RETURN_NONE;
+    self->heard = false;
+    pyroctx_thread *thread = pyroctx_self();
+    stack *stack = running_stack(thread, PyThreadState_Get());
+    pyroctx_bus_unsuspend(thread, stack, &self->saved);
+    pyroctx_bus_close_key(thread, stack, key_of(self, NULL), PYROCTX_FROM_PYTHON);
+    return none_or_error(thread);
+}
+
+static void run_dealloc(generator_run *self) {
+    Py_DECREF(self->scope);
+    PyObject_Free(self);
+}
+
+static PyTypeObject generator_run_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyroctx.hooks._bus.GeneratorRun",
+    .tp_basicsize = sizeof(generator_run),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = run_new,
+    .tp_dealloc = (destructor)run_dealloc,
+    .tp_methods = (PyMethodDef[]){{"__enter__", AS_METHOD(run_enter), METH_NOARGS, NULL},
+                                  {"__exit__", AS_METHOD(run_exit), METH_FASTCALL, NULL},
+                                  {"close", AS_METHOD(run_close), METH_NOARGS, NULL},
+                                  {0}},
+};
+
+int scopes_setup(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"fence_scope", fence_scope, METH_VARARGS, NULL},
+        {"copy_scope", copy_scope, METH_VARARGS, NULL},
+        {"implicit_scope", implicit_scope, METH_VARARGS, NULL},
+        {"here", here, METH_NOARGS, NULL},
+        {0},
+    };
+    return PyModule_AddType(module, &region_type) || PyModule_AddType(module, &kernel_type) ||
+           PyModule_AddType(module, &generator_run_type) ||
+           PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,86 @@
+"""Find the packages and the C code, so that a new tool needs no line here.
+
+Under plugins/ and connectors/, NAME.c and every NAME_*.c beside it become libNAME.so, a plain
+shared library that links against the bus and not against Python.
+"""
+
+import os
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+FOLDERS = {
+    "pyroctx": "src/pyroctx",
+    "pyroctx.hooks": "hooks",
+    "pyroctx.connectors": "connectors",
+    "pyroctx.plugins": "plugins",
+}
+BUS = "pyroctx.hooks.libpyroctx"
+
+
+def packages() -> dict[str, Path]:
+    return {
+        ".".join([name, *Path(folder).relative_to(top).parts]): Path(folder)
+        for name, top in FOLDERS.items()
+        for folder, _, files in os.walk(top)
+        if "__init__.py" in files
+    }
+
+
+def library(name: str, sources: list[Path]) -> Extension:
+    to_bus = os.path.relpath("pyroctx/hooks", "/".join(name.split(".")[:-1]))
+    compile_flags = ["-std=c11", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt", "-flto"]
+    return Extension(
+        name,
+        sorted(map(str, sources)),
+        include_dirs=["hooks/include", "hooks/bus", "connectors"],
+        depends=sorted(str(path) for top in FOLDERS.values() for path in Path(top).rglob("*.h")),
+        define_macros=[("_GNU_SOURCE", "1")],
+        libraries=["dl", "pthread", "m"] + ([] if name == BUS else ["pyroctx"]),
+        extra_compile_args=compile_flags,
+        extra_link_args=[
+            "-flto=auto",
+            "-Wl,--version-script=hooks/bus/exports.map",
+            # Threads and forks call into us after a host has closed the library.
+            "-Wl,-z,nodelete",
+            "-Wl,-Bsymbolic-functions",
+            "-Wl,-soname,libpyroctx.so" if name == BUS else f"-Wl,-rpath,$ORIGIN/{to_bus}",
+        ],
+    )
+
+
+def libraries() -> list[Extension]:
+    found = [
+        library(BUS, [*Path("hooks/bus").glob("*.c")]),
+        library("pyroctx.hooks._bus", [*Path("hooks/python").glob("*.c")]),
+    ]
+    for package, folder in packages().items():
+        sources = sorted(folder.glob("*.c"))
+        for main in sources:
+            if not any(main.stem.startswith(f"{other.stem}_") for other in sources):
+                parts = [main, *folder.glob(f"{main.stem}_*.c")]
+                found.append(library(f"{package}.lib{main.stem}", parts))
+    return found
+
+
+class BuildLibraries(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        if fullname.rpartition(".")[2].startswith("lib"):
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
+
+    def build_extensions(self) -> None:
+        self.parallel = None  # the others link against the bus, which is first
+        self.compiler.add_library_dir(os.path.dirname(self.get_ext_fullpath(BUS)))
+        super().build_extensions()
+
+
+setup(
+    package_dir=FOLDERS,
+    packages=list(packages()),
+    package_data={"": ["py.typed", "*.pyi", "include/*.h", "templates/*", "bootstrap/*.py"]},
+    include_package_data=False,
+    ext_modules=libraries(),
+    cmdclass={"build_ext": BuildLibraries},
+)

@@ -1,0 +1,47 @@
+"""Kokkos Tools for Python: mark regions once, and pick who listens at run time.
+
+Everything imported here loads with tools off too, so each module keeps its own imports light.
+"""
+
+from pyroctx import startup as _startup
+from pyroctx.hooks._bus import (
+    allocate,
+    deallocate,
+    declare_metadata,
+    enabled,
+    kernel,
+    mark,
+    pause,
+    range_pop,
+    range_push,
+    range_start,
+    range_stop,
+    region,
+    resume,
+)
+from pyroctx.hooks.plugin import hookimpl
+from pyroctx.parallel import fence
+from pyroctx.sessions import report, session
+
+__all__ = [
+    "allocate",
+    "deallocate",
+    "declare_metadata",
+    "enabled",
+    "fence",
+    "hookimpl",
+    "kernel",
+    "mark",
+    "pause",
+    "range_pop",
+    "range_push",
+    "range_start",
+    "range_stop",
+    "region",
+    "report",
+    "resume",
+    "session",
+]
+
+# Last, because the plugins that it imports use the names above.
+_startup.on_import()

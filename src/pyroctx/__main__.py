@@ -1,0 +1,5 @@
+import sys
+
+from pyroctx.cli import main
+
+sys.exit(main())

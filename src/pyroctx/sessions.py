@@ -1,0 +1,81 @@
+"""Tools and reports from inside a program: for notebooks, tests and analysis."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Self
+
+    from pyroctx.hooks.toolset import Recorded, Toolset
+    from pyroctx.reports.model import Report
+
+
+def report(folder: str | os.PathLike[str] | None = None, **view: Any) -> Report:
+    """The rows of a run's folder, or of the newest run in an output folder."""
+    from pyroctx.reports import read
+
+    return read.read(folder, **view)
+
+
+class session:
+    """Run tools inside a `with` block, beside those that PYROCTX_TOOLS_LIBS chose.
+
+    Each tool is an entry as in that variable, a class or an object; the default is "timer".
+    Their files go into a new run under PYROCTX_OUTPUT_DIR if that is set, and otherwise into a
+    temporary folder that lasts as long as this object.
+    """
+
+    def __init__(self, *tools: object) -> None:
+        self._choices = tools or ("timer",)
+        self._toolset: Toolset | None = None
+        self._recorded: Recorded | None = None
+
+    def __enter__(self) -> Self:
+        from pyroctx import runtime
+        from pyroctx.hooks import job
+
+        if self._toolset and not self._recorded:
+            raise RuntimeError("this session is running already")
+        toolset = runtime.prepare(self._choices, "session", job.new_place(self._output()))
+        toolset.start()
+        self._toolset, self._recorded = toolset, None
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        from pyroctx import runtime
+
+        if self._toolset and (recorded := self._toolset.finish()):
+            self._recorded = recorded
+            runtime.warn_of_faults(recorded)
+
+    def _output(self) -> str:
+        import secrets
+        import tempfile
+        import weakref
+
+        from pyroctx.hooks import job, variables
+
+        if variables.get(variables.OUTPUT):
+            return job.output_folder()
+        folder = os.path.join(tempfile.gettempdir(), f"pyroctx-{secrets.token_hex(8)}")
+        weakref.finalize(self, _remove, folder, os.getpid())
+        return folder
+
+    def report(self, **view: Any) -> Report:
+        """What the tools have recorded, inside the block or after it. Printed, it is the table."""
+        from pyroctx.reports import merge, runs
+
+        if not self._toolset:
+            raise RuntimeError("this session has not run: use it in a `with` statement")
+        folder = self._toolset.place.folder
+        images = (self._recorded or self._toolset.recorded()).images
+        return merge.merge(folder, runs.files_of(folder, images), **view)
+
+
+def _remove(folder: str, pid: int) -> None:
+    import shutil
+
+    if pid == os.getpid():  # a forked child's exit must not take the parent's data
+        shutil.rmtree(folder, ignore_errors=True)
