@@ -1,0 +1,75 @@
+/* rocTX and NVTX: the same five calls under two sets of names, which the settings give.
+ * What nests becomes push and pop, and what may overlap becomes start and stop. */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "pyroctx.h"
+
+typedef struct {
+    int (*push)(const char *);
+    int (*pop)(void);
+    uint64_t (*start)(const char *);
+    void (*stop)(uint64_t);
+    void (*mark)(const char *);
+    int (*pause)(uint64_t thread); /* these two may be null; thread 0 stands for all */
+    int (*resume)(uint64_t thread);
+} library;
+
+static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
+    const library *calls = tool->context;
+    if (event->flags & PYROCTX_OVERLAPS)
+        return calls->start(event->name->text);
+    calls->push(event->name->text);
+    return 0;
+}
+
+static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t range) {
+    const library *calls = tool->context;
+    if (event->flags & PYROCTX_OVERLAPS)
+        calls->stop(range);
+    /* A pop on a thread that did not push is fatal under rocprofv3. */
+    else if (!(event->flags & PYROCTX_ELSEWHERE))
+        calls->pop();
+}
+
+static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+    const library *calls = tool->context;
+    int (*control)(uint64_t) = event->kind == PYROCTX_PAUSE ? calls->pause : calls->resume;
+    if (event->kind == PYROCTX_MARK)
+        calls->mark(event->name->text);
+    else if (control)
+        control(0);
+}
+
+static void close_tool(pyroctx_tool *tool) {
+    free(tool->context);
+}
+
+static void *symbol(const pyroctx_tool *tool, void *handle, const char *role) {
+    const char *name = pyroctx_setting(tool, role);
+    return name ? dlsym(handle, name) : NULL;
+}
+
+const char *pyroctx_tool_open(pyroctx_tool *tool) {
+    void *handle = dlopen(pyroctx_setting(tool, "library"), RTLD_NOW | RTLD_LOCAL);
+    if (!handle)
+        return dlerror();
+    library found = {
+        symbol(tool, handle, "push"),   symbol(tool, handle, "pop"),  symbol(tool, handle, "start"),
+        symbol(tool, handle, "stop"),   symbol(tool, handle, "mark"), symbol(tool, handle, "pause"),
+        symbol(tool, handle, "resume"),
+    };
+    if (!found.push || !found.pop || !found.start || !found.stop || !found.mark)
+        return "the library lacks one of the five marker functions";
+    if (!(tool->context = malloc(sizeof found)))
+        return "out of memory";
+    *(library *)tool->context = found;
+    tool->abi = PYROCTX_ABI;
+    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_MARK) | PYROCTX_BIT(PYROCTX_PAUSE) |
+                  PYROCTX_BIT(PYROCTX_RESUME);
+    tool->begin = begin;
+    tool->end = end;
+    tool->mark = mark;
+    tool->close = close_tool;
+    return NULL;
+}

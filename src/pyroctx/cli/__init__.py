@@ -1,0 +1,44 @@
+"""The `pyroctx` command. Each module here is a subcommand: its docstring is the help, and it has
+`configure(parser)` and `run(arguments)`, which returns the exit status. All are imported on every
+start, so they import what is heavy inside `run`.
+"""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from pyroctx.hooks import ConfigError, terminal
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pyroctx", description="Kokkos Tools for Python.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for found in pkgutil.iter_modules(__path__):
+        if found.name.startswith("_"):
+            continue
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        name, summary = found.name.replace("_", "-"), (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
+        command.set_defaults(command=module.run)
+        module.configure(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        status: int = arguments.command(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # As under `| head`. Python flushes once more at exit, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ConfigError, OSError) as error:
+        terminal.warn(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status

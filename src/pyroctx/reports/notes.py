@@ -1,0 +1,38 @@
+"""Sentences on what a report's figures leave out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+# In the order of `fault` in the bus.
+_FAULTS = (
+    "dropped {:,} extra pop(s) or stop(s), which had nothing open to end.",
+    "closed {:,} unclosed region(s) or range(s), which the program left open.",
+    "{:,} call(s) past the limit of 50,000 paths, 100,000 labels or a depth of 512 are counted"
+    " in one overflow row.",
+    "ignored {:,} double or unknown free(s).",
+    "lost {:,} event(s), because a queue or a table was full.",
+)
+
+
+def fault_notes(counts: Sequence[int]) -> list[str]:
+    return [text.format(count) for text, count in zip(_FAULTS, counts, strict=False) if count]
+
+
+def is_sampled(chosen: Mapping[str, Any]) -> bool:
+    return "every" in chosen or "share" in chosen
+
+
+def filter_notes(tool: str, chosen: Mapping[str, Any]) -> list[str]:
+    notes = []
+    if is_sampled(chosen):
+        part = (
+            f"one call in {chosen['every']}"
+            if "every" in chosen
+            else f"a share of {chosen['share']}"
+        )
+        notes.append(f"{tool} was sampled ({part}): its figures cover only the sampled calls.")
+    if "include" in chosen:
+        notes.append(f"{tool} heard only names that match {chosen['include']!r}.")
+    if "exclude" in chosen:
+        notes.append(f"{tool} heard no name that matches {chosen['exclude']!r}.")
+    return notes
