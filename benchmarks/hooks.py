@@ -1,0 +1,95 @@
+"""The cost of a begin/end pair, and of the import."""
+
+import compileall
+import contextlib
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Callable
+
+import nvtx
+import pluggy
+from harness import Ratio, best, loop, output, show
+
+import pyroctx
+from pyroctx.hooks import specs
+
+PAIR = "push('x'); pop()"
+OURS = {"push": pyroctx.range_push, "pop": pyroctx.range_pop, "region": pyroctx.region}
+
+
+class NoOp:
+    @pyroctx.hookimpl
+    def begin_region(self, name: str) -> None:
+        pass
+
+    @pyroctx.hookimpl
+    def end_region(self, name: str) -> None:
+        pass
+
+
+def under(tool: object) -> Callable[[], float]:
+    measure = loop(PAIR, OURS)
+
+    def in_session() -> float:
+        with pyroctx.session(tool):
+            return min(measure(), measure())
+
+    return in_session
+
+
+def through_pluggy(*plugins: object) -> Callable[[], float]:
+    manager = pluggy.PluginManager("pyroctx")
+    manager.add_hookspecs(specs)
+    for plugin in plugins:
+        manager.register(plugin)
+    pair = "begin({0}); end({0}, elapsed_ns=0)".format("name='x', time_ns=0, thread_id=0")
+    return loop(pair, {"begin": manager.hook.begin_region, "end": manager.hook.end_region}, 2000)
+
+
+def import_ms(module: str) -> Callable[[], float]:
+    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    return lambda: 1e3 * float(output([sys.executable, "-c", code]))
+
+
+def measure() -> list[Ratio]:
+    """Needs PYROCTX_ROCTX_LIBRARY, which benchmarks/run sets."""
+    roctx = ctypes.CDLL(os.environ["PYROCTX_ROCTX_LIBRARY"])
+    ns = best(
+        {
+            "with": loop("with region('x'): pass", OURS),
+            "null": loop("with null: pass", {"null": contextlib.nullcontext()}),
+            "off": loop(PAIR, OURS),
+            "nvtx": loop(PAIR, {"push": nvtx.push_range, "pop": nvtx.pop_range}),
+            "pluggy": through_pluggy(),
+            "timer": under("timer"),
+            "clock": loop("now(); now()", {"now": time.perf_counter_ns}),
+            "roctx": under("roctx"),
+            "ctypes": loop(
+                "push(b'x'); pop()", {"push": roctx.roctxRangePushA, "pop": roctx.roctxRangePop}
+            ),
+            "plugin": under(NoOp),
+            "pluggy plugin": through_pluggy(NoOp()),
+        },
+        rounds=40,
+    )
+    # As pip does when it installs a wheel.
+    for package in (pyroctx, pyroctx.hooks):
+        compileall.compile_dir(package.__path__[0], quiet=1)
+    ms = best({name: import_ms(name) for name in ("pyroctx", "pluggy")})
+    return [
+        Ratio("`with region`, no tool / `nullcontext`", ns["with"], ns["null"], "ns", "<=", 1),
+        Ratio("push/pop, no tool / `nvtx`", ns["off"], ns["nvtx"], "ns", ">=", 8),
+        Ratio("push/pop, no tool / pluggy, no plugin", ns["off"], ns["pluggy"], "ns", ">=", 50),
+        Ratio(
+            "push/pop, `timer` / two `perf_counter_ns`", ns["timer"], ns["clock"], "ns", "<=", 1.2
+        ),
+        Ratio("push/pop, `roctx` / ctypes", ns["roctx"], ns["ctypes"], "ns", ">=", 4),
+        Ratio("push/pop, no-op plugin / pluggy", ns["plugin"], ns["pluggy plugin"], "ns", ">=", 10),
+        Ratio("`import pyroctx` / `import pluggy`", ms["pyroctx"], ms["pluggy"], "ms", "<=", 0.1),
+    ]
+
+
+if __name__ == "__main__":
+    show(measure())
