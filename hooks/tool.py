@@ -66,7 +66,7 @@ class Tool:
         settings = {
             **(self.native.settings if self.native else {}),
             **filters.bus_settings(self.filter),
-            "pyroctx.prefix": os.path.join(place.folder, f"{self.name}.{os.uname().nodename}"),
+            "pyroctx.prefix": f"{place.local or place.folder}/{self.name}.{os.uname().nodename}",
             "pyroctx.run": json.dumps(about),
         }
         return tuple(

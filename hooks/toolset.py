@@ -39,7 +39,7 @@ class Toolset:
         try:
             yield
         except Unavailable as error:
-            if self.place.first:
+            if self.place.speaks:
                 terminal.warn(f"{name} cannot run here, and the job goes on without it: {error}")
 
     def _in_order(self, hook: str) -> list[Tool]:

@@ -2,13 +2,15 @@
 
 import atexit
 import os
+import shlex
 import sys
 from collections.abc import Iterable
 
-from pyroctx.hooks import job, options, selection, terminal, variables
+from pyroctx.hooks import gather, job, options, selection, terminal, variables
 from pyroctx.hooks.toolset import Recorded, Toolset
 
 EXIT_ROWS = 100
+EXIT_FILES = 2000  # reading more would keep the job's nodes waiting
 _LAST = -(10**9)
 
 _toolset: Toolset | None = None
@@ -17,7 +19,7 @@ _first_pid: int | None = None
 
 def prepare(choices: Iterable[object], source: str, place: job.Place) -> Toolset:
     selected = selection.select(choices, source, place.base)
-    if place.first and source == variables.TOOLS:
+    if place.speaks and source == variables.TOOLS:
         options.warn_misspelt(selected)
     return Toolset(selected, place)
 
@@ -59,8 +61,12 @@ def _at_exit() -> None:
 
 def finish() -> None:
     recorded = _toolset.finish() if _toolset else None
-    if _toolset and recorded and _first_pid == os.getpid():
+    if not _toolset or not recorded:
+        return
+    if _first_pid == os.getpid():
         print_report(_toolset.place, recorded)
+    else:
+        _collect(_toolset.place, recorded)
 
 
 def warn_of_faults(recorded: Recorded) -> None:
@@ -71,14 +77,33 @@ def warn_of_faults(recorded: Recorded) -> None:
             terminal.warn(note)
 
 
+def _collect(place: job.Place, recorded: Recorded) -> str:
+    """Returns the folder in which this process's files now are."""
+    try:
+        gather.move_from_local(place, set(recorded.files) - recorded.images.keys())
+    except OSError as error:
+        terminal.warn(f"cannot copy to {place.folder}: {error}. The files stay in {place.local}.")
+        return place.local or place.folder
+    return place.folder
+
+
 def print_report(place: job.Place, recorded: Recorded) -> None:
-    if not recorded.files and not os.path.isdir(place.folder):
+    """For a rank's first process, once its tools have finished. The last rank prints."""
+    folder = _collect(place, recorded)
+    if not recorded.files and not os.path.isdir(folder):
         warn_of_faults(recorded)
+        return
+    later = f"`pyroctx report {shlex.quote(folder)}` prints the table."
+    if not (gather.is_last_rank(place) if place.ranks else place.rank == 0):
+        if place.rank == 0 and not gather.others_finish_within(place, seconds=2):
+            terminal.warn(f"other ranks are missing or still running. The last one, or {later}")
         return
     from pyroctx.reports import merge, runs, table
 
-    files = runs.files_of(place.folder, recorded.images)
-    if files:
-        terminal.write(table.render(merge.merge(place.folder, files), most=EXIT_ROWS))
+    files = runs.files_of(folder, recorded.images)
+    if len(files) > EXIT_FILES:
+        terminal.warn(f"the run has {len(files):,} files. {later}")
+    elif files:
+        terminal.write(table.render(merge.merge(folder, files), most=EXIT_ROWS))
     else:
         warn_of_faults(recorded)
