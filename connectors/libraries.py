@@ -64,3 +64,10 @@ def in_packages(pattern: str) -> Iterator[Path]:
     for folder in sys.path:
         if os.path.isdir(folder):
             yield from sorted(Path(folder).glob(pattern), reverse=True)
+
+
+def cuda_toolkits(*folders: str) -> Iterator[Path]:
+    """These folders of each CUDA toolkit that the environment names, and of the usual one."""
+    for root in (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"):
+        if root:
+            yield from (Path(root, folder) for folder in folders)
