@@ -24,6 +24,8 @@ KNOWN = (
     *(PREFIX + option.upper() for option in FILTER_OPTIONS),
 )
 
+_WARNED = "_PYROCTX_WARNED"  # keeps child processes from warning again
+
 NOTHING = ("", "0", "none", "off")
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True)
 _SWITCH |= dict.fromkeys(("0", "false", "no", "off"), False)
@@ -78,6 +80,10 @@ def suggestion(given: str, candidates: Iterable[str], cutoff: float = 0.6) -> st
 def warn_misspelt(name: str, candidates: Iterable[str]) -> None:
     from pyroctx.hooks.terminal import warn
 
+    warned = os.environ.get(_WARNED, "").split()
+    if name in warned:
+        return
+    os.environ[_WARNED] = " ".join([*warned, name])
     hint = suggestion(name.upper(), candidates, cutoff=0.75)
     warn(f"{name} is no variable that pyroctx knows, and is ignored.{hint}")
 

@@ -1,5 +1,6 @@
 """Tests run real programs in real processes, each in a folder of its own."""
 
+import inspect
 import json
 import os
 import subprocess
@@ -91,3 +92,50 @@ def job(tmp_path):
 def root():
     """The checkout."""
     return ROOT
+
+
+@pytest.fixture(scope="session")
+def libroctx():
+    """AMD's real library. A machine that cannot get it fails these tests, and skips none."""
+    command = [ROOT / "tests/get-roctx.sh", ROOT / "build/roctx"]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+class Recorder:
+    """A plugin that keeps each event as (hook, its arguments), for `pyroctx.session`."""
+
+    def __init__(self):
+        self.events = []
+
+    def stream(self):
+        """Spans and marks, briefly: "+a" begins, "-a" ends and "!a" marks."""
+        signs = {"begin": "+", "start": "+", "end": "-", "stop": "-", "mark": "!"}
+        return [
+            signs[hook.split("_")[0]] + arguments.get("name", arguments.get("dst_name"))
+            for hook, arguments in self.events
+            if hook.split("_")[0] in signs
+        ]
+
+
+@pytest.fixture(scope="session")
+def make_recorder():
+    import pyroctx
+    from pyroctx.hooks import specs
+
+    for hook, spec in vars(specs).items():
+        if hasattr(spec, "pyroctx_spec") and hook not in ("initialize", "finalize"):
+            names = list(inspect.signature(spec).parameters)
+            keep = f"self.events.append(({hook!r}, dict(zip({names}, [{', '.join(names)}]))))"
+            setattr(
+                Recorder, hook, pyroctx.hookimpl(eval(f"lambda self, {', '.join(names)}: {keep}"))
+            )
+    return Recorder
+
+
+@pytest.fixture
+def heard(make_recorder):
+    """A recorder that listens for the length of the test."""
+    import pyroctx
+
+    with pyroctx.session(recorder := make_recorder()):
+        yield recorder
