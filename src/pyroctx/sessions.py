@@ -6,17 +6,38 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Self
+    from collections.abc import Iterable
+    from typing import Literal, Self
 
     from pyroctx.hooks.toolset import Recorded, Toolset
     from pyroctx.reports.model import Report
 
 
-def report(folder: str | os.PathLike[str] | None = None, **view: Any) -> Report:
-    """The rows of a run's folder, or of the newest run in an output folder."""
-    from pyroctx.reports import read
+def report(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    flat: bool = False,
+    sort: str | None = None,
+    filter: str | None = None,
+    top: int | None = None,
+    per: Literal["rank", "process", "thread"] | None = None,
+    ranks: int | str | Iterable[int] | None = None,
+) -> Report:
+    """The rows of a run's folder, or of the newest run in an output folder, as a list of dicts.
 
-    return read.read(folder, **view)
+    flat: one row for each name, whoever called it.
+    sort: a column, largest first, or "path".
+    filter: a regular expression, sought in the path joined with slashes. Ancestors stay.
+    top: keep this many rows.
+    per: rows for each rank, process or thread, and not merged.
+    ranks: read only these, as in `[0, 4]` or "0,4-7".
+
+    Raises FileNotFoundError if no run can be read there, and ValueError for a wrong view.
+    """
+    from pyroctx.reports import merge, read, views
+
+    view = views.View.of(flat, sort, filter, top, per, ranks)
+    return merge.public(read.read(folder, view).finish())
 
 
 class session:
@@ -63,15 +84,28 @@ class session:
         weakref.finalize(self, _remove, folder, os.getpid())
         return folder
 
-    def report(self, **view: Any) -> Report:
-        """What the tools have recorded, inside the block or after it. Printed, it is the table."""
-        from pyroctx.reports import merge, runs
+    def report(
+        self,
+        *,
+        flat: bool = False,
+        sort: str | None = None,
+        filter: str | None = None,
+        top: int | None = None,
+        per: Literal["rank", "process", "thread"] | None = None,
+        ranks: int | str | Iterable[int] | None = None,
+    ) -> Report:
+        """What the tools have recorded, inside the block or after it. Printed, it is the table.
+
+        The arguments are those of `pyroctx.report`.
+        """
+        from pyroctx.reports import merge, runs, views
 
         if not self._toolset:
             raise RuntimeError("this session has not run: use it in a `with` statement")
         folder = self._toolset.place.folder
         images = (self._recorded or self._toolset.recorded()).images
-        return merge.merge(folder, runs.files_of(folder, images), **view)
+        view = views.View.of(flat, sort, filter, top, per, ranks)
+        return merge.merge(folder, runs.files_of(folder, images), view)
 
 
 def _remove(folder: str, pid: int) -> None:

@@ -1,27 +1,71 @@
-"""Print a run's table again, or write it as JSON or CSV."""
+"""Show a run as a table, or write it as JSON, CSV or a web page."""
 
 import argparse
+import contextlib
 import sys
+from pathlib import Path
+
+from pyroctx.hooks import terminal
+
+_FORMATS = ["table", "json", "csv", "html"]
+
+
+def word(text: str) -> str:
+    return text.strip().lower()
+
+
+def add_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", help="a run's folder, or the output folder for its newest run"
+    )
+
+
+def add_row_choices(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--flat", action="store_true", help="one row for each name, whoever called it")
+    add("--filter", metavar="REGEX", help="only paths, as in solve/axpy, in which this is found")
+    add("--top", metavar="N", type=int, help="only the N largest rows")
+    add("--ranks", metavar="LIST", help="only these ranks, as in 0,4-7")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", nargs="?", help="a run's folder, or the output folder for its newest"
-    )
-    parser.add_argument(
-        "--format", type=str.lower, choices=["table", "json", "csv"], default="table"
-    )
+    add = parser.add_argument
+    add_folder(parser)
+    add_row_choices(parser)
+    add("--sort", metavar="COLUMN", help="such as self, calls, peak or path (default: total)")
+    add("--per", type=word, choices=["rank", "process", "thread"], help="do not merge these")
+    add("--format", type=word, choices=_FORMATS, help="default: by the output's suffix, or table")
+    add("-o", "--output", metavar="FILE", type=Path, help="write there, and not to stdout")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.hooks import terminal
-    from pyroctx.reports import data, read, table
+    import shutil
 
-    report = read.read(arguments.folder)
-    if arguments.format == "table":
-        sys.stdout.write(table.render(report))
-        return 0
-    (data.write_json if arguments.format == "json" else data.write_csv)(report, sys.stdout)
-    for note in report.notes:
+    from pyroctx.reports import data, merge, read, table, views
+
+    a = arguments
+    suffix = word(a.output.suffix[1:]) if a.output else ""
+    format = a.format or (suffix if suffix in _FORMATS else "table")
+    view = views.View.of(a.flat, a.sort, a.filter, a.top, a.per, a.ranks)
+    merger = read.read(a.folder, view, progress=True)
+    report = merger.finish()
+    output = a.output
+    if format == "html" and not output and sys.stdout.isatty():
+        output = Path(report.folder, "report.html")
+
+    stream = output.open("w", encoding="utf-8") if output else contextlib.nullcontext(sys.stdout)
+    with stream as into:
+        if format == "table":
+            width = shutil.get_terminal_size((table.WIDTH, 0)).columns
+            into.write(table.render(report, width=width))
+        elif format == "html":
+            from pyroctx.reports import page
+
+            page.write(merger, into)
+        else:
+            (data.write_json if format == "json" else data.write_csv)(merge.public(report), into)
+    for note in report.notes if format != "table" else ():
         terminal.warn(note)
+    if output != a.output:
+        terminal.warn(f"wrote {output}")
     return 0

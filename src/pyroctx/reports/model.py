@@ -5,6 +5,25 @@ from typing import Any
 
 Row = dict[str, Any]
 
+GROUP_KEYS = ("rank", "host", "pid", "thread")
+RANK_KEYS = ("rank_min_ns", "rank_mean_ns", "rank_max_ns", "slowest_rank")
+# Our own keys of a row, in their order. Those of other tools follow.
+KEYS = (
+    *(*GROUP_KEYS, "path", "kind", "sampled"),
+    *("calls", "total_ns", "self_ns", "min_ns", "max_ns", "stddev_ns", "cpu_ns"),
+    *("open", "unclosed", "device_ns", "allocated_bytes", "peak_bytes", *RANK_KEYS),
+)
+
+
+def time_of(row: Row) -> int:
+    """A kernel's time is the device's; all else is timed on the host."""
+    on_device = row["kind"] == "gpu" or "total_ns" not in row
+    return int(row.get("device_ns" if on_device else "total_ns", 0))
+
+
+def group_of(row: Row) -> Row:
+    return {key: row[key] for key in GROUP_KEYS if key in row}
+
 
 @dataclass
 class Section:
@@ -26,9 +45,21 @@ class Report(list[Row]):
         self.notes: list[str] = []
         self.metadata: dict[str, str] = {}
         self._processes = 0
+        self._ranks = 0
         self._sections: dict[str, Section] = {}
+        self._sampled: set[str] = set()  # the columns that cover only some calls
+        self._filters: dict[str, dict[str, Any]] = {}  # of each format that has columns
+        self._left_out = 0  # rows
+        self._if_empty = "No region was recorded."
+        self._open = 0  # calls
+        self._gaps: list[str] = []  # the notes which say that a part of the run is not here
 
     def __repr__(self) -> str:
         from pyroctx.reports import table
 
         return table.render(self).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        from pyroctx.reports import page
+
+        return page.fragment(self)

@@ -1,6 +1,6 @@
 """Sentences on what a report's figures leave out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 # In the order of `fault` in the bus.
@@ -12,6 +12,29 @@ _FAULTS = (
     "ignored {:,} double or unknown free(s).",
     "lost {:,} event(s), because a queue or a table was full.",
 )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def spans(numbers: Iterable[int]) -> list[range]:
+    """Each run of consecutive numbers."""
+    found: list[range] = []
+    for number in sorted(set(numbers)):
+        start = found.pop().start if found and found[-1].stop == number else number
+        found.append(range(start, number + 1))
+    return found
+
+
+def listing(items: Sequence[str], most: int = 8) -> str:
+    return ", ".join([*items[:most], *["..."] * (len(items) > most)])
+
+
+def rank_list(ranks: Sequence[range]) -> str:
+    """As in "ranks 0-2, 7"."""
+    items = [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in ranks]
+    return ("rank " if sum(map(len, ranks)) == 1 else "ranks ") + listing(items)
 
 
 def fault_notes(counts: Sequence[int]) -> list[str]:

@@ -1,12 +1,37 @@
 """From a folder that a user names to its report."""
 
 import os
+import sys
+from collections.abc import Iterable
 
 from pyroctx.hooks import job
-from pyroctx.reports import merge, runs
-from pyroctx.reports.model import Report
+from pyroctx.reports import merge, notes, runs
+from pyroctx.reports.views import BadView, View
+
+_MANY_FILES = 500
 
 
-def read(folder: str | os.PathLike[str] | None) -> Report:
+def _with_progress(files: runs.Files) -> Iterable[tuple[str, bytes | None]]:
+    if len(files) < _MANY_FILES or not sys.stderr.isatty():
+        return files.items()
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(files.items(), "Reading", console=Console(stderr=True), transient=True)
+
+
+def nothing_readable(run: object, causes: list[str]) -> runs.NoRun:
+    return runs.NoRun("\n".join([f"{run} holds no file that can be read.", *causes]))
+
+
+def read(folder: str | os.PathLike[str] | None, view: View, progress: bool = False) -> merge.Merger:
     run = runs.find_run(job.output_folder() if folder is None else folder)
-    return merge.merge(str(run), runs.files_of(run))
+    files = runs.files_of(run)
+    merger = merge.Merger(str(run), view)
+    merger.read(_with_progress(files) if progress else files.items())
+    if not merger.census.ranks:
+        raise nothing_readable(run, merger.report._gaps)
+    if not any(map(view.has_rank, merger.census.ranks)):
+        has = notes.rank_list(notes.spans(merger.census.ranks))
+        raise BadView(f"ranks: {run} has no {notes.rank_list(view.ranks)}. It has {has}.")
+    return merger

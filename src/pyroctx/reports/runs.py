@@ -1,5 +1,6 @@
 """Finding a run's folder, and the files in it."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,23 +15,30 @@ class NoRun(FileNotFoundError):
     """A folder holds no run."""
 
 
+def _names(folder: str | Path) -> list[str]:
+    return sorted(name for name in os.listdir(folder) if name.endswith(SUFFIX))
+
+
 def files_of(folder: str | Path, images: Mapping[str, bytes] | None = None) -> Files:
-    on_disk = sorted(map(str, Path(folder).glob(f"*{SUFFIX}")))
+    on_disk: list[str] = []
+    with contextlib.suppress(OSError):  # the images are all there is of a folder that is gone
+        on_disk = [os.path.join(folder, name) for name in _names(folder)]
     return {**dict.fromkeys(on_disk), **(images or {})}
 
 
 def find_run(given: str | os.PathLike[str]) -> Path:
     """The folder itself if it is a run's, or else the newest run in it."""
-    folder = Path(given)
+    folder = Path(given).expanduser()
     if not folder.is_dir():
         cause = "is a file; give the folder of its run" if folder.exists() else "does not exist"
         raise NoRun(f"{folder} {cause}.")
-    if files_of(folder):
+    if _names(folder):
         return folder
-    runs = {file.parent for file in folder.glob(f"*/*{SUFFIX}")}
-    if not runs:
-        raise NoRun(
-            f"{folder} holds no run: no *{SUFFIX} file is in it, or in a folder in it."
-            " Record one with PYROCTX_TOOLS_LIBS=timer."
-        )
-    return max(runs, key=lambda run: (run.stat().st_mtime_ns, run.name))
+    inside = [(each.stat().st_mtime_ns, each) for each in folder.iterdir() if each.is_dir()]
+    for _, run in sorted(inside, reverse=True):
+        if files_of(run):
+            return run
+    raise NoRun(
+        f"{folder} holds no run: no *{SUFFIX} file is in it, or in a folder in it."
+        " Record one with PYROCTX_TOOLS_LIBS=timer."
+    )

@@ -1,75 +1,144 @@
 """A report as text, for a terminal or a job's log."""
 
-import io
+import itertools
+import re
+from collections.abc import Collection, Iterable, Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len, set_cell_size
 
 from pyroctx.hooks.terminal import printable
-from pyroctx.reports import units
-from pyroctx.reports.model import Report, Row
+from pyroctx.reports import notes, units, views
+from pyroctx.reports.model import GROUP_KEYS, KEYS, RANK_KEYS, Report, Row, group_of
 
-_LONGEST_NAME = 60
+WIDTH = 120
+_NAMES = range(24, 61)  # how long a name may be, as the room allows
+_ROOM_FOR_NAMES = 32  # what is kept for them before a column is dropped
 _DEEPEST_INDENT = 20
 _ONLY_IF_ANY = ("open", "unclosed")
+_DROPPED_FIRST = ("stddev_ns", "min_ns", "max_ns")
+_DROPPED_LAST = ("kind", "allocated_bytes", "cpu_ns", "self_ns")
+_MOST_NOTES = 20  # at exit
 
 
-def _name(row: Row) -> Text:
-    depth = len(row["path"]) - 1
-    name = printable(row["path"][-1][: _LONGEST_NAME + 1]) or '""'
-    if len(name) > _LONGEST_NAME:
-        name = name[: _LONGEST_NAME - 3] + "..."
-    level = f"[{depth}] " if depth > _DEEPEST_INDENT else ""
-    return Text("  " * min(depth, _DEEPEST_INDENT) + level + name)
+def shorten(text: str, width: int) -> str:
+    text = printable(text[: 2 * width + 1])
+    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
 
 
-def _heaviest(report: Report, most: int) -> list[Row]:
-    """No row outweighs its ancestors here, so what is kept is still a tree."""
-    weights = [0] * len(report)
-    below: list[int] = []
-    for index in reversed(range(len(report))):
-        row = report[index]
-        depth = len(row["path"])
-        own = row.get("total_ns") or row.get("device_ns") or row.get("peak_bytes", 0)
-        weights[index] = max([own, *below[depth:]])
-        below = [*below[:depth], *[0] * (depth - len(below))]
-        below[-1] = max(below[-1], weights[index])
-    kept = sorted(range(len(report)), key=lambda index: -weights[index])[:most]
-    return [report[index] for index in sorted(kept)]
+def grid(lines: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
+    """Cells in columns: those in `left` flush left, the others flush right. None is cut."""
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def pad(index: int, cell: str) -> str:
+        space = " " * (widths[index] - cell_len(cell))
+        return cell + space if index in left else space + cell
+
+    return ["  ".join(itertools.starmap(pad, enumerate(line))).rstrip() for line in lines]
 
 
-def _table(rows: list[Row]) -> str:
-    columns = [
-        name
-        for name in rows[0]
-        if name not in ("path", "kind", "sampled")
-        and (name not in _ONLY_IF_ANY or any(row[name] for row in rows))
+def legible(name: str, kind: str) -> str:
+    """A C++ kernel with no return type, namespaces or parameters: those come first, and would be
+    all that fits.
+    """
+    if kind != "gpu" or not name.endswith(")"):
+        return name or '""'
+    name = re.sub(r"^void |(?:\b\w+|\(anonymous namespace\))::", "", name[:2000])
+    return re.sub(r"\([^()]*(?:\([^()]*\)[^()]*)*\)$", "", name) or name
+
+
+def columns_of(rows: Sequence[Row]) -> list[str]:
+    """The keys that hold figures worth a column."""
+    return [
+        key
+        for key, value in rows[0].items()
+        if type(value) in (int, float)
+        and key not in GROUP_KEYS
+        and not key.startswith("_")
+        and (key not in _ONLY_IF_ANY or any(row[key] for row in rows))
     ]
-    table = Table("path", "kind", box=None, pad_edge=False)
-    for name in columns:
-        heading = printable(name.removesuffix("_ns").removesuffix("_bytes"))
-        sampled = name == "calls" and "sampled" in rows[0]
-        table.add_column(Text("sampled calls" if sampled else heading), justify="right")
-    for row in rows:
-        table.add_row(_name(row), row["kind"], *(units.figure(key, row[key]) for key in columns))
-    text = io.StringIO()
-    # Wide enough for anything: a figure that is cut short would mislead.
-    Console(file=text, width=1000, color_system=None, force_jupyter=False).print(table)
-    return text.getvalue()
 
 
-def render(report: Report, most: int | None = None) -> str:
-    processes = f"{report._processes} process{'' if report._processes == 1 else 'es'}"
-    rows = _heaviest(report, most) if most and len(report) > most else list(report)
-    lines = [line for section in report._sections.values() for line in section.lines]
-    if len(rows) < len(report):
-        lines.append(
-            f"{len(report) - len(rows):,} lighter rows are left out: see `pyroctx report`."
-        )
-    lines += [f"pyroctx: {note}" for note in report.notes]
-    return (
-        f"pyroctx: {processes}, {printable(report.folder)}\n"
-        + (_table(rows) if rows else "No region was recorded.\n")
-        + "".join(printable(line) + "\n" for line in lines)
-    )
+def is_sampled(report: Report, key: str) -> bool:
+    if key in ("stddev_ns", *RANK_KEYS):
+        return not report._sampled.isdisjoint(["total_ns", "device_ns"])
+    return key in report._sampled
+
+
+def heading(report: Report, key: str) -> str:
+    text = shorten(units.heading(key), 40)
+    if not is_sampled(report, key):
+        return text
+    return "sampled calls" if key == "calls" else text + "*"
+
+
+def cell(key: str, row: Row) -> str:
+    return str(row[key]) if key in ("kind", "slowest_rank") else units.figure(key, row[key])
+
+
+def title(report: Report) -> str:
+    ranks = f"{report._ranks:,} ranks, " if report._ranks > 1 else ""
+    return ranks + notes.count(report._processes, "process")
+
+
+def group_title(keys: Row) -> str:
+    if "thread" in keys:
+        keys = keys | {"thread": {None: "(any)", 0: "(others)"}.get(keys["thread"], keys["thread"])}
+    return printable(", ".join(f"{key} {value}" for key, value in keys.items()))
+
+
+def footer(report: Report, left_out: int) -> list[str]:
+    """What stands below the rows, but for the notes."""
+    lines = ["* covers only the sampled calls."] if report._sampled else []
+    if left_out := left_out + report._left_out:
+        lines.append(f"{notes.count(left_out, 'lighter row')} left out: see `pyroctx report`.")
+    return lines + [line for section in report._sections.values() for line in section.lines]
+
+
+def _name(row: Row, room: int) -> str:
+    depth = len(row["path"]) - 1
+    indent = "  " * min(depth, _DEEPEST_INDENT) + (f"[{depth}] " * (depth > _DEEPEST_INDENT))
+    width = min(max(room - len(indent), _NAMES[0]), _NAMES[-1])
+    return indent + shorten(legible(row["path"][-1], row["kind"]), width)
+
+
+def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
+    columns = {
+        key: [heading(report, key), *(cell(key, row) for row in rows)]
+        for key in ["kind", *columns_of(rows)]
+    }
+    widths = {key: 2 + max(map(cell_len, cells)) for key, cells in columns.items()}
+    wanted = min(_ROOM_FOR_NAMES, max(len(_name(row, width)) for row in rows))
+    dropped = []
+    for key in (
+        *_DROPPED_FIRST,
+        *(key for key in [*columns][::-1] if key not in KEYS),
+        *_DROPPED_LAST,
+    ):
+        if key in columns and wanted + sum(widths.values()) > width and len(columns) > 2:
+            del columns[key], widths[key]
+            dropped.append(units.heading(key))
+
+    names = ["path", *(_name(row, width - sum(widths.values())) for row in rows)]
+    lines = grid([*zip(names, *columns.values(), strict=True)], range(1 + ("kind" in columns)))
+    yield lines[0]
+    group: Row = {}
+    for row, line in zip(rows, lines[1:], strict=True):
+        if group != (group := group_of(row)):
+            yield f"-- {group_title(group)}"
+        yield line
+    if dropped:
+        yield f"No room for: {notes.listing(dropped)}. See `pyroctx report --format csv`."
+
+
+def render(report: Report, most: int | None = None, width: int = WIDTH) -> str:
+    rows, left_out = views.arrange(report, views.View(top=most))
+    said = report.notes[: _MOST_NOTES if most else None]
+    if more := len(report.notes) - len(said):
+        said.append(f"and {notes.count(more, 'more note')}: see `pyroctx report`.")
+    lines = [
+        f"pyroctx: {title(report)}, {report.folder}",
+        *(_lines(report, rows, width) if rows else [report._if_empty]),
+        *footer(report, left_out),
+        *(f"pyroctx: {note}" for note in said),
+    ]
+    return "".join(printable(line) + "\n" for line in lines)

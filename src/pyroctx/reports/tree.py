@@ -1,13 +1,18 @@
 """The paths of many files as one tree, whose nodes are numbered parents first."""
 
+from typing import Any
+
 from pyroctx.reports.files import ROOT, RecordFile
 
 
 class Tree:
+    """A report for each rank, process or thread has a group for each, which stands in for ROOT."""
+
     def __init__(self) -> None:
         self.parents = [ROOT]
         self.names = [""]
         self.kinds = [""]
+        self.groups: dict[int, dict[str, Any]] = {ROOT: {}}  # the keys that its rows get
         self._nodes: dict[tuple[int, str, str], int] = {}
 
     def child(self, parent: int, name: str, kind: str) -> int:
@@ -18,17 +23,32 @@ class Tree:
             self.kinds.append(kind)
         return node
 
-    def add(self, file: RecordFile) -> dict[int, int]:
+    def group(self, keys: dict[str, Any]) -> int:
+        node = self.child(ROOT, repr(keys), "group") if keys else ROOT
+        self.groups[node] = keys
+        return node
+
+    def add(self, file: RecordFile, group: int = ROOT) -> dict[int, int]:
         """The node for each path id of the file. A filtered name stands for its parent."""
-        nodes = {ROOT: ROOT}
-        for number, path in file.paths.items():
-            parent = nodes[path.parent]
-            nodes[number] = parent if path.hidden else self.child(parent, path.name, path.kind)
+        nodes = {ROOT: group}
+        for number, (above, name, kind, hidden, _) in file.paths.items():
+            parent = nodes[above]
+            nodes[number] = parent if hidden else self.child(parent, name, kind)
         return nodes
 
-    def path(self, node: int) -> list[str]:
-        names = []
-        while node != ROOT:
-            names.append(self.names[node])
+    def chain(self, node: int) -> list[int]:
+        """The node's group, its ancestors and itself."""
+        nodes = [node]
+        while node not in self.groups:
             node = self.parents[node]
-        return names[::-1]
+            nodes.append(node)
+        return nodes[::-1]
+
+    def path(self, node: int) -> list[str]:
+        return [self.names[each] for each in self.chain(node)[1:]]
+
+    def copy(self, node: int, group: int) -> int:
+        """The same path in another group."""
+        for each in self.chain(node)[1:]:
+            group = self.child(group, self.names[each], self.kinds[each])
+        return group

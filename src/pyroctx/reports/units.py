@@ -20,3 +20,7 @@ def figure(column: str, value: float) -> str:
     if column.endswith("_ns"):
         return duration(value)
     return size(value) if column.endswith("_bytes") else f"{value:,}"
+
+
+def heading(column: str) -> str:
+    return column.removesuffix("_ns").removesuffix("_bytes").replace("_", " ")

@@ -1,23 +1,37 @@
 """What readers know of one tool's files beyond their declared columns: a module for each format."""
 
+import functools
 import importlib
 import pkgutil
 from dataclasses import dataclass
 
 from pyroctx.reports.files import RecordFile
-from pyroctx.reports.model import Report, Row
+from pyroctx.reports.model import KEYS, Report, Row
+from pyroctx.reports.sheet import Sheet
 from pyroctx.reports.tree import Tree
 
 
 @dataclass
 class Part:
-    """One file's share of a report."""
+    """One file's share of a report. A reader changes either `sheet` or `rows`, and not both."""
 
     file: RecordFile
     tree: Tree
     nodes: dict[int, int]  # the tree's node for each path id of the file
-    rows: dict[int, Row]  # by node, with the threads merged
-    columns: dict[str, str]  # name: how it is merged
+    sheet: Sheet
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Name: how it is merged."""
+        return self.sheet.rules
+
+    @functools.cached_property
+    def rows(self) -> dict[int, Row]:
+        """By node. Handier than `sheet`, and heavier."""
+        return {node: self.sheet.row(node) for node in self.sheet.places}
+
+    def result(self) -> Sheet:
+        return Sheet.of_rows(self.rows, self.columns) if "rows" in vars(self) else self.sheet
 
 
 class Reader:
@@ -29,11 +43,23 @@ class Reader:
         """May change the rows and columns before they are merged, or raise BadFile."""
 
     def finish(self, report: Report) -> None:
-        """May change the merged rows, and add notes and a section."""
+        """May change the merged rows, and add notes and a section.
+
+        The table at exit has only its heaviest rows here, so count in `add`.
+        """
+
+
+class _ThirdParty(Reader):
+    def add(self, part: Part) -> None:
+        """Its `calls` are not the timer's, and must not be added to them."""
+        sheet = part.sheet
+        for name in sheet.rules.keys() & {*KEYS, "_squares", "_open_since"}:
+            own = f"{'_' * name.startswith('_')}{part.file.format}.{name}"
+            sheet.put(own, sheet.rules.pop(name), sheet.columns.pop(name))
 
 
 def reader_for(format: str) -> Reader:
     if format not in (module.name for module in pkgutil.iter_modules(__path__)):
-        return Reader()
+        return _ThirdParty()
     reader: Reader = importlib.import_module(f"{__name__}.{format}").Reader()
     return reader

@@ -1,0 +1,48 @@
+"""Ordering and cutting a tree, given as each node's parent. Node 0 is the root, parents come
+before their children, and nothing recurses: a tree may be 512 deep.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from pyroctx.reports.model import Row
+
+_Weight = TypeVar("_Weight", bound=Any)
+
+
+def parents_of(rows: Iterable[Row]) -> list[int]:
+    """For rows in a report's order. Row i is node i + 1."""
+    parents, above = [0], [0]
+    for node, row in enumerate(rows, 1):
+        del above[len(row["path"]) :]
+        parents.append(above[-1])
+        above.append(node)
+    return parents
+
+
+def lift(parents: Sequence[int], weights: list[_Weight]) -> list[_Weight]:
+    """Raises each weight, in place, to the greatest beneath it."""
+    for node in range(len(parents) - 1, 0, -1):
+        if weights[node] > weights[parents[node]]:
+            weights[parents[node]] = weights[node]
+    return weights
+
+
+def heaviest(nodes: Iterable[int], lifted: Sequence[Any], most: int) -> list[int]:
+    """No node outweighs its ancestors, which also win ties, so what is kept is still a tree."""
+    return sorted(heapq.nlargest(most, sorted(nodes), key=lifted.__getitem__))
+
+
+def depth_first(
+    parents: Sequence[int], nodes: Iterable[int], key: Callable[[int], Any], root: int = 0
+) -> list[int]:
+    """The nodes beneath `root`, siblings by rising key."""
+    children: dict[int, list[int]] = {}
+    for node in nodes:
+        children.setdefault(parents[node], []).append(node)
+    order, waiting = [], [root]
+    while waiting:
+        order.append(waiting.pop())
+        waiting += sorted(children.pop(order[-1], ()), key=key)[::-1]
+    return order[1:]
