@@ -75,9 +75,11 @@ class Census:
         return f"{notes.count(len(processes), 'process')}{of} (pid {pids})"
 
     def missing_notes(self) -> list[str]:
-        gaps, start = [], 0
+        gaps: list[range] = []
+        start = 0
         for span in [*notes.spans(self.ranks), range(self.size, self.size)]:
-            gaps += filter(None, [range(start, min(span.start, self.size))])
+            if gap := range(start, min(span.start, self.size)):
+                gaps.append(gap)
             start = span.stop
         if not gaps or not self.ranks:
             return []

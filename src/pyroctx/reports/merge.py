@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pyroctx.reports import notes, shapes, tools, views
 from pyroctx.reports.census import Census
 from pyroctx.reports.files import NO_MINIMUM, BadFile, RecordFile, open_file
-from pyroctx.reports.model import KEYS, Report, Row
+from pyroctx.reports.model import Report, Row, ordered
 from pyroctx.reports.ranks import RankTimes
 from pyroctx.reports.runs import Files
 from pyroctx.reports.sheet import Sheet
@@ -195,9 +195,9 @@ class Merger:
 
 
 def public(report: Report) -> Report:
-    """Puts the keys of each row in order, and drops those that start with `_`."""
+    """Row by row, so that there are never two of each."""
     for index, row in enumerate(report):
-        report[index] = {key: row[key] for key in (*KEYS, *row) if key in row and key[:1] != "_"}
+        report[index] = ordered(row)
     return report
 
 

@@ -21,6 +21,11 @@ def time_of(row: Row) -> int:
     return int(row.get("device_ns" if on_device else "total_ns", 0))
 
 
+def ordered(row: Row) -> Row:
+    """With its keys in order, and none that starts with `_`."""
+    return {key: row[key] for key in (*KEYS, *row) if key in row and key[:1] != "_"}
+
+
 def group_of(row: Row) -> Row:
     return {key: row[key] for key in GROUP_KEYS if key in row}
 

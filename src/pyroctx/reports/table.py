@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from pyroctx.hooks.terminal import printable
 from pyroctx.reports import notes, units, views
-from pyroctx.reports.model import GROUP_KEYS, KEYS, RANK_KEYS, Report, Row, group_of
+from pyroctx.reports.model import GROUP_KEYS, KEYS, RANK_KEYS, Report, Row, group_of, ordered
 
 WIDTH = 120
 _NAMES = range(24, 61)  # how long a name may be, as the room allows
@@ -50,10 +50,9 @@ def columns_of(rows: Sequence[Row]) -> list[str]:
     """The keys that hold figures worth a column."""
     return [
         key
-        for key, value in rows[0].items()
+        for key, value in ordered(rows[0]).items()
         if type(value) in (int, float)
         and key not in GROUP_KEYS
-        and not key.startswith("_")
         and (key not in _ONLY_IF_ANY or any(row[key] for row in rows))
     ]
 

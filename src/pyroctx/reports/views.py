@@ -8,7 +8,7 @@ from typing import Self
 
 from pyroctx.hooks import ConfigError
 from pyroctx.reports import shapes, units
-from pyroctx.reports.model import GROUP_KEYS, Report, Row, group_of, time_of
+from pyroctx.reports.model import GROUP_KEYS, Report, Row, group_of, ordered, time_of
 
 _PER = {"rank": GROUP_KEYS[:1], "process": GROUP_KEYS[:3], "thread": GROUP_KEYS}
 
@@ -81,7 +81,7 @@ def weight(row: Row) -> int:
 
 def _column(row: Row, given: str) -> str:
     """A key of the rows, by its name or by its heading in the table."""
-    figures = [key for key, value in row.items() if type(value) in (int, float) and key[0] != "_"]
+    figures = [key for key, value in ordered(row).items() if type(value) in (int, float)]
     keys = ["path", *(key for key in figures if key not in GROUP_KEYS)]
     wanted = given.strip().lower().replace("-", " ").replace("_", " ")
     wanted = {"name": "path", "time": "total"}.get(wanted, wanted)
