@@ -104,6 +104,6 @@ def print_report(place: job.Place, recorded: Recorded) -> None:
     if len(files) > EXIT_FILES:
         terminal.warn(f"the run has {len(files):,} files. {later}")
     elif files:
-        terminal.write(table.render(merge.merge(folder, files), most=EXIT_ROWS))
+        terminal.write(table.render(merge.merge(folder, files, most=EXIT_ROWS), most=EXIT_ROWS))
     else:
         warn_of_faults(recorded)
