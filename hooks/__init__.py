@@ -1,5 +1,6 @@
 """The bus, and the choice of tools. What is imported here is public; the modules are private."""
 
 from pyroctx.hooks.plugin import ConfigError, Native, Option, Run, Unavailable
+from pyroctx.hooks.terminal import echo
 
-__all__ = ["ConfigError", "Native", "Option", "Run", "Unavailable"]
+__all__ = ["ConfigError", "Native", "Option", "Run", "Unavailable", "echo"]

@@ -33,8 +33,11 @@ class Place:
         return {"host": os.uname().nodename, "rank": self.rank, "ranks": self.ranks}
 
 
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
+def _absolute(path: str = ".") -> str:
+    try:
+        return os.path.abspath(os.path.expanduser(path))
+    except FileNotFoundError:  # the working folder was deleted, which must not stop the job
+        return os.path.join("/proc/self/cwd", path)
 
 
 def output_folder() -> str:
@@ -43,7 +46,7 @@ def output_folder() -> str:
 
 def new_place(output: str) -> Place:
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
-    return Place(os.path.join(output, name), os.getcwd(), first=True)
+    return Place(os.path.join(output, name), _absolute(), first=True)
 
 
 def _next_unclaimed(folder: str, rank: int) -> str:
@@ -78,7 +81,7 @@ def join() -> Place:
     run = json.loads(os.environ.get(_INHERITED, "{}"))
     first = run.get("asked") != asked
     if first:
-        run = {"asked": asked, "folder": _new_folder(launch), "base": os.getcwd()}
+        run = {"asked": asked, "folder": _new_folder(launch), "base": _absolute()}
         os.environ[_INHERITED] = json.dumps(run)
     local = variables.get(variables.LOCAL)
     return Place(

@@ -1,6 +1,6 @@
 """Saying things on stderr, safely for the terminal and for the program."""
 
-import contextlib
+import os
 import sys
 
 
@@ -11,11 +11,34 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
+def _write_past_the_buffer(text: str) -> None:
+    """What a failed write leaves in the buffer would turn the program's exit status into 120."""
+    import select
+
+    descriptor = sys.stderr.fileno()
+    poll = select.poll()
+    poll.register(descriptor, 0)
+    if poll.poll(0):  # closed, or a pipe that nobody reads: SIGPIPE might kill the program
+        return
+    sys.stderr.flush()
+    data = text.encode(sys.stderr.encoding, "backslashreplace")
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
 def write(text: str) -> None:
-    """Write to stderr, unless the program has closed it."""
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        sys.stderr.write(text)
-        sys.stderr.flush()
+    try:
+        if sys.stderr is sys.__stderr__:
+            _write_past_the_buffer(text)
+        else:
+            sys.stderr.write(text)
+    except (AttributeError, OSError, ValueError, RuntimeError):
+        return  # the program has closed it, or is in the middle of writing to it
+
+
+def echo(line: str) -> None:
+    """Print one line on stderr. Escape codes in it do nothing, and nor does a closed stderr."""
+    write(printable(line) + "\n")
 
 
 def warn(message: str) -> None:

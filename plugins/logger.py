@@ -1,12 +1,11 @@
 """A tool in plain Python, to copy from: it uses nothing that any other plugin cannot."""
 
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, TextIO
 
 import pyroctx
-from pyroctx.hooks import ConfigError, Option
+from pyroctx.hooks import ConfigError, Option, echo
 
 
 class Logger:
@@ -31,10 +30,11 @@ class Logger:
             self._file.close()
 
     def _line(self, thread_id: int, text: str) -> None:
-        # One write, so that the lines of two threads never mix. Callers pass labels through
-        # repr(), which keeps newlines and escape codes out of the terminal.
-        indent = "  " * min(self._depth[thread_id], 64)
-        (self._file or sys.stderr).write(f"[{thread_id}] {indent}{text}\n")
+        line = f"[{thread_id}] {'  ' * min(self._depth[thread_id], 64)}{text}"
+        if self._file:
+            self._file.write(line + "\n")  # in one piece, so that two threads' lines never mix
+        else:
+            echo(line)
 
     def _begin(self, thread_id: int, text: str) -> None:
         self._line(thread_id, f"begin {text}")

@@ -27,12 +27,12 @@ class Job:
         return path
 
     def _arguments(self, tools, keywords):
-        env = {**os.environ, **{k: str(v) for k, v in keywords.items() if k.isupper()}}
+        env = {**os.environ, **{k: str(v) for k, v in keywords.items() if k[0].isupper()}}
         env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
         if tools is not None:
             env["PYROCTX_TOOLS_LIBS"] = str(tools)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        others = {k: v for k, v in keywords.items() if not k.isupper()}
+        others = {k: v for k, v in keywords.items() if not k[0].isupper()}
         return {"cwd": self.folder, "env": env, **pipes, **others}
 
     def command(self, *command, tools=None, status=0, timeout=300, **keywords):

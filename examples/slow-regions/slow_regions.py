@@ -1,12 +1,11 @@
 """`pip install examples/slow-regions`, then run any marked program with PYROCTX_TOOLS_LIBS=slow."""
 
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import pyroctx
-from pyroctx.hooks import Option
+from pyroctx.hooks import Option, echo
 
 
 class SlowRegions:
@@ -27,4 +26,4 @@ class SlowRegions:
     @pyroctx.hookimpl
     def finalize(self) -> None:
         for name, calls in self.slow.most_common():
-            print(f"slow: {name!r} took over {self.limit_ms:g} ms {calls} time(s)", file=sys.stderr)
+            echo(f"slow: {name!r} took over {self.limit_ms:g} ms {calls} time(s)")

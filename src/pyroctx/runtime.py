@@ -98,6 +98,13 @@ def print_report(place: job.Place, recorded: Recorded) -> None:
         if place.rank == 0 and not gather.others_finish_within(place, seconds=2):
             terminal.warn(f"other ranks are missing or still running. The last one, or {later}")
         return
+    try:
+        _print_table(folder, recorded, later)
+    except Exception as error:  # such as no descriptor or memory left: the program itself is done
+        terminal.warn(f"cannot print the table: {type(error).__name__}: {error}. {later}")
+
+
+def _print_table(folder: str, recorded: Recorded, later: str) -> None:
     from pyroctx.reports import merge, runs, table
 
     files = runs.files_of(folder, recorded.images)
