@@ -4,11 +4,12 @@ start, so they import what is heavy inside `run`.
 """
 
 import argparse
+import contextlib
 import importlib
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pyroctx.hooks import ConfigError, terminal
 
@@ -27,15 +28,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+@contextlib.contextmanager
+def unless_closed() -> Iterator[None]:
+    """Ends the block quietly if the reader of stdout has had enough, as under `| head`."""
     try:
-        status: int = arguments.command(arguments)
+        yield
         sys.stdout.flush()
     except BrokenPipeError:
-        # As under `| head`. Python flushes once more at exit, which must not fail again.
+        # Python flushes once more at exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    status: int = 0
+    try:
+        with unless_closed():
+            status = arguments.command(arguments)
     except (ConfigError, OSError) as error:
         terminal.warn(str(error))
         return 2

@@ -2,28 +2,37 @@
 
 import csv
 import json
+from collections.abc import Mapping, Sequence
 from typing import TextIO
 
 from pyroctx.hooks.terminal import printable
-from pyroctx.reports.model import Report
+from pyroctx.reports.model import Report, Row
 
 FORMAT_VERSION = 1
 
 
+def write_rows(rows: Sequence[Row], beside: Mapping[str, object], stream: TextIO) -> None:
+    """A row a line: `json.dump` streams too, but through its slow encoder."""
+    stream.write(f'{{"format_version": {FORMAT_VERSION}, "rows": [')
+    stream.writelines(f"{',' * (i > 0)}\n{json.dumps(row)}" for i, row in enumerate(rows))
+    stream.write(f"],\n{json.dumps(beside)[1:]}\n")
+
+
 def write_json(report: Report, stream: TextIO) -> None:
     sections = {name: section.data for name, section in report._sections.items()}
-    whole = {"format_version": FORMAT_VERSION, "rows": report, "notes": report.notes}
-    json.dump({**whole, "metadata": report.metadata, **sections}, stream)
-    stream.write("\n")
+    write_rows(report, {"notes": report.notes, "metadata": report.metadata, **sections}, stream)
 
 
-def _cell(text: str) -> str:
+def _cell(value: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless a quote stands first."""
-    text = printable(text)
+    if not isinstance(value, str | list):
+        return value
+    text = printable(value if isinstance(value, str) else "/".join(value))
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def write_csv(report: Report, stream: TextIO) -> None:
-    writer = csv.DictWriter(stream, list(report[0]) if report else ["path", "kind"])
-    writer.writeheader()
-    writer.writerows({**row, "path": _cell("/".join(row["path"]))} for row in report)
+def write_csv(rows: Sequence[Row], stream: TextIO) -> None:
+    keys = list(dict.fromkeys(key for row in rows for key in row)) or ["path", "kind"]
+    writer = csv.writer(stream)
+    writer.writerow(map(_cell, keys))
+    writer.writerows([_cell(row.get(key)) for key in keys] for row in rows)

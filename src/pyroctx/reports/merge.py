@@ -170,6 +170,7 @@ class Merger:
         report, census = self.report, self.census
         chosen = [each for each in census.processes.values() if self.view.has_rank(each.rank)]
         report._processes, report._ranks = len(chosen), len({each.rank for each in chosen})
+        report._columns = set(self.sheet.rules)
         self._add_ancestors()
         nodes = [node for node in self.sheet.places if node not in self.tree.groups]
         nodes = self._in_order(self._flatten(nodes) if self.view.flat else nodes, most)

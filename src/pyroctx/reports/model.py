@@ -52,6 +52,7 @@ class Report(list[Row]):
         self._processes = 0
         self._ranks = 0
         self._sections: dict[str, Section] = {}
+        self._columns: set[str] = set()  # there may be no row to tell by
         self._sampled: set[str] = set()  # the columns that cover only some calls
         self._filters: dict[str, dict[str, Any]] = {}  # of each format that has columns
         self._left_out = 0  # rows

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from pyroctx.hooks import job
 from pyroctx.reports import merge, notes, runs
@@ -20,12 +21,16 @@ def _with_progress(files: runs.Files) -> Iterable[tuple[str, bytes | None]]:
     return track(files.items(), "Reading", console=Console(stderr=True), transient=True)
 
 
-def nothing_readable(run: object, causes: list[str]) -> runs.NoRun:
+def nothing_readable(run: Path, causes: list[str]) -> runs.NoRun:
     return runs.NoRun("\n".join([f"{run} holds no file that can be read.", *causes]))
 
 
+def find(folder: str | os.PathLike[str] | None) -> Path:
+    return runs.find_run(job.output_folder() if folder is None else folder)
+
+
 def read(folder: str | os.PathLike[str] | None, view: View, progress: bool = False) -> merge.Merger:
-    run = runs.find_run(job.output_folder() if folder is None else folder)
+    run = find(folder)
     files = runs.files_of(run)
     merger = merge.Merger(str(run), view)
     merger.read(_with_progress(files) if progress else files.items())

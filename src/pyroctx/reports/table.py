@@ -46,6 +46,17 @@ def legible(name: str, kind: str) -> str:
     return re.sub(r"\([^()]*(?:\([^()]*\)[^()]*)*\)$", "", name) or name
 
 
+def joined(path: Sequence[str], kind: str, width: int) -> str:
+    """The end of a path says most, so it is the start that is cut."""
+    text = shorten(legible(path[-1], kind), width)
+    for name in reversed(path[:-1]):
+        longer = f"{shorten(name, width)}/{text}"
+        if cell_len(longer) > width:
+            return f".../{text}"
+        text = longer
+    return text
+
+
 def columns_of(rows: Sequence[Row]) -> list[str]:
     """The keys that hold figures worth a column."""
     return [

@@ -1,0 +1,78 @@
+"""Watch a running job: what each process has open, for how long, and which rank hangs.
+
+The job must run under the timer. On a terminal the view is live until the job ends or Ctrl-C is
+pressed; elsewhere it is printed once.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from pyroctx.cli.report import add_folder
+from pyroctx.hooks.terminal import printable
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from pyroctx.reports.live import Line, Watcher
+
+_BETWEEN_FIRST_LOOKS = 0.5
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        seconds = float(text.strip().lower().removesuffix("s").replace(",", "."))
+        if 0.1 <= seconds <= 3600:
+            return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is no number of seconds from 0.1 to 3600.")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_folder(parser)
+    add(
+        "--interval", metavar="SECONDS", type=_seconds, default=1, help="between looks (default: 1)"
+    )
+    add("--once", action="store_true", help="print every line once, on a terminal too")
+
+
+def _screen(lines: list[Line], height: int) -> Text:
+    from rich.text import Text
+
+    texts = [Text(printable(line.text), line.style) for line in lines[:height]]
+    if len(lines) > height:
+        texts[-1] = Text(f"and {len(lines) - height + 1:,} more lines: see --once", "dim")
+    return Text("\n", no_wrap=True, overflow="ellipsis").join(texts)
+
+
+def _watch(watcher: Watcher, interval: float) -> None:
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console()
+    with contextlib.suppress(KeyboardInterrupt):
+        with Live(console=console, screen=True, auto_refresh=False) as live:
+            while not watcher.last.over:
+                live.update(_screen(watcher.lines(), console.height), refresh=True)
+                time.sleep(interval)
+                watcher.look()
+    console.print(_screen(watcher.lines(), max(2, console.height - 1)), no_wrap=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pyroctx.reports import live, read
+
+    watcher = live.Watcher(read.find(arguments.folder))
+    over = watcher.look().over
+    if sys.stdout.isatty() and not arguments.once and not over:
+        _watch(watcher, arguments.interval)
+        return 0
+    if not over:
+        time.sleep(_BETWEEN_FIRST_LOOKS)
+        watcher.look()
+    sys.stdout.writelines(printable(line.text) + "\n" for line in watcher.lines())
+    return 0
