@@ -12,8 +12,11 @@ typedef struct {
     uint64_t address, nbytes;
     uint32_t space; /* a label id; 0 in an empty slot */
     uint32_t name, path;
-    toolset tools;
+    uint16_t tools;
+    uint16_t forks; /* if it is not `forks` below, a parent process made the block */
 } block;
+
+_Static_assert(MAX_TOOLS <= 16, "block.tools has a bit for each tool");
 
 typedef struct {
     _Alignas(64) spinlock lock;
@@ -22,8 +25,9 @@ typedef struct {
 } shard;
 
 static shard shards[SHARDS];
-/* After a fork, the blocks of the parent are freed with no allocation on record. */
-static bool inherited;
+static uint16_t forks;
+/* A fork cost us some of the parent's blocks, so a free with no allocation proves no fault. */
+static bool incomplete;
 
 static shard *shard_of(uint64_t address) {
     return &shards[(mix(address) >> 58) % SHARDS];
@@ -69,7 +73,8 @@ static void deliver_free(const table *table, const block *freed, pyroctx_event *
     event->name = pyroctx_label_of(freed->name);
     event->nbytes = freed->nbytes;
     event->path = freed->path;
-    deliver_instant(table, freed->tools, event);
+    if (LIKELY(freed->forks == forks))
+        deliver_instant(table, freed->tools, event);
 }
 
 void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
@@ -77,8 +82,13 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
         return;
     thread_enter(thread);
     /* Kept while paused too, so that its free is not taken for a fault. */
-    block made = {event->id,       event->nbytes,    event->space->id,
-                  event->name->id, stack->top->path, pyroctx_bus_listening};
+    block made = {event->id,
+                  event->nbytes,
+                  event->space->id,
+                  event->name->id,
+                  stack->top->path,
+                  (uint16_t)PEEK(pyroctx_bus_listening),
+                  forks};
     block replaced = {0};
     const table *table = ACQUIRE(current_table);
     shard *home = shard_of(made.address);
@@ -95,6 +105,7 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
     instant_stamp(thread, stack, event);
     if (UNLIKELY(replaced.space)) {
         pyroctx_event missed = *event;
+        missed.parent = made.path;
         deliver_free(table, &replaced, &missed);
     }
     event->kind = PYROCTX_ALLOCATE;
@@ -129,8 +140,9 @@ void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event 
 
     if (freed.space) {
         instant_stamp(thread, stack, event);
+        event->parent = stack->top->path;
         deliver_free(ACQUIRE(current_table), &freed, event);
-    } else if (expected && !inside_tool && !inherited) {
+    } else if (expected && !inside_tool && !incomplete) {
         pyroctx_bus_fault(FAULT_UNKNOWN_FREE, ALL_TOOLS);
     }
     if (!inside_tool)
@@ -146,14 +158,18 @@ void allocations_forget(toolset tools) {
             each->count = each->mask = 0;
         }
         for (size_t i = 0; each->slots && i <= each->mask; i++)
-            each->slots[i].tools &= ~tools;
+            each->slots[i].tools &= (uint16_t)~tools;
         spin_unlock(&each->lock);
     }
 }
 
 void allocations_forked(void) {
-    for (shard *each = shards; each < shards + SHARDS; each++)
-        inherited |= each->slots != NULL;
-    /* Another thread may have been half way through a change, so nothing is freed. */
-    memset(shards, 0, sizeof shards);
+    forks++;
+    for (shard *each = shards; each < shards + SHARDS; each++) {
+        /* Another thread was half way through a change, so nothing is freed. */
+        if (PEEK(each->lock)) {
+            memset(each, 0, sizeof *each);
+            incomplete = true;
+        }
+    }
 }

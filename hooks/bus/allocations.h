@@ -6,7 +6,8 @@
 
 #include "tools.h"
 
-/* The event brings name, space, id, nbytes and flags; a free, only space, id and flags. */
+/* The event brings name, space, id, nbytes and flags; a free, only space, id and flags.
+ * Tools get the path of the allocation in a free's `path`, and that of the free in its `parent`. */
 PYROCTX_API void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event);
 PYROCTX_API void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event,
                                         bool expected);

@@ -1,0 +1,117 @@
+/* The accounts of one memory space, or of all together: what each path holds, and the peaks.
+ * The memory tool owns its ledgers, and calls with its lock held unless a comment says otherwise.
+ * The records lie in the tool's file, so they outlive a SIGKILL. docs/memory.md describes them. */
+#ifndef PYROCTX_MEMORY_LEDGER_H
+#define PYROCTX_MEMORY_LEDGER_H
+
+#include <stdatomic.h>
+
+#include "pyroctx.h"
+
+#define UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define PEEK(x) atomic_load_explicit(&(x), memory_order_relaxed)
+#define POKE(x, value) atomic_store_explicit(&(x), value, memory_order_relaxed)
+
+enum { TIMELINE_RECORD = PYROCTX_OWN_RECORD, LEDGER_RECORD, ACCOUNT_RECORD };
+enum { PATHS = 1 << 16 }; /* more than the bus hands out */
+
+typedef struct {
+    uint32_t number, space; /* `space` is a label id, or 0 for several */
+    uint64_t held, peak, peak_ns;
+    uint32_t peak_path;
+} ledger_totals;
+
+typedef struct {
+    uint16_t ledger, parent;
+    uint32_t path;
+    uint64_t allocated, allocations, held; /* of this very path */
+    /* A new peak visits no account. Each saves what it held before its first change after one. */
+    uint64_t held_at_peak, saved_for_peak;
+    _Atomic int64_t above; /* the level since the path was entered, with the paths inside it */
+    int64_t peak;
+} account;
+
+typedef struct {
+    ledger_totals *totals;
+    account *_Atomic accounts[PATHS];
+} ledger;
+
+/* These two return null when out of memory. A new ledger starts as a copy of `model`, if given. */
+ledger *ledger_create(pyroctx_tool *tool, uint32_t number, uint32_t space, ledger *model);
+account *ledger_add_account(pyroctx_tool *tool, ledger *book, uint32_t path);
+
+/* Needs no lock. Null if nothing was allocated or freed under the path yet. */
+static inline account *ledger_find(ledger *book, uint32_t path) {
+    return atomic_load_explicit(&book->accounts[path], memory_order_acquire);
+}
+
+static inline account *ledger_account(pyroctx_tool *tool, ledger *book, uint32_t path) {
+    account *found = ledger_find(book, path);
+    return UNLIKELY(!found) ? ledger_add_account(tool, book, path) : found;
+}
+
+/* The root is no path's parent: it stands for what is outside all regions. */
+static inline account *ledger_parent(ledger *book, const account *child) {
+    return child->parent ? PEEK(book->accounts[child->parent]) : NULL;
+}
+
+static inline void ledger_hold(ledger_totals *totals, account *owner, uint64_t change) {
+    if (UNLIKELY(owner->saved_for_peak != totals->peak)) {
+        owner->held_at_peak = owner->held;
+        atomic_signal_fence(memory_order_release); /* a kill may come between any two stores */
+        owner->saved_for_peak = totals->peak;
+        atomic_signal_fence(memory_order_release);
+    }
+    owner->held += change;
+    totals->held += change;
+}
+
+static inline int64_t account_move(account *each, uint64_t change) {
+    int64_t above = (int64_t)((uint64_t)PEEK(each->above) + change);
+    POKE(each->above, above);
+    return above;
+}
+
+/* Returns the account of the event's path if its level, or one around it, passed its peak. */
+static inline account *ledger_allocate(pyroctx_tool *tool, ledger *book,
+                                       const pyroctx_event *event) {
+    account *owner = ledger_account(tool, book, event->path);
+    if (UNLIKELY(!owner))
+        return NULL;
+    ledger_totals *totals = book->totals;
+    uint64_t nbytes = event->nbytes;
+    owner->allocated += nbytes;
+    owner->allocations++;
+    ledger_hold(totals, owner, nbytes);
+    if (totals->held > totals->peak) {
+        totals->peak = totals->held;
+        totals->peak_ns = event->time_ns;
+        totals->peak_path = event->path;
+    }
+    bool passed = false;
+    for (account *each = owner; each; each = ledger_parent(book, each))
+        passed |= account_move(each, nbytes) > each->peak;
+    return passed ? owner : NULL;
+}
+
+/* Lowers the level of the paths around the allocation, and of those around the free. */
+static inline void ledger_free(pyroctx_tool *tool, ledger *book, const pyroctx_event *event) {
+    account *owner = ledger_find(book, event->path);
+    uint64_t nbytes = event->nbytes;
+    if (UNLIKELY(!owner || owner->held < nbytes))
+        return; /* there was no memory to record its allocation */
+    ledger_hold(book->totals, owner, -nbytes);
+    account *freer = NULL;
+    if (event->parent != event->path && event->parent != PYROCTX_ROOT)
+        freer = ledger_account(tool, book, event->parent);
+    /* A path's id is above its parent's, so the two chains meet if the greater goes first. */
+    while (freer && freer != owner) {
+        account **inner = owner && owner->path > freer->path ? &owner : &freer;
+        account_move(*inner, -nbytes);
+        *inner = ledger_parent(book, *inner);
+    }
+    for (; owner; owner = ledger_parent(book, owner))
+        account_move(owner, -nbytes);
+}
+
+#endif

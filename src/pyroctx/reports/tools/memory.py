@@ -1,0 +1,237 @@
+"""The memory tool's files: spaces, peaks and timelines. docs/memory.md describes them."""
+
+import heapq
+import struct
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyroctx.reports import tools
+from pyroctx.reports.files import ROOT, BadFile
+from pyroctx.reports.model import Report, Section
+from pyroctx.reports.units import size
+
+_TIMELINE_RECORD, _LEDGER_RECORD, _ACCOUNT_RECORD = 64, 65, 66
+_SLOTS = 256
+_TIMELINE = struct.Struct(f"<5Q{2 * _SLOTS}Q")
+_LEDGER = struct.Struct("<IIQQQI")
+_ACCOUNT = struct.Struct("<HHI5Qqq")
+_COLUMNS = {"allocated_bytes", "peak_bytes", "allocations", "_open"}
+_OUTSIDE = "(outside regions)"
+
+# What JSON keeps, and what is printed below the table.
+_PROCESSES, _PATHS = 16, 100
+_PRINTED_PROCESSES, _PRINTED_PATHS = 3, 5
+_LONGEST_PATH = 100
+
+Data = dict[str, Any]
+
+
+@dataclass
+class _Ledger:
+    """One space of one process, or all of its spaces. The counters go by the tree's nodes."""
+
+    space: str | None
+    held: int
+    peak: int
+    peak_ns: int
+    peak_node: int
+    allocated: Counter[int] = field(default_factory=Counter)
+    allocations: Counter[int] = field(default_factory=Counter)
+    holders: Counter[int] = field(default_factory=Counter)
+    holders_at_peak: Counter[int] = field(default_factory=Counter)
+    peaks: Counter[int] = field(default_factory=Counter)
+
+
+def _records(part: tools.Part, wanted: int, layout: struct.Struct) -> Iterator[tuple[int, ...]]:
+    for kind, offset, length in part.file.own:
+        if kind == wanted:
+            if length < layout.size:
+                raise BadFile(f"damaged: the record at byte {offset} is too short")
+            yield layout.unpack_from(part.file.data, offset)
+
+
+def _ledgers(part: tools.Part) -> dict[int, _Ledger]:
+    """A running job may not have filled its newest record yet, or may name a path after it."""
+    found: dict[int, _Ledger] = {}
+    for number, label, held, peak, peak_ns, path in _records(part, _LEDGER_RECORD, _LEDGER):
+        space = part.file.labels.get(label)
+        found.setdefault(number, _Ledger(space, held, peak, peak_ns, part.nodes.get(path, ROOT)))
+    for number, _, path, *figures in _records(part, _ACCOUNT_RECORD, _ACCOUNT):
+        if number not in found or path not in part.nodes:
+            raise BadFile("damaged: an account has an unknown ledger or path")
+        allocated, allocations, held, held_at_peak, saved_for_peak, _, peak = figures
+        ledger, node = found[number], part.nodes[path]
+        ledger.allocated[node] += allocated
+        ledger.allocations[node] += allocations
+        ledger.holders[node] += held
+        ledger.holders_at_peak[node] += held_at_peak if saved_for_peak == ledger.peak else held
+        ledger.peaks[node] = max(ledger.peaks[node], peak)
+    return found
+
+
+def _path(part: tools.Part, node: int) -> list[str]:
+    return part.tree.path(node) or [_OUTSIDE]
+
+
+def _largest(counts: Mapping[int, int]) -> list[int]:
+    return heapq.nlargest(_PATHS, filter(counts.get, counts), key=counts.__getitem__)
+
+
+def _holders(part: tools.Part, held: Counter[int]) -> list[Data]:
+    return [{"path": _path(part, node), "bytes": held[node]} for node in _largest(held)]
+
+
+def _with_descendants(part: tools.Part, own: Counter[int]) -> Counter[int]:
+    whole = own.copy()
+    for node in sorted(set(part.nodes.values()), reverse=True):
+        if (parent := part.tree.parents[node]) != ROOT:
+            whole[parent] += whole[node]
+    return whole
+
+
+def _totals(ledger: _Ledger) -> dict[str, int]:
+    return {
+        "allocated_bytes": ledger.allocated.total(),
+        "peak_bytes": ledger.peak,
+        "allocations": ledger.allocations.total(),
+        "held_bytes": ledger.held,
+    }
+
+
+def _summary(part: tools.Part, ledger: _Ledger, start_ns: int) -> Data:
+    return {
+        **_totals(ledger),
+        "peak_seconds": max(0, ledger.peak_ns - start_ns) / 1e9,
+        "peak_path": _path(part, ledger.peak_node),
+        "held_at_peak": _holders(part, ledger.holders_at_peak),
+        "held_at_end": _holders(part, ledger.holders),
+    }
+
+
+def _rows(part: tools.Part, ledger: _Ledger) -> list[Data]:
+    allocated = _with_descendants(part, ledger.allocated)
+    allocations = _with_descendants(part, ledger.allocations)
+    return [
+        {
+            "path": _path(part, node),
+            "allocated_bytes": allocated[node],
+            "peak_bytes": ledger.peaks[node],
+            "allocations": allocations[node],
+        }
+        for node in _largest(ledger.peaks)
+    ]
+
+
+def _innermost_open(part: tools.Part) -> list[list[str]]:
+    """Each path that has an open call with none open inside it."""
+    spare = Counter({node: row["_open"] for node, row in part.rows.items()})
+    for node, row in part.rows.items():
+        spare[part.tree.parents[node]] -= max(0, row["_open"])
+    return [_path(part, node) for node in _largest(+spare)]
+
+
+def _process(part: tools.Part, ledgers: dict[int, _Ledger]) -> Data:
+    file = part.file
+    empty = (file.start_ns, 0, -1, 0, 0)
+    start_ns, slot_ns, last, resident, resident_peak, *slots = next(
+        _records(part, _TIMELINE_RECORD, _TIMELINE), empty
+    )
+    return {
+        "host": file.run.get("host"),
+        "pid": file.pid,
+        "rank": file.run.get("rank"),
+        "finished": bool(file.end_ns),
+        **_summary(part, ledgers.get(0, _Ledger(None, 0, 0, 0, ROOT)), start_ns),
+        "resident_bytes": resident,
+        "resident_peak_bytes": resident_peak,
+        "open": _innermost_open(part),
+        "spaces": {
+            ledger.space: {**_summary(part, ledger, start_ns), "rows": _rows(part, ledger)}
+            for ledger in ledgers.values()
+            if ledger.space is not None
+        },
+        "timeline": [
+            [index * slot_ns / 1e9, *slots[2 * index : 2 * index + 2]]
+            for index in range(min(last + 1, _SLOTS))
+        ],
+    }
+
+
+def _joined(path: list[str]) -> str:
+    text = "/".join(path)
+    return text if len(text) <= _LONGEST_PATH else "..." + text[3 - _LONGEST_PATH :]
+
+
+def _holder_lines(total: int, holders: list[Data]) -> list[str]:
+    shown = [(each["bytes"], _joined(each["path"])) for each in holders[:_PRINTED_PATHS]]
+    if len(holders) > len(shown):
+        shown.append((total - sum(nbytes for nbytes, _ in shown), "(other paths)"))
+    return [f"    {size(nbytes):>10}  {path}" for nbytes, path in shown]
+
+
+def _process_lines(process: Data, named: bool) -> list[str]:
+    who = f"rank {process['rank']}, process {process['pid']} on {process['host']}"
+    end = "at exit" if process["finished"] else "at its last event"
+    lines = [
+        f"memory{f' of {who}' if named else ''}: high-water mark {size(process['peak_bytes'])}"
+        f" tracked, {size(process['resident_peak_bytes'])} resident;"
+        f" {end} {size(process['held_bytes'])} tracked, {size(process['resident_bytes'])} resident"
+    ]
+    if not process["finished"]:
+        lines.append("  It was killed, or is still running.")
+        lines += [f"  open: {_joined(path)}" for path in process["open"][:_PRINTED_PATHS]]
+        if len(process["open"]) > _PRINTED_PATHS:
+            lines.append("  open: more paths, which `pyroctx report --format json` lists")
+    for name, space in process["spaces"].items():
+        lines.append(
+            f"  {name[:_LONGEST_PATH]}: {size(space['allocated_bytes'])} in"
+            f" {space['allocations']:,} allocation(s); peak {size(space['peak_bytes'])}"
+            f" after {space['peak_seconds']:,.2f} s, held by"
+        )
+        lines += _holder_lines(space["peak_bytes"], space["held_at_peak"])
+        if space["held_bytes"]:
+            lines.append(f"  {name[:_LONGEST_PATH]}: {size(space['held_bytes'])} held {end} by")
+            lines += _holder_lines(space["held_bytes"], space["held_at_end"])
+    return lines
+
+
+class Reader(tools.Reader):
+    version = 1
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._kept: list[tuple[tuple[bool, int, int], Data]] = []  # a heap, the lightest on top
+        self._spaces: dict[str, dict[str, int]] = {}
+        self._untracked: str | None = None
+
+    def add(self, part: tools.Part) -> None:
+        if not part.columns.keys() >= _COLUMNS:
+            raise BadFile("damaged: it lacks the memory tool's columns")
+        ledgers = _ledgers(part)
+        # A process that was killed is the one that its user is looking for.
+        weight = (not part.file.end_ns, ledgers[0].peak if 0 in ledgers else 0, -self._count)
+        if len(self._kept) < _PROCESSES:
+            heapq.heappush(self._kept, (weight, _process(part, ledgers)))
+        elif weight > self._kept[0][0]:
+            heapq.heapreplace(self._kept, (weight, _process(part, ledgers)))
+        self._count += 1
+        self._untracked = part.file.metadata.get("numpy.untracked", self._untracked)
+        for ledger in ledgers.values():
+            if ledger.space is not None:
+                merged = self._spaces.setdefault(ledger.space, {})
+                for key, value in _totals(ledger).items():
+                    so_far = merged.get(key, 0)
+                    merged[key] = max(so_far, value) if key == "peak_bytes" else so_far + value
+
+    def finish(self, report: Report) -> None:
+        processes = [process for _, process in sorted(self._kept, reverse=True)]
+        printed = processes[:_PRINTED_PROCESSES]
+        lines = [line for each in printed for line in _process_lines(each, self._count > 1)]
+        if self._count > len(printed):
+            lines.append(f"memory: {self._count - len(printed):,} more process(es) not shown.")
+        data = {"process_count": self._count, "spaces": self._spaces, "processes": processes}
+        report._sections["memory"] = Section(data, lines)
+        if self._untracked:
+            report.notes.append(f"memory did not know this NumPy, and missed {self._untracked}.")
