@@ -20,18 +20,22 @@ from pyroctx.hooks._bus import (
     resume,
 )
 from pyroctx.hooks.plugin import hookimpl
-from pyroctx.parallel import fence
+from pyroctx.parallel import deep_copy, fence, parallel_for, parallel_reduce, parallel_scan
 from pyroctx.sessions import report, session
 
 __all__ = [
     "allocate",
     "deallocate",
     "declare_metadata",
+    "deep_copy",
     "enabled",
     "fence",
     "hookimpl",
     "kernel",
     "mark",
+    "parallel_for",
+    "parallel_reduce",
+    "parallel_scan",
     "pause",
     "range_pop",
     "range_push",
