@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select  # noqa: F401  for `terminal`: at exit there may be no descriptor left to import it
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
