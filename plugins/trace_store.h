@@ -1,0 +1,74 @@
+/* Where the trace's records go. docs/trace.md describes the file.
+ *
+ * Finished events fill a ring of blocks, which grows up to the cap and then reuses the oldest.
+ * What must outlast that, such as an open span, stands in a slot. The bus owns the memory of both.
+ * Any thread may call, with its own writer. */
+#ifndef PYROCTX_TRACE_STORE_H
+#define PYROCTX_TRACE_STORE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "pyroctx.h"
+
+enum { DETAIL = 15 }; /* the kind of a record that continues the one before it */
+enum { KIND_MASK = 15, FLAGS_SHIFT = 4, NAME_SHIFT = 8, DEVICE_SHIFT = 56 };
+
+typedef struct {
+    uint64_t time_ns, value;
+    uint32_t track, tag;
+} record;
+
+/* A cache line, so that the slots of two threads share none. */
+typedef struct slot {
+    _Alignas(64) record record;
+    struct slot *next_free;
+} slot;
+
+typedef struct writer {
+    /* Raised by the owner while it writes, and by a thread that takes its idle block away. */
+    atomic_bool busy;
+    bool listed;
+    uint32_t shared_writes, spare_count;
+    struct block *block;
+    slot *spare;
+    struct writer *next;
+} writer;
+
+typedef struct {
+    int64_t level;
+    uint64_t time_ns;
+    slot *baseline; /* the newest of its records that the ring has dropped */
+} memory_space;
+
+typedef struct {
+    pyroctx_tool *tool;
+    uint64_t cap;
+    _Atomic uint32_t epoch; /* counts the slabs that the ring has entered */
+
+    _Alignas(64) pthread_mutex_t lock; /* guards all below */
+    bool closed, full;
+    uint64_t size;
+    struct summary *summary;
+    struct slab *slab; /* the current one, in a circle */
+    uint32_t slab_count, next_block;
+    writer shared, *writers;
+    slot *spare;
+    memory_space *spaces; /* by label id */
+    uint32_t space_count;
+} store;
+
+/* Also in a forked child, which must forget the parent's blocks. */
+void store_reset(store *store, pyroctx_tool *tool, uint64_t cap);
+void store_close(store *store);
+
+/* Appends one event: a record, or a record and its detail. */
+void store_write(store *store, writer *writer, const record *records, uint32_t count);
+/* Appends an allocation or a free, whose value becomes the bytes then held in its space. */
+void store_write_level(store *store, record change, int64_t nbytes);
+
+/* Shows a record as open until its slot is released, on any thread. Null when out of memory. */
+slot *store_hold(store *store, writer *writer, record open);
+void store_release(store *store, writer *writer, slot *held);
+
+#endif

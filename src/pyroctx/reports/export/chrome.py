@@ -1,0 +1,80 @@
+"""Chrome's JSON trace events. It knows no track but a thread, so each lane poses as one."""
+
+import json
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from pyroctx.reports.export import layout
+from pyroctx.reports.export.layout import Batch, Name
+from pyroctx.reports.export.timeline import Timeline
+
+# Times are microseconds, written from integers so that no nanosecond is lost.
+_START = b',\n{%b,"pid":PID,"tid":%d,"ts":%d.%03d,'
+_ENDINGS = {
+    layout.SLICE: b'"ph":"X","dur":%d.%03d%b}',
+    layout.OPEN_SLICE: b'"ph":"B"%b}',
+    layout.INSTANT: b'"ph":"i","s":"t"}',
+    layout.COUNTER: b'"ph":"C","args":{"bytes":%d}}',
+}
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _members(name: Name) -> bytes:
+    text = f"{name.text} memory" if name.category == "memory" else name.text
+    return _json({"name": text, "cat": name.category})[1:-1]
+
+
+def _metadata(what: str, pid: int, tid: int, **arguments: str) -> bytes:
+    return _json({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": arguments})
+
+
+def _events(batch: Batch, pid: int, names: list[bytes]) -> Iterator[Iterator[bytes]]:
+    arguments = np.full(len(batch.time), b"", object)
+    for row, each in batch.arguments.items():
+        arguments[row] = b',"args":' + _json(each)
+    start = [batch.track, *np.divmod(batch.time, 1000)]
+    endings = {
+        layout.SLICE: [*np.divmod(batch.value, 1000), arguments],
+        layout.OPEN_SLICE: [arguments],
+        layout.INSTANT: [],
+        layout.COUNTER: [batch.value],
+    }
+    # Open slices first: they are around whatever begins at the same time.
+    for shape in (layout.OPEN_SLICE, layout.SLICE, layout.INSTANT, layout.COUNTER):
+        rows = np.flatnonzero(batch.shape == shape)
+        template = _START.replace(b"PID", b"%d" % pid) + _ENDINGS[shape]
+        named = map(names.__getitem__, batch.name[rows].tolist())
+        columns = (column[rows].tolist() for column in start + endings[shape])
+        yield map(template.__mod__, zip(named, *columns, strict=True))
+
+
+def write(timeline: Timeline, stream: BinaryIO) -> None:
+    timeline.require()
+    stream.write(b'{"traceEvents":[')
+    names: list[bytes] = []
+    separator = b"\n"
+    for process in timeline.processes():
+        pid = process.id
+        stream.write(separator + _metadata("process_name", pid, pid, name=process.name))
+        separator = b",\n"
+        if labels := ", ".join(process.labels):
+            stream.write(separator + _metadata("process_labels", pid, pid, labels=labels))
+        for batch in process.batches():
+            for track in batch.new_tracks:
+                if track.role != "counter":
+                    stream.write(
+                        separator + _metadata("thread_name", pid, track.id, name=track.title)
+                    )
+            names += map(_members, timeline.catalogue.names[len(names) :])
+            for events in _events(batch, pid, names):
+                stream.writelines(events)
+    other = {
+        "origin_unix_ns": str(timeline.origin_ns),
+        "notes": list(dict.fromkeys(timeline.notes)),
+    }
+    stream.write(b'\n],"displayTimeUnit":"ns","otherData":%b}\n' % _json(other))

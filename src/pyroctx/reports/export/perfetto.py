@@ -1,0 +1,154 @@
+"""Perfetto's protobuf trace.
+
+Its own classes write whatever is rare. They take microseconds for each event, so the plain events
+are encoded a batch at a time, by the field numbers in their descriptors.
+"""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as proto
+
+from pyroctx.reports.export import layout
+from pyroctx.reports.export.layout import Arguments, Batch, Name, Process, Track
+from pyroctx.reports.export.records import Array
+from pyroctx.reports.export.timeline import Timeline
+
+_Packet, _Event = proto.TracePacket, proto.TrackEvent
+_SEQUENCE = {"trusted_packet_sequence_id": 1}
+_INTERNED = {**_SEQUENCE, "sequence_flags": _Packet.SEQ_NEEDS_INCREMENTAL_STATE}
+_ANNOTATIONS = {bool: "bool_value", int: "uint_value", str: "string_value"}
+_VARINT, _MESSAGE = 0, 2
+
+# Some bytes of every row: the same in all, or a column.
+_Parts = list[int | Array]
+
+
+def _varint(value: int | Array) -> _Parts:
+    """All rows are as wide as the largest needs, which protobuf allows."""
+    width = max(1, -(-int(np.max(value, initial=0)).bit_length() // 7))
+    last = width - 1
+    return [value >> 7 * index & 127 | (index < last) << 7 for index in range(width)]
+
+
+def _message(kind: Any, **fields: int | Array | _Parts) -> _Parts:
+    parts: _Parts = []
+    for name, value in fields.items():
+        key = kind.DESCRIPTOR.fields_by_name[name].number << 3
+        if isinstance(value, list):
+            parts += [*_varint(key | _MESSAGE), *_varint(len(value)), *value]
+        else:
+            parts += [*_varint(key | _VARINT), *_varint(value)]
+    return parts
+
+
+def _events(time: Array, **fields: int | Array) -> Array:
+    """A row of bytes for each event. Traces that follow one another are one trace."""
+    packet = _message(_Packet, timestamp=time, **_INTERNED, track_event=_message(_Event, **fields))
+    parts = _message(proto.Trace, packet=packet)
+    columns = np.empty((len(parts), len(time)), np.uint8)
+    for index, part in enumerate(parts):
+        columns[index] = part
+    return columns.T
+
+
+def _packet(**fields: Any) -> bytes:
+    return bytes(proto.Trace(packet=[fields]).SerializeToString())
+
+
+def _process_uuid(process: Process) -> int:
+    return process.id + 2**32  # its main thread has the same id
+
+
+def _describe_process(process: Process) -> bytes:
+    about = {"pid": process.id, "process_name": process.name, "process_labels": process.labels}
+    return _packet(**_SEQUENCE, track_descriptor={"uuid": _process_uuid(process), "process": about})
+
+
+def _describe_track(process: Process, track: Track) -> bytes:
+    about: dict[str, Any] = {"uuid": track.id}
+    if track.role == "thread":
+        about["thread"] = {"pid": process.id, "tid": track.id, "thread_name": track.name}
+    else:
+        # Perfetto draws the lanes that share a name as one track.
+        about |= {"parent_uuid": _process_uuid(process), "name": track.name}
+    if track.role == "counter":
+        about["counter"] = {"unit": proto.CounterDescriptor.UNIT_SIZE_BYTES}
+    return _packet(**_SEQUENCE, track_descriptor=about)
+
+
+def _intern(names: list[Name], first: int) -> bytes:
+    """A name and its category both have its index plus one as their id."""
+    new = list(enumerate(names[first:], first + 1))
+    interned = {
+        "event_names": [{"iid": iid, "name": name.text} for iid, name in new],
+        "event_categories": [{"iid": iid, "name": name.category} for iid, name in new],
+    }
+    return _packet(**_INTERNED, interned_data=interned)
+
+
+def _annotated_begin(batch: Batch, row: int, arguments: Arguments) -> bytes:
+    iid = batch.name.item(row) + 1
+    event = {
+        "type": _Event.TYPE_SLICE_BEGIN,
+        "track_uuid": batch.track.item(row),
+        "name_iid": iid,
+        "category_iids": [iid],
+        "debug_annotations": [
+            {"name": key, _ANNOTATIONS[type(value)]: value} for key, value in arguments.items()
+        ],
+    }
+    return _packet(timestamp=batch.time.item(row), **_INTERNED, track_event=event)
+
+
+def _named(batch: Batch, rows: Array, kind: int) -> Array:
+    iid = batch.name[rows] + 1
+    return _events(
+        batch.time[rows], type=kind, track_uuid=batch.track[rows], name_iid=iid, category_iids=iid
+    )
+
+
+def _slices(batch: Batch) -> Iterator[bytes]:
+    """Each end follows its own begin. Perfetto sorts them by time, and keeps the order of ties."""
+    rows = np.flatnonzero(batch.shape <= layout.OPEN_SLICE)
+    begins = _named(batch, rows, _Event.TYPE_SLICE_BEGIN)
+    ends = _events(
+        (batch.time + batch.value)[rows], type=_Event.TYPE_SLICE_END, track_uuid=batch.track[rows]
+    )
+    pairs = np.hstack([begins, ends]).tobytes()
+    begin_size, size = begins.shape[1], begins.shape[1] + ends.shape[1]
+    written = 0
+    indices = np.searchsorted(rows, list(batch.arguments)).tolist()
+    for index, (row, arguments) in zip(indices, batch.arguments.items(), strict=True):
+        yield pairs[written : index * size]
+        yield _annotated_begin(batch, row, arguments)
+        written = index * size + (size if "open" in arguments else begin_size)
+    yield pairs[written:]
+
+
+def _points(batch: Batch) -> Iterator[bytes]:
+    if len(rows := np.flatnonzero(batch.shape == layout.INSTANT)):
+        yield _named(batch, rows, _Event.TYPE_INSTANT).tobytes()
+    if len(rows := np.flatnonzero(batch.shape == layout.COUNTER)):
+        yield _events(
+            batch.time[rows],
+            type=_Event.TYPE_COUNTER,
+            track_uuid=batch.track[rows],
+            counter_value=batch.value[rows],
+        ).tobytes()
+
+
+def write(timeline: Timeline, stream: BinaryIO) -> None:
+    timeline.require()
+    stream.write(_packet(**_SEQUENCE, sequence_flags=_Packet.SEQ_INCREMENTAL_STATE_CLEARED))
+    names, interned = timeline.catalogue.names, 0
+    for process in timeline.processes():
+        stream.write(_describe_process(process))
+        for batch in process.batches():
+            stream.writelines(_describe_track(process, track) for track in batch.new_tracks)
+            if len(names) > interned:
+                stream.write(_intern(names, interned))
+                interned = len(names)
+            stream.writelines(_slices(batch))
+            stream.writelines(_points(batch))
