@@ -1,13 +1,8 @@
 /* The functions of pyroctx.h that a program or a library calls to send events. */
-#include <string.h>
-
 #include "allocations.h"
+#include "filter.h"
 #include "instants.h"
 #include "nesting.h"
-
-static const pyroctx_label *intern(const char *text) {
-    return text ? pyroctx_intern(text, strlen(text)) : pyroctx_intern("", 0);
-}
 
 bool pyroctx_enabled(void) {
     return PEEK(pyroctx_bus_listening);
@@ -18,7 +13,9 @@ int pyroctx_push(const char *name) {
     stack *stack = thread_stack(thread);
     if (stack_open_unheard(stack, NULL, 0))
         return stack->top->level - 1;
-    opening what = {.name = pyroctx_enabled() ? intern(name) : NULL};
+    opening what = {.name = pyroctx_enabled() ? label_of_text(name) : NULL};
+    if (what.name && stack_open_shunned(stack, what.name, NULL, 0))
+        return stack->top->level - 1;
     int level = pyroctx_bus_open(thread, stack, &what);
     label_drop(what.name);
     return level;
@@ -30,7 +27,7 @@ int pyroctx_pop(void) {
 }
 
 uint64_t pyroctx_start(const char *name) {
-    const pyroctx_label *label = pyroctx_enabled() ? intern(name) : NULL;
+    const pyroctx_label *label = pyroctx_enabled() ? label_of_text(name) : NULL;
     uint64_t id = pyroctx_bus_start(thread_self(), label, 0);
     label_drop(label);
     return id;
@@ -68,7 +65,7 @@ void pyroctx_emit(const pyroctx_event *instant) {
 void pyroctx_mark(const char *name) {
     if (!pyroctx_enabled())
         return;
-    pyroctx_event event = {.kind = PYROCTX_MARK, .name = intern(name)};
+    pyroctx_event event = {.kind = PYROCTX_MARK, .name = label_of_text(name)};
     emit(&event);
     event_drop(&event);
 }
@@ -76,7 +73,8 @@ void pyroctx_mark(const char *name) {
 void pyroctx_declare_metadata(const char *key, const char *value) {
     if (!PEEK(pyroctx_bus_attached))
         return;
-    pyroctx_event event = {.kind = PYROCTX_METADATA, .name = intern(key), .space = intern(value)};
+    pyroctx_event event = {
+        .kind = PYROCTX_METADATA, .name = label_of_text(key), .space = label_of_text(value)};
     emit(&event);
     event_drop(&event);
 }

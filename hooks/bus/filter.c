@@ -1,8 +1,12 @@
 #include "filter.h"
 
+#include <locale.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+_Atomic uint32_t pyroctx_bus_epoch;
 
 typedef struct {
     bool given;
@@ -13,18 +17,28 @@ struct filter {
     pattern include, exclude;
     uint64_t every, seed;
     uint64_t share;         /* out of 2^32; 0 for all */
-    _Atomic uint64_t *seen; /* by label, so that kernels that alternate are all sampled */
+    _Atomic uint64_t *seen; /* by counter: see filter_sample */
+    locale_t utf8;          /* labels are UTF-8, whatever the program's locale; 0 keeps that one */
 };
 
 static bool compile(tool *owner, const char *key, pattern *into, char *error, size_t error_size) {
     const char *text = pyroctx_setting(&owner->row, key);
-    int status = text ? regcomp(&into->compiled, text, REG_EXTENDED | REG_NOSUB) : 0;
+    if (!text)
+        return true;
+    static const char ANY_CASE[] = "(?i)";
+    size_t skip = strncmp(text, ANY_CASE, strlen(ANY_CASE)) ? 0 : strlen(ANY_CASE);
+    if (!owner->filter->utf8)
+        owner->filter->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0);
+    locale_t before = uselocale(owner->filter->utf8);
+    int status =
+        regcomp(&into->compiled, text + skip, REG_EXTENDED | REG_NOSUB | (skip ? REG_ICASE : 0));
+    uselocale(before);
     if (status) {
         char cause[128];
         regerror(status, &into->compiled, cause, sizeof cause);
         snprintf(error, error_size, "bad regular expression '%s': %s", text, cause);
     }
-    into->given = text && !status;
+    into->given = !status;
     return !status;
 }
 
@@ -43,7 +57,7 @@ bool filter_create(tool *owner, char *error, size_t error_size) {
     made->share = number(owner, "pyroctx.share");
     made->seed = number(owner, "pyroctx.seed");
     if (made->every || made->share)
-        return (made->seen = calloc(MAX_LABELS, sizeof *made->seen));
+        return (made->seen = calloc(MAX_PATHS + MAX_LABELS, sizeof *made->seen));
     if (!made->include.given && !made->exclude.given) {
         free(made);
         owner->filter = NULL;
@@ -58,6 +72,8 @@ void filter_free(struct filter *filter) {
         regfree(&filter->include.compiled);
     if (filter->exclude.given)
         regfree(&filter->exclude.compiled);
+    if (filter->utf8)
+        freelocale(filter->utf8);
     free(filter->seen);
     free(filter);
 }
@@ -67,8 +83,13 @@ static bool matches(const pattern *pattern, const pyroctx_label *name) {
 }
 
 bool filter_excludes(const struct filter *filter, const pyroctx_label *name) {
-    return filter && ((filter->include.given && !matches(&filter->include, name)) ||
-                      (filter->exclude.given && matches(&filter->exclude, name)));
+    if (!filter)
+        return false;
+    locale_t before = uselocale(filter->utf8);
+    bool excludes = (filter->include.given && !matches(&filter->include, name)) ||
+                    (filter->exclude.given && matches(&filter->exclude, name));
+    uselocale(before);
+    return excludes;
 }
 
 uint64_t filter_judge(const table *table, const pyroctx_label *name) {
@@ -86,15 +107,32 @@ uint64_t filter_judge(const table *table, const pyroctx_label *name) {
     return verdict;
 }
 
-toolset filter_sample(const table *table, const pyroctx_label *name, toolset tools) {
+static bool takes(const struct filter *filter, const pyroctx_label *name, uint64_t turn) {
+    if (filter->every)
+        return turn % filter->every == 0;
+    return mix(mix(mix(mix(filter->seed) ^ ((label *)name)->hash) ^ turn)) >> 32 < filter->share;
+}
+
+toolset filter_sample(const table *table, const pyroctx_label *name, toolset tools,
+                      uint32_t counter) {
     toolset chosen = 0;
     for (; tools; tools &= tools - 1) {
         int slot = __builtin_ctz(tools);
         const struct filter *filter = table->tools[slot]->filter;
-        uint64_t turn = atomic_fetch_add_explicit(&filter->seen[name->id], 1, memory_order_relaxed);
-        uint64_t draw = mix(mix(mix(mix(filter->seed) ^ ((label *)name)->hash) ^ turn)) >> 32;
-        if (filter->every ? turn % filter->every == 0 : draw < filter->share)
-            chosen |= 1u << slot;
+        uint64_t turn = atomic_fetch_add_explicit(&filter->seen[counter], 1, memory_order_relaxed);
+        chosen |= (toolset)takes(filter, name, turn) << slot;
     }
     return chosen;
+}
+
+toolset filter_foresee(const table *table, const pyroctx_label *name, toolset tools,
+                       uint32_t path) {
+    uint64_t verdict = filter_verdict(table, name);
+    tools &= ~(toolset)verdict;
+    for (toolset rest = tools & (toolset)verdict >> MAX_TOOLS; rest; rest &= rest - 1) {
+        int slot = __builtin_ctz(rest);
+        const struct filter *filter = table->tools[slot]->filter;
+        tools ^= (toolset)!takes(filter, name, PEEK(filter->seen[path])) << slot;
+    }
+    return tools;
 }

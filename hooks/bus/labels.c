@@ -81,6 +81,10 @@ const pyroctx_label *pyroctx_intern(const char *text, size_t size) {
     return &(LIKELY(found) ? found : add(text, size, hash))->public;
 }
 
+const pyroctx_label *pyroctx_bus_label(const char *text) {
+    return text ? pyroctx_intern(text, strlen(text)) : pyroctx_intern("", 0);
+}
+
 void pyroctx_release(const pyroctx_label *name) {
     label *whole = (label *)name;
     if (whole && PEEK(whole->references) && atomic_fetch_sub(&whole->references, 1) == 1)

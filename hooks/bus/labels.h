@@ -8,10 +8,18 @@
 typedef struct label {
     pyroctx_label public;
     uint64_t hash;
-    _Atomic uint64_t verdict;    /* see filter.h */
-    _Atomic uint32_t references; /* 0: lives as long as the process */
+    _Atomic uint64_t verdict;             /* see filter.h */
+    const pyroctx_label *_Atomic legible; /* the Kokkos source's: this name, demangled */
+    _Atomic uint32_t references;          /* 0: lives as long as the process */
     char text[];
 } label;
+
+/* pyroctx_intern for a C string. Null stands for the empty one. */
+PYROCTX_API const pyroctx_label *pyroctx_bus_label(const char *text);
+
+static inline const pyroctx_label *label_of_text(const char *text) {
+    return pyroctx_bus_label(text);
+}
 
 static inline void label_keep(const pyroctx_label *name) {
     if (name && UNLIKELY(name->id == PYROCTX_OVERFLOW) && PEEK(((label *)name)->references))
