@@ -30,7 +30,8 @@ PYROCTX_API void pyroctx_resume(void);
 PYROCTX_API bool pyroctx_enabled(void);
 
 /* Start the tools named in PYROCTX_TOOLS_LIBS in a program with no Python in it, and finish them.
- * Both may be called twice, and do nothing in a process that has imported pyroctx. */
+ * Both may be called twice, and do nothing in a process that has imported pyroctx. A wrong choice
+ * of tools ends the program with status 2. exit() finishes the tools too. */
 PYROCTX_API void pyroctx_initialize(void);
 PYROCTX_API void pyroctx_finalize(void);
 

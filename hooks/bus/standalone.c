@@ -1,0 +1,191 @@
+/* pyroctx_initialize and pyroctx_finalize. src/pyroctx/sidecar.py lists the messages. */
+#include "standalone.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "files.h"
+
+enum { BAD_CHOICE = 2, TOOL_RAISED = 1 }; /* exit statuses */
+
+/* Recursive, because a tool or the import of pyroctx may call back. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static bool starting, running, hooked;
+static tool *tools[MAX_TOOLS];
+static int count;
+static int helper = -1;
+static ino_t helper_inode;
+static char **variables; /* those that we set, for child processes and for the Kokkos source */
+
+/* Saves starting Python for the plain cases. The helper judges the others. */
+static bool tools_wanted(void) {
+    const char *text = getenv("PYROCTX_TOOLS_LIBS");
+    return text && *text && strcmp(text, "0") && strcasecmp(text, "none") &&
+           strcasecmp(text, "off");
+}
+
+/* The next message as a null-terminated list of its NUL-terminated texts, in one block. */
+static char **receive_list(void) {
+    uint64_t size;
+    char *message = helper_receive(helper, &size);
+    char **list = message ? calloc(1, (size + 1) * sizeof *list + size) : NULL;
+    if (!list) /* the helper has said why */
+        exit(BAD_CHOICE);
+    char *first = memcpy(list + size + 1, message, size), **next = list;
+    for (char *text = first; text < first + size; text += strlen(text) + 1)
+        *next++ = text;
+    free(message);
+    return list;
+}
+
+static void meet_helper(int ring) {
+    char interpreter[PATH_MAX];
+    helper = helper_start(ring, interpreter, sizeof interpreter);
+    const char *cause = helper < 0 ? strerror(errno) : "it could not run pyroctx";
+    uint64_t size;
+    char *greeting = helper < 0 ? NULL : helper_receive(helper, &size);
+    struct stat about;
+    if (!greeting || fstat(helper, &about)) {
+        pyroctx_warn("cannot start the tools with '%s': %s. Set PYROCTX_PYTHON to the Python that "
+                     "pyroctx is installed in.",
+                     interpreter, cause);
+        exit(BAD_CHOICE);
+    }
+    helper_inode = about.st_ino;
+    free(greeting);
+}
+
+static void load_tool(int ring, bool *mapped) {
+    char **list = receive_list(), error[1024];
+    const char *name = list[0], *library = list[1];
+    if (!*library && !*mapped && !(*mapped = ring_map(ring)))
+        snprintf(error, sizeof error, "cannot map memory for its events: %s", strerror(errno));
+    else
+        tools[count] = pyroctx_bus_load(library, *library ? NULL : ring_open_proxy,
+                                        (const char *const *)list + 2, error, sizeof error);
+    if (!tools[count]) {
+        pyroctx_warn("tool '%s': %s", name, error);
+        exit(BAD_CHOICE);
+    }
+    count++;
+    free(list);
+}
+
+static void start(void) {
+    int ring = memfd_create("pyroctx", MFD_CLOEXEC);
+    meet_helper(ring);
+    variables = receive_list();
+    for (char **pair = variables; *pair; pair += 2)
+        setenv(pair[0], pair[1], true);
+    uint64_t size;
+    char *order = helper_receive(helper, &size);
+    if (!order)
+        exit(BAD_CHOICE);
+    bool mapped = false;
+    while (count < (int)(size / (2 * PYROCTX_KINDS)))
+        load_tool(ring, &mapped);
+    close(ring);
+    pyroctx_bus_attach(tools, count, (const uint8_t *)order);
+    helper_send(helper, "", 0);
+    free(order);
+}
+
+/* A program may close all descriptors, and the number may then be a file of its own. */
+static bool helper_is_ours(void) {
+    struct stat about;
+    return helper >= 0 && !fstat(helper, &about) && S_ISSOCK(about.st_mode) &&
+           about.st_ino == helper_inode;
+}
+
+static void leave_helper(void) {
+    if (helper_is_ours())
+        close(helper);
+    helper = -1;
+}
+
+static void send_file(const tool *owner) {
+    bool on_disk;
+    const char *path = pyroctx_bus_file_path(owner, &on_disk);
+    size_t size = path && !on_disk ? pyroctx_bus_file_image(owner, NULL, 0) : 0;
+    char *image = size ? malloc(size) : NULL;
+    helper_send(helper, path, path ? strlen(path) : 0);
+    helper_send(helper, image, image ? pyroctx_bus_file_image(owner, image, size) : 0);
+    free(image);
+}
+
+/* Returns when the helper has printed the table and ended; true if a tool raised in strict mode. */
+static bool report(void) {
+    for (int i = 0; i < count; i++) {
+        helper_send(helper, (const void *)tools[i]->faults, sizeof tools[i]->faults);
+        send_file(tools[i]);
+    }
+    uint64_t raised = 0, size;
+    char *verdict = helper_receive(helper, &raised);
+    if (!verdict)
+        pyroctx_warn("the helper process ended early, so Python tools missed events. "
+                     "`pyroctx report` prints the table.");
+    free(helper_receive(helper, &size));
+    free(verdict);
+    return verdict && raised;
+}
+
+void pyroctx_finalize(void) {
+    pthread_mutex_lock(&lock);
+    bool raised = false;
+    if (running) {
+        running = false;
+        bool nobody_inside = pyroctx_bus_detach(tools, count);
+        raised = helper_is_ours() && report();
+        leave_helper();
+        for (int i = 0; nobody_inside && i < count; i++)
+            pyroctx_bus_unload(tools[i]);
+        if (nobody_inside)
+            ring_unmap();
+        count = 0;
+        memset(tools, 0, sizeof tools);
+        /* So that starting again is a new run, with a table of its own. */
+        for (char **pair = variables; *pair; pair += 2)
+            unsetenv(pair[0]);
+        free(variables);
+    }
+    pthread_mutex_unlock(&lock);
+    if (raised) {
+        fflush(NULL);
+        _exit(TOOL_RAISED); /* we may be inside exit() already */
+    }
+}
+
+/* The helper takes the closing of its socket for the program's end. */
+static void in_child(void) {
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    leave_helper();
+}
+
+bool pyroctx_bus_initialize(void) {
+    if (pyroctx_bus_hosted || !tools_wanted() || helper_replaced_by_import())
+        return false;
+    pthread_mutex_lock(&lock);
+    bool starts = !running && !starting;
+    if (starts) {
+        starting = true;
+        start();
+        starting = false;
+        running = true;
+        /* After the tools have loaded, so that it runs before their C++ destructors. */
+        atexit(pyroctx_finalize);
+        if (!hooked)
+            hooked = pthread_atfork(NULL, NULL, in_child) == 0;
+    }
+    pthread_mutex_unlock(&lock);
+    return starts;
+}
+
+void pyroctx_initialize(void) {
+    pyroctx_bus_initialize();
+}
