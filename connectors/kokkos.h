@@ -1,0 +1,146 @@
+/* The interface between Kokkos and its tools, and the loading of such a tool.
+ * Load on one thread at a time; a loaded library is never closed. */
+#ifndef PYROCTX_KOKKOS_H
+#define PYROCTX_KOKKOS_H
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "pyroctx.h"
+
+enum { KOKKOS_INTERFACE = 20240906 };
+
+typedef struct {
+    char name[64];
+} kokkos_space;
+
+typedef struct {
+    bool fences;
+    bool unused[255];
+} kokkos_settings;
+
+typedef struct {
+    void (*fence)(uint32_t device_id);
+    void (*unused[31])(void);
+} kokkos_actions;
+
+/* A tuning variable's value. We only pass it on, but by value. */
+typedef struct {
+    uint64_t words[10];
+} kokkos_value;
+
+/* A device id is the backend (8 bits), the device (7) and the instance (17). */
+enum { KOKKOS_BACKEND_SHIFT = 24, KOKKOS_DEVICE_SHIFT = 17, KOKKOS_DEVICES = 128 };
+enum { KOKKOS_SERIAL = 0, KOKKOS_CUDA = 2, KOKKOS_BACKENDS = 9 };
+
+static const struct {
+    const char *name;
+    bool has_devices;
+} kokkos_backends[KOKKOS_BACKENDS] = {
+    {"Serial", false},  {"OpenMP", false},      {"Cuda", true},
+    {"HIP", true},      {"OpenMPTarget", true}, {"HPX", false},
+    {"Threads", false}, {"SYCL", true},         {"OpenACC", true},
+};
+
+#define KOKKOS_BEGIN (const char *, uint32_t, uint64_t *)
+#define KOKKOS_BLOCK kokkos_space, const char *, const void *
+
+/* Every function that Kokkos looks for, without its prefix kokkosp_. */
+#define KOKKOS_CALLBACKS(X)                                           \
+    X(init_library, (int, uint64_t, uint32_t, void *))                \
+    X(finalize_library, (void))                                       \
+    X(request_tool_settings, (uint32_t, kokkos_settings *))           \
+    X(provide_tool_programming_interface, (uint32_t, kokkos_actions)) \
+    X(parse_args, (int, char **))                                     \
+    X(print_help, (char *))                                           \
+    X(begin_parallel_for, KOKKOS_BEGIN)                               \
+    X(end_parallel_for, (uint64_t))                                   \
+    X(begin_parallel_reduce, KOKKOS_BEGIN)                            \
+    X(end_parallel_reduce, (uint64_t))                                \
+    X(begin_parallel_scan, KOKKOS_BEGIN)                              \
+    X(end_parallel_scan, (uint64_t))                                  \
+    X(begin_fence, KOKKOS_BEGIN)                                      \
+    X(end_fence, (uint64_t))                                          \
+    X(push_profile_region, (const char *))                            \
+    X(pop_profile_region, (void))                                     \
+    X(create_profile_section, (const char *, uint32_t *))             \
+    X(start_profile_section, (uint32_t))                              \
+    X(stop_profile_section, (uint32_t))                               \
+    X(destroy_profile_section, (uint32_t))                            \
+    X(allocate_data, (KOKKOS_BLOCK, uint64_t))                        \
+    X(deallocate_data, (KOKKOS_BLOCK, uint64_t))                      \
+    X(begin_deep_copy, (KOKKOS_BLOCK, KOKKOS_BLOCK, uint64_t))        \
+    X(end_deep_copy, (void))                                          \
+    X(profile_event, (const char *))                                  \
+    X(declare_metadata, (const char *, const char *))                 \
+    X(dual_view_sync, (const char *, const void *, bool))             \
+    X(dual_view_modify, (const char *, const void *, bool))           \
+    X(declare_input_type, (const char *, size_t, void *))             \
+    X(declare_output_type, (const char *, size_t, void *))            \
+    X(request_values, (size_t, size_t, const void *, size_t, void *)) \
+    X(begin_context, (size_t))                                        \
+    X(end_context, (size_t, kokkos_value))                            \
+    X(declare_optimization_goal, (size_t, kokkos_goal))
+
+typedef struct {
+    size_t variable;
+    int goal;
+} kokkos_goal;
+
+/* A tool's functions. Any may be null. */
+typedef struct {
+#define X(name, parameters) void(*name) parameters;
+    KOKKOS_CALLBACKS(X)
+#undef X
+} kokkos_tool;
+
+#define KOKKOS_CALL(tool, name, ...)  \
+    do {                              \
+        if ((tool).name)              \
+            (tool).name(__VA_ARGS__); \
+    } while (0)
+
+/* Kokkos loads its tool with RTLD_GLOBAL, so a later tool's calls of its own kokkosp_* functions
+ * are linked to that one's. This points them back. (RTLD_DEEPBIND would too, but it also parts the
+ * tool from the program's std::cout and malloc, which crashes.) */
+static inline void kokkos_bind_to_itself(void *library) {
+    struct link_map *map;
+    if (dlinfo(library, RTLD_DI_LINKMAP, &map))
+        return;
+    uintptr_t dynamic[DT_NUM] = {0}, page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag < DT_NUM)
+            dynamic[entry->d_tag] = entry->d_un.d_ptr;
+    /* Only some C libraries turn these offsets into addresses. */
+    uintptr_t base = dynamic[DT_SYMTAB] < map->l_addr ? map->l_addr : 0;
+    const int tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    for (int i = 0; i < 2; i++) {
+        const ElfW(Rela) *link = (const void *)(base + dynamic[tables[i][0]]);
+        for (size_t left = dynamic[tables[i][1]] / sizeof *link; left--; link++) {
+            const ElfW(Sym) *symbol =
+                (const ElfW(Sym) *)(base + dynamic[DT_SYMTAB]) + ELF64_R_SYM(link->r_info);
+            const char *name = (const char *)(base + dynamic[DT_STRTAB]) + symbol->st_name;
+            if (symbol->st_shndx == SHN_UNDEF || strncmp(name, "kokkosp_", 8) != 0)
+                continue;
+            void **slot = (void **)(map->l_addr + link->r_offset), *own = dlsym(library, name);
+            if (*slot != own && *slot == dlsym(RTLD_DEFAULT, name) &&
+                mprotect((void *)((uintptr_t)slot & -page), page, PROT_READ | PROT_WRITE) == 0)
+                *slot = own;
+        }
+    }
+}
+
+/* False if the library has none of the functions. */
+static inline bool kokkos_find(void *library, kokkos_tool *tool) {
+    bool any = false;
+#define X(name, parameters) any |= (tool->name = dlsym(library, "kokkosp_" #name)) != NULL;
+    KOKKOS_CALLBACKS(X)
+#undef X
+    kokkos_bind_to_itself(library);
+    return any;
+}
+
+#endif

@@ -1,0 +1,19 @@
+"""Print the path of the library that makes a Kokkos program feed pyroctx's tools.
+
+For example: KOKKOS_TOOLS_LIBS=$(pyroctx kokkos-lib) PYROCTX_TOOLS_LIBS=timer ./program
+"""
+
+import argparse
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pyroctx.connectors import kokkos_source
+    from pyroctx.hooks import installation
+
+    installation.leave_link_to_python()
+    print(kokkos_source.LIBRARY)
+    return 0
