@@ -1,26 +1,10 @@
-/* region, kernel and the other things that `with` takes. One of them may be open many times at
- * once, on many threads: the state of an entry is on the stack, not in the object. */
-#include "extension.h"
-
-#include "floating.h"
+#include "scopes.h"
 
 #if PY_VERSION_HEX < 0x030C0000
 #include "internal/pycore_frame.h"
 #endif
 
-enum { DEVICE_OR_SPACE, SRC_NAME, SRC_SPACE, EXTRA_NAMES };
-
-typedef struct {
-    PyObject_HEAD PyObject *name; /* null if it only adopts `path` */
-    uint16_t kind, mode;
-    bool detailed;
-    _Atomic uint64_t last_key; /* not 0 once it was entered in a generator */
-    uint32_t device, path;
-    uint64_t nbytes;
-    PyObject *extra[EXTRA_NAMES];
-} scope;
-
-static PyTypeObject region_type, kernel_type, generator_run_type;
+static PyTypeObject region_type, kernel_type;
 
 /* The running frame if it can be suspended while this thread goes on, else null. It is read
  * directly, since asking for a frame object would allocate one. */
@@ -44,11 +28,7 @@ static inline const void *suspendable_frame(PyThreadState *state, const stack *s
     return flags & suspends ? running : NULL;
 }
 
-static uint64_t key_of(const void *object, const void *running) {
-    return REGION_KEY | mix(mix((uintptr_t)object) ^ (uintptr_t)running);
-}
-
-static bool open_scope(scope *self, pyroctx_thread *thread, stack *stack, uint64_t key) {
+bool scope_open(scope *self, pyroctx_thread *thread, stack *stack, uint64_t key) {
     opening what = {
         NULL, NULL, self, key, self->kind, PYROCTX_FROM_PYTHON, key ? YIELDS : self->mode};
     if (!self->name || !PEEK(pyroctx_bus_listening)) {
@@ -76,8 +56,7 @@ static bool open_scope(scope *self, pyroctx_thread *thread, stack *stack, uint64
     return named;
 }
 
-static PyObject *scope_enter(scope *self, PyObject *nothing) {
-    (void)nothing;
+static PyObject *scope_enter(scope *self) {
     pyroctx_thread *thread = pyroctx_self();
     PyThreadState *state = PyThreadState_Get();
     stack *stack = running_stack(thread, state);
@@ -86,7 +65,7 @@ static PyObject *scope_enter(scope *self, PyObject *nothing) {
     if (UNLIKELY(running))
         POKE(self->last_key, key = key_of(self, running));
     if (key || !stack_open_unheard(stack, self, self->mode))
-        if (!open_scope(self, thread, stack, key))
+        if (!scope_open(self, thread, stack, key))
             return NULL;
     if (!error_waits(thread))
         Py_RETURN_NONE;
@@ -98,8 +77,7 @@ static PyObject *scope_enter(scope *self, PyObject *nothing) {
     return error_raise(thread);
 }
 
-static PyObject *scope_exit(scope *self, PyObject *const *arguments, Py_ssize_t count) {
-    (void)arguments, (void)count;
+static PyObject *scope_exit(scope *self) {
     pyroctx_thread *thread = pyroctx_self();
     PyThreadState *state = PyThreadState_Get();
     stack *stack = running_stack(thread, state);
@@ -115,6 +93,10 @@ static PyObject *scope_exit(scope *self, PyObject *const *arguments, Py_ssize_t 
             pyroctx_bus_fault(FAULT_EXTRA_END, PEEK(pyroctx_bus_attached));
     }
     return none_or_error(thread);
+}
+
+bool scope_check(PyObject *object) {
+    return Py_IS_TYPE(object, &region_type) || Py_IS_TYPE(object, &kernel_type);
 }
 
 static void scope_dealloc(scope *self) {
@@ -253,8 +235,6 @@ static PyObject *scope_reduce(scope *self, PyObject *nothing) {
 }
 
 static PyMethodDef scope_methods[] = {
-    {"__enter__", AS_METHOD(scope_enter), METH_NOARGS, NULL},
-    {"__exit__", AS_METHOD(scope_exit), METH_FASTCALL, NULL},
     {"__reduce__", AS_METHOD(scope_reduce), METH_NOARGS, NULL},
     {0},
 };
@@ -323,82 +303,6 @@ static PyObject *here(PyObject *module, PyObject *nothing) {
     return (PyObject *)self;
 }
 
-/* One run of a decorated generator: a single span, which leaves the stack at each yield. */
-typedef struct {
-    PyObject_HEAD scope *scope;
-    bool begun, heard;
-    suspended saved;
-} generator_run;
-
-static PyObject *run_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
-    PyObject *given;
-    if (!PyArg_ParseTuple(arguments, "O", &given))
-        return NULL;
-    if (Py_TYPE(given)->tp_methods != scope_methods)
-        return PyErr_Format(PyExc_TypeError, "expected a region or a kernel, not %R", given);
-    generator_run *self = (generator_run *)type->tp_alloc(type, 0);
-    if (self)
-        self->scope = (scope *)Py_NewRef(given);
-    return (PyObject *)self;
-}
-
-static PyObject *run_enter(generator_run *self, PyObject *nothing) {
-    (void)nothing;
-    if (self->begun && !self->heard)
-        Py_RETURN_NONE;
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    if (self->begun) {
-        pyroctx_bus_unsuspend(thread, stack, &self->saved);
-    } else {
-        self->begun = true;
-        if (!open_scope(self->scope, thread, stack, key_of(self, NULL)))
-            return NULL;
-        self->heard = stack->top->key == key_of(self, NULL);
-    }
-    return none_or_error(thread);
-}
-
-static PyObject *run_exit(generator_run *self, PyObject *const *arguments, Py_ssize_t count) {
-    (void)arguments, (void)count;
-    if (!self->heard)
-        Py_RETURN_NONE;
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    pyroctx_bus_suspend(thread, stack, key_of(self, NULL), &self->saved);
-    return none_or_error(thread);
-}
-
-static PyObject *run_close(generator_run *self, PyObject *nothing) {
-    (void)nothing;
-    if (!self->heard)
-        Py_RETURN_NONE;
-    self->heard = false;
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    pyroctx_bus_unsuspend(thread, stack, &self->saved);
-    pyroctx_bus_close_key(thread, stack, key_of(self, NULL), PYROCTX_FROM_PYTHON);
-    return none_or_error(thread);
-}
-
-static void run_dealloc(generator_run *self) {
-    Py_DECREF(self->scope);
-    PyObject_Free(self);
-}
-
-static PyTypeObject generator_run_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyroctx.hooks._bus.GeneratorRun",
-    .tp_basicsize = sizeof(generator_run),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = run_new,
-    .tp_dealloc = (destructor)run_dealloc,
-    .tp_methods = (PyMethodDef[]){{"__enter__", AS_METHOD(run_enter), METH_NOARGS, NULL},
-                                  {"__exit__", AS_METHOD(run_exit), METH_FASTCALL, NULL},
-                                  {"close", AS_METHOD(run_close), METH_NOARGS, NULL},
-                                  {0}},
-};
-
 int scopes_setup(PyObject *module) {
     static PyMethodDef functions[] = {
         {"fence_scope", fence_scope, METH_VARARGS, NULL},
@@ -407,7 +311,12 @@ int scopes_setup(PyObject *module) {
         {"here", here, METH_NOARGS, NULL},
         {0},
     };
-    return PyModule_AddType(module, &region_type) || PyModule_AddType(module, &kernel_type) ||
-           PyModule_AddType(module, &generator_run_type) ||
+    PyTypeObject *types[] = {&region_type, &kernel_type};
+    for (int i = 0; i < 2; i++)
+        if (PyModule_AddType(module, types[i]) ||
+            light_method(types[i], "__enter__", scope_enter) ||
+            light_method(types[i], "__exit__", scope_exit))
+            return -1;
+    return PyModule_AddType(module, &generator_run_type) ||
            PyModule_AddFunctions(module, functions);
 }
