@@ -1,0 +1,231 @@
+"""The gpu tool on a launch-bound transformer training step, beside Proton and torch.profiler.
+
+It needs an NVIDIA GPU, PyTorch and Triton. CUPTI takes one profiler, so each has a process of its
+own. The processes take turns, first with no profiler and then with theirs, so that a slowdown is
+free of both the machine's drift and the luck of a process.
+"""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from harness import Ratio, output, show
+
+import pyroctx
+
+ROUNDS, STEPS = 30, 5
+MEMORY_STEPS = 150
+Scope = Callable[[str], contextlib.AbstractContextManager[Any]]
+
+
+class Near(Ratio):
+    """The ratio may be as far below 1 as the target is above it."""
+
+    @property
+    def met(self) -> bool:
+        return abs(self.value - 1) <= self.target - 1
+
+
+def training() -> Callable[[Scope, int], float]:
+    """A function that trains for some steps, and returns the ms that one took."""
+    import torch
+
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 4, enable_nested_tensor=False).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    batch = torch.randn(8, 64, 256, device="cuda")
+
+    def train(scope: Scope, steps: int) -> float:
+        began = time.perf_counter()
+        for _ in range(steps):
+            with scope("step"):
+                with scope("forward"):
+                    loss = model(batch).square().mean()
+                with scope("backward"):
+                    loss.backward()
+                with scope("optimizer"):
+                    optimizer.step()
+                    optimizer.zero_grad()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - began) / steps * 1e3
+
+    train(contextlib.nullcontext, 30)
+    return train
+
+
+# Each of these yields its scope, then its table once the work is over, then what it counted.
+
+
+def no_profiler() -> Iterator[Any]:
+    yield contextlib.nullcontext
+
+
+def ours() -> Iterator[Any]:
+    with pyroctx.session("timer", "gpu") as session:
+        yield pyroctx.region
+    report = session.report()
+    yield str(report)
+    launches: Counter[str] = Counter()
+    rows = [row for row in report if row["kind"] == "gpu"]
+    for row in rows:
+        launches[row["path"][-1]] += row["calls"]
+    yield launches, sum(row["device_ns"] for row in rows) / 1e6
+
+
+def proton() -> Iterator[Any]:
+    import triton.profiler
+
+    with tempfile.TemporaryDirectory() as folder:
+        triton.profiler.start(os.path.join(folder, "profile"))
+        try:
+            yield triton.profiler.scope
+        finally:
+            triton.profiler.finalize()
+
+
+def torch_profiler() -> Iterator[Any]:
+    import torch
+
+    with torch.profiler.profile() as profile:
+        yield torch.profiler.record_function
+    yield profile.key_averages().table()
+    events = [
+        each
+        for each in profile.events()
+        if each.device_type == torch.autograd.DeviceType.CUDA and not each.is_user_annotation
+    ]
+    yield Counter(each.name for each in events), sum(each.device_time for each in events) / 1e3
+
+
+def serve(profiler: Callable[[], Iterator[Any]], pipe: Connection) -> None:
+    train, stages = training(), profiler()
+    scope: Scope = contextlib.nullcontext
+    with contextlib.closing(stages):
+        for request in iter(pipe.recv, "quit"):
+            if request == "train":
+                pipe.send(train(scope, STEPS))
+            elif request == "start":
+                scope = next(stages)
+                pipe.send(None)
+            else:
+                began = time.perf_counter()
+                next(stages)
+                pipe.send(((time.perf_counter() - began) * 1e3, next(stages)))
+
+
+def kernels(launches: Counter[str]) -> list[int]:
+    """The counts alone, since two demanglers spell a name in two ways."""
+    return sorted(n for name, n in launches.items() if not name.startswith(("Memcpy", "Memset")))
+
+
+def profilers() -> list[Ratio]:
+    context = multiprocessing.get_context("spawn")
+    pipes, processes = {}, []
+    for profiler in (no_profiler, ours, proton, torch_profiler):
+        pipes[profiler], far_end = context.Pipe()
+        processes.append(context.Process(target=serve, args=(profiler, far_end), daemon=True))
+        processes[-1].start()
+        far_end.close()
+
+    def ask(profiler: Any, request: str) -> Any:
+        pipes[profiler].send(request)
+        return pipes[profiler].recv()
+
+    def steps() -> dict[Any, float]:
+        """The lower quartile of each: a least value would hide work that comes now and then."""
+        rounds = [{each: ask(each, "train") for each in pipes} for _ in range(ROUNDS)]
+        return {each: statistics.quantiles(taken[each] for taken in rounds)[0] for each in pipes}
+
+    before = steps()
+    for each in pipes:
+        ask(each, "start")
+    after = steps()
+    our_wait, (our_launches, our_ms) = ask(ours, "finish")
+    their_wait, (their_launches, their_ms) = ask(torch_profiler, "finish")
+    for pipe, process in zip(pipes.values(), processes, strict=True):
+        pipe.send("quit")
+        process.join()
+
+    if kernels(our_launches) != kernels(their_launches):
+        sys.exit(f"the kernels' counts differ:\n{our_launches}\n{their_launches}")
+    drift = after[no_profiler] / before[no_profiler]
+    slowdown = {each: (after[each] / before[each] / drift - 1) * 100 for each in pipes}
+    counts = our_launches.total(), their_launches.total()
+    theirs = "against torch.profiler"
+    return [
+        Near(f"gpu: kernels, copies and memsets, {theirs}", *counts, "", "<=", 1),
+        Near(f"gpu: total device time, {theirs}", our_ms, their_ms, "ms", "<=", 1.03),
+        Ratio("gpu: a step, against no tool", after[ours], before[ours] * drift, "ms", "<=", 1.12),
+        Ratio("gpu: slowdown, against Proton", slowdown[ours], slowdown[proton], "%", "<=", 1),
+        Ratio(
+            f"gpu: slowdown, {theirs}", slowdown[ours], slowdown[torch_profiler], "%", "<=", 0.33
+        ),
+        Ratio(
+            f"gpu: from the work's end to the table, {theirs}", our_wait, their_wait, "ms", ">=", 10
+        ),
+    ]
+
+
+def as_torch_sees_it() -> dict[str, Any]:
+    import torch
+
+    device = torch.cuda.get_device_properties(0)
+    return {
+        "name": device.name,
+        "architecture": f"{device.major}.{device.minor}",
+        "memory_bytes": device.total_memory,
+        "l2_bytes": device.L2_cache_size,
+        "shared_bytes_per_block": device.shared_memory_per_block,
+        "multiprocessors": device.multi_processor_count,
+        "threads_per_multiprocessor": device.max_threads_per_multi_processor,
+        "threads_per_block": device.max_threads_per_block,
+        "warp_size": device.warp_size,
+        "clock_khz": device.clock_rate,
+    }
+
+
+def long_job() -> None:
+    train, peaks = training(), []
+    for steps in (MEMORY_STEPS, 9 * MEMORY_STEPS):
+        train(pyroctx.region, steps)
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+    print(json.dumps([peaks, as_torch_sees_it()]))
+
+
+def measure() -> list[Ratio]:
+    listed = json.loads(output([sys.executable, "-m", "pyroctx", "devices", "--format", "json"]))
+    if not (devices := [each for each in listed["devices"] if each["api"] == "CUDA"]):
+        print("gpu_step needs an NVIDIA GPU.", *listed["notes"], file=sys.stderr)
+        return []
+    ratios = profilers()
+    command = [sys.executable, Path(__file__).resolve(), "long-job"]
+    (short, long), torchs = json.loads(output(command, PYROCTX_TOOLS_LIBS="timer,gpu"))
+    same = sum(devices[0][key] == value for key, value in torchs.items())
+    return [
+        *ratios,
+        Ratio("gpu: peak host memory, ten times the steps", long, short, "MB", "<=", 1.2),
+        Near(
+            f"devices: properties of an {torchs['name']} as in PyTorch",
+            same,
+            len(torchs),
+            "",
+            "<=",
+            1,
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    long_job() if sys.argv[1:] == ["long-job"] else show(measure())

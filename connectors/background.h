@@ -1,0 +1,57 @@
+/* A thread that does a back end's slow work now and then, off the program's threads.
+ * A zeroed struct is a stopped thread. One thread at a time may start or stop it. */
+#ifndef PYROCTX_BACKGROUND_H
+#define PYROCTX_BACKGROUND_H
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <time.h>
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+typedef struct {
+    void (*task)(void *argument);
+    void *argument;
+    long period_ms;
+    pthread_t thread;
+    _Atomic int running;
+} background;
+
+static inline void *background_loop(void *argument) {
+    background *self = argument;
+    struct timespec period = {self->period_ms / 1000, self->period_ms % 1000 * 1000000};
+    pthread_setname_np(pthread_self(), "pyroctx-gpu");
+    while (syscall(SYS_futex, &self->running, FUTEX_WAIT_PRIVATE, 1, &period), self->running)
+        self->task(self->argument);
+    return NULL;
+}
+
+static inline void background_start(background *self, void (*task)(void *), void *argument,
+                                    long period_ms) {
+    *self = (background){.task = task, .argument = argument, .period_ms = period_ms, .running = 1};
+    /* The program's signals must go to the program's threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&self->thread, NULL, background_loop, self))
+        self->running = 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static inline void background_stop(background *self) {
+    if (!atomic_exchange(&self->running, 0))
+        return;
+    syscall(SYS_futex, &self->running, FUTEX_WAKE_PRIVATE, 1);
+    pthread_join(self->thread, NULL);
+}
+
+/* Between two looks at a device that is still busy. */
+static inline void background_nap(void) {
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+}
+
+#endif

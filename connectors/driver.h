@@ -1,0 +1,78 @@
+/* The calls that CUDA's driver and HIP share but for their names, which drivers.py gives as
+ * settings. Each returns 0 for success. None of them starts the driver or creates a context, once
+ * `driver_context` has found one. Any thread may call. */
+#ifndef PYROCTX_DRIVER_H
+#define PYROCTX_DRIVER_H
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+#include "pyroctx.h"
+
+enum { DRIVER_NOT_READY = 600, DRIVER_CAPTURE_RELAXED = 2, DRIVER_MAX_DEVICES = 64 };
+
+typedef struct {
+    int (*current_context)(void **context);
+    int (*set_context)(void *context);
+    int (*context_device)(int *device);
+    int (*context_state)(int device, unsigned *flags, int *active);
+    int (*name)(char *name, int size, int device);
+    int (*event_create)(void **event, unsigned flags);
+    int (*event_record)(void *event, void *stream);
+    int (*event_query)(void *event);
+    int (*event_elapsed)(float *ms, void *begin, void *end);
+    int (*is_capturing)(void *stream, int *status);
+    int (*capture_mode)(int *mode);
+    /* Null for CUDA. Any HIP call starts the runtime, so the layer below it is asked first. */
+    int (*system_info)(int attribute, void *value);
+} driver;
+
+static inline void *driver_symbol(const pyroctx_tool *tool, void *library, const char *role,
+                                  bool *whole) {
+    const char *name = pyroctx_setting(tool, role);
+    void *found = name ? dlsym(library, name) : NULL;
+    *whole &= found || !name;
+    return found;
+}
+
+/* Null, or what failed. */
+static inline const char *driver_load(driver *calls, const pyroctx_tool *tool) {
+    void *library = dlopen(pyroctx_setting(tool, "driver"), RTLD_LAZY | RTLD_LOCAL);
+    if (!library)
+        return dlerror();
+    bool whole = true;
+#define FIND(role) calls->role = driver_symbol(tool, library, #role, &whole)
+    FIND(current_context), FIND(set_context), FIND(context_device), FIND(context_state);
+    FIND(name), FIND(is_capturing), FIND(capture_mode), FIND(system_info);
+    FIND(event_create), FIND(event_record), FIND(event_query), FIND(event_elapsed);
+#undef FIND
+    return whole ? NULL : "the GPU's driver lacks a function";
+}
+
+/* The calling thread's context, if the program has made one. */
+static inline void *driver_context(const driver *calls, int *device) {
+    uint64_t version;
+    void *context;
+    unsigned flags;
+    int active;
+    if (calls->system_info && calls->system_info(0, &version))
+        return NULL;
+    if (calls->current_context(&context) || !context || calls->context_device(device))
+        return NULL;
+    /* HIP gives every thread a context, used or not. */
+    return calls->context_state(*device, &flags, &active) == 0 && active ? context : NULL;
+}
+
+/* Names the device in the run's metadata, unless its bit in `named` is set. Not from a tool's
+ * begin or end, where the bus would drop it. */
+static inline void driver_declare(const driver *calls, uint32_t device, uint64_t *named) {
+    char key[32], name[256];
+    if (device >= DRIVER_MAX_DEVICES || *named >> device & 1)
+        return;
+    *named |= (uint64_t)1 << device;
+    snprintf(key, sizeof key, "gpu.%u", device);
+    if (calls->name(name, sizeof name, (int)device) == 0)
+        pyroctx_declare_metadata(key, name);
+}
+
+#endif

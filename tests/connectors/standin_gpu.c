@@ -1,0 +1,432 @@
+/* A stand-in for CUDA's driver and for CUPTI, with two devices on which work takes the time that
+ * its launch names. Built with -DHIP and each function renamed, it stands in for HIP. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cupti_abi.h"
+
+enum { NOT_INITIALIZED = 3, NOT_READY = 600, IMPLICIT_CAPTURE = 906, RECORD_BYTES = 216 };
+enum {
+    INIT = 1,
+    LAUNCH,
+    LAUNCH_EX,
+    GRAPH,
+    COPY,
+    SET,
+    PEER,
+    CAPTURE,
+    END_CAPTURE,
+    ALLOC,
+    FREE,
+    MAP,
+    UNMAP,
+    CALLS
+};
+static const char *const names[CALLS] = {NULL,
+                                         "cuInit",
+                                         "cuLaunchKernel",
+                                         "cuLaunchKernelEx_ptsz",
+                                         "cuGraphLaunch",
+                                         "cuMemcpyHtoDAsync_v2",
+                                         "cuMemsetD8Async",
+                                         "cuMemcpyPeer",
+                                         "cuStreamBeginCapture_v2",
+                                         "cuStreamEndCapture",
+                                         "cuMemAlloc_v2",
+                                         "cuMemFree_v2",
+                                         "cuMemMap",
+                                         "cuMemUnmap"};
+
+/* What tests set and read. */
+uint32_t next_id = 1;
+int contexts, init_error, to_drop, to_swallow, to_leave_untimed, waits, violations;
+uint64_t delay_ns; /* until work that is launched from now on has finished */
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pid_t started_in;
+static bool capturing, active[2], watched[CALLS], init_watched, enabled[64];
+static __thread int *current, relaxed;
+static int devices[2] = {0, 1};
+static uint64_t device_ns, busy_until;
+static callback_function *callback;
+static buffer_request *request;
+static buffer_return *give_back;
+static uint64_t (*timestamp)(void);
+static size_t dropped;
+
+typedef struct {
+    uint8_t *bytes;
+    size_t size, valid;
+    uint64_t ready_at;
+} buffer;
+static __thread buffer *own;
+static buffer buffers[64];
+static int buffer_count;
+
+static uint64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000ull + time.tv_nsec;
+}
+
+/* As the real ones, which may hang or crash there. */
+static void check_not_forked(void) {
+    if (started_in && started_in != getpid())
+        abort();
+}
+
+/* ---- CUPTI ---- */
+
+int cuptiSubscribe(void **subscriber, callback_function *function, void *user) {
+    check_not_forked();
+    if (callback || getenv("STANDIN_PROFILER"))
+        return ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    *subscriber = callback = function;
+    return 0;
+}
+
+int cuptiUnsubscribe(void *subscriber) {
+    check_not_forked();
+    memset(watched, 0, sizeof watched);
+    init_watched = false;
+    callback = NULL;
+    return 0;
+}
+
+int cuptiEnableCallback(uint32_t enable, void *subscriber, uint32_t domain, uint32_t id) {
+    *(domain == CB_DOMAIN_RESOURCE ? &init_watched : &watched[id]) = enable;
+    return 0;
+}
+
+int cuptiGetCallbackName(uint32_t domain, uint32_t id, const char **name) {
+    return id < CALLS ? *name = names[id], 0 : 1;
+}
+
+int cuptiGetResultString(int result, const char **text) {
+    return *text = "CUPTI_ERROR_OTHER", 0;
+}
+int cuptiActivityRegisterCallbacks(buffer_request *a, buffer_return *b) {
+    return request = a, give_back = b, 0;
+}
+int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {
+    return timestamp = clock, 0;
+}
+int cuptiActivityEnable(uint32_t kind) {
+    return enabled[kind] = true, 0;
+}
+int cuptiActivityDisable(uint32_t kind) {
+    return enabled[kind] = false, 0;
+}
+
+static void hand_back(buffer *full) {
+    give_back(NULL, 0, full->bytes, full->size, full->valid);
+    *full = (buffer){0};
+}
+
+int cuptiActivityFlushAll(uint32_t flags) {
+    check_not_forked();
+    pthread_mutex_lock(&lock);
+    for (buffer *each = buffers; each < buffers + buffer_count; each++)
+        if (each->bytes && (flags || each->ready_at <= now()))
+            hand_back(each);
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+int cuptiActivityGetNextRecord(uint8_t *bytes, size_t valid, void **record) {
+    *record = *record ? (uint8_t *)*record + RECORD_BYTES : bytes;
+    return (uint8_t *)*record < bytes + valid ? 0 : 12;
+}
+
+int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) {
+    *count = __atomic_exchange_n(&dropped, 0, __ATOMIC_SEQ_CST);
+    return 0;
+}
+
+/* Each thread fills a buffer of its own. */
+static void add_record(const void *record, size_t size) {
+    own = own ? own : &buffers[buffer_count++];
+    if (own->bytes && own->valid + RECORD_BYTES > own->size)
+        hand_back(own);
+    size_t most;
+    if (!own->bytes)
+        request(&own->bytes, &own->size, &most);
+    if (to_swallow) {
+        to_swallow--;
+    } else if (to_drop || !own->bytes) {
+        to_drop -= to_drop > 0;
+        __atomic_add_fetch(&dropped, 1, __ATOMIC_SEQ_CST);
+    } else {
+        memcpy(own->bytes + own->valid, record, size);
+        own->valid += RECORD_BYTES;
+        own->ready_at = busy_until;
+    }
+}
+
+static void run(uint32_t kind, uint32_t id, const char *name, uint64_t ns, uintptr_t stream) {
+    pthread_mutex_lock(&lock);
+    device_ns += capturing ? 0 : ns;
+    busy_until = now() + delay_ns;
+    if (enabled[kind] && !capturing) {
+        uint64_t start = to_leave_untimed ? 0 : timestamp(), end = start ? start + ns : 0;
+        to_leave_untimed -= to_leave_untimed > 0;
+        int device = current ? *current : 0;
+        kernel_record kernel = {kind,
+                                .start = start,
+                                end,
+                                .deviceId = device,
+                                .streamId = stream,
+                                .correlationId = id,
+                                .name = name};
+        copy_record copy = {kind, 1, 8 * ns, start, end, device, 1, stream, id};
+        peer_copy_record peer = {kind, 10, 8 * ns, start, end, device, 1, stream, {0}, id};
+        if (kind == ACTIVITY_KIND_CONCURRENT_KERNEL)
+            add_record(&kernel, sizeof kernel);
+        else if (kind == ACTIVITY_KIND_MEMCPY2)
+            add_record(&peer, sizeof peer);
+        else
+            add_record(&copy, sizeof copy);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* ---- The driver ---- */
+
+static callback_data enter(int call, const void *parameters) {
+    callback_data data = {API_ENTER, names[call], parameters, .context = devices};
+    data.correlationId = __atomic_fetch_add(&next_id, 3, __ATOMIC_SEQ_CST);
+    if (watched[call])
+        callback(NULL, CB_DOMAIN_DRIVER_API, call, &data);
+    return data;
+}
+
+static int leave(int call, callback_data data, int result) {
+    data.callbackSite = 1;
+    data.functionReturnValue = &result;
+    if (watched[call])
+        callback(NULL, CB_DOMAIN_DRIVER_API, call, &data);
+    return result;
+}
+
+int cuInit(unsigned flags) {
+    callback_data data = enter(INIT, NULL);
+    if (!init_error && !started_in) {
+        started_in = getpid();
+        if (init_watched)
+            callback(NULL, CB_DOMAIN_RESOURCE, CBID_RESOURCE_CU_INIT_FINISHED, NULL);
+    }
+    return leave(INIT, data, init_error);
+}
+
+int started(void) {
+    return started_in != 0;
+}
+int cuDriverGetVersion(int *version) {
+    return *version = atoi(getenv("STANDIN_VERSION") ?: "13000"), 0;
+}
+int cuDeviceGetCount(int *count) {
+    return *count = 2, 0;
+}
+int cuDeviceGetName(char *name, int size, int device) {
+    return snprintf(name, size, "Stand-in %d", device), 0;
+}
+int cuDeviceTotalMem_v2(size_t *bytes, int device) {
+    return *bytes = (size_t)(80 + device) << 30, 0;
+}
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    return *value = attribute << 10, 0;
+}
+int cuGetErrorName(int error, const char **name) {
+    return *name = "CUDA_ERROR_OTHER", 0;
+}
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *on) {
+    return *on = active[device], 0;
+}
+int cuCtxSetCurrent(int *context) {
+    return current = context, 0;
+}
+int cuCtxGetDevice(int *device) {
+    return *device = current ? *current : 0, 0;
+}
+
+int cuDevicePrimaryCtxRetain(int **context, int device) {
+    contexts++;
+    active[device] = true;
+    return *context = &devices[device], 0;
+}
+
+int cuCtxGetCurrent(int **context) {
+#ifdef HIP
+    cuInit(0);
+    current = current ? current : devices;
+#endif
+    *context = current;
+    return started_in == getpid() ? 0 : NOT_INITIALIZED;
+}
+
+#ifdef HIP
+int hsa_system_get_info(int attribute, void *value) {
+    return started_in ? 0 : 0x100b;
+}
+const char *hipGetErrorName(int error) {
+    return "hipErrorOther";
+}
+
+int hipGetDeviceProperties(char *properties, int device) {
+    strcpy(properties, "A gfx000 in the name");
+    strcpy(properties + 1160, "gfx90a:sramecc+:xnack-");
+    return 0;
+}
+
+int hiprtcCreateProgram(void) {
+    return 0;
+}
+int hiprtcCompileProgram(void *program, int count, char **flags) {
+    return !strstr(flags[0], "=gfx90a");
+}
+int hiprtcGetCodeSize(void *program, size_t *size) {
+    return *size = 8, 0;
+}
+int hiprtcGetCode(void) {
+    return 0;
+}
+#endif
+
+typedef struct {
+    uint64_t device_ns, ready_at;
+} event;
+
+int cuEventCreate(event **made, unsigned flags) {
+    return *made = calloc(1, sizeof **made), 0;
+}
+
+int cuEventRecord(event *at, void *stream) {
+    check_not_forked();
+    violations += capturing;
+    return *at = (event){device_ns, busy_until}, 0;
+}
+
+int cuEventQuery(event *at) {
+    violations += capturing && !relaxed;
+    return at->ready_at <= now() ? 0 : NOT_READY;
+}
+
+int cuEventElapsedTime(float *ms, event *begin, event *end) {
+    *ms = (end->device_ns - begin->device_ns) / 1e6;
+    return cuEventQuery(end);
+}
+
+int cuStreamIsCapturing(void *stream, int *status) {
+    return *status = 0, capturing ? IMPLICIT_CAPTURE : 0;
+}
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    return relaxed = *mode == 2, 0;
+}
+int cuStreamSynchronize(void *stream) {
+    return waits++, 0;
+}
+
+typedef struct {
+    const char *name;
+    uint64_t ns;
+} function;
+
+int cuModuleLoadData(void **module, const void *code) {
+    return *module = devices, 0;
+}
+
+int cuModuleGetFunction(function **made, void *module, const char *name) {
+    *made = malloc(sizeof **made);
+    return **made = (function){strdup(name), 5000}, 0;
+}
+
+/* ---- Work, by its name and time ---- */
+
+/* No name makes the launch fail. */
+int launch(const char *name, int ns, int stream) {
+    launch_config config = {.hStream = (void *)(uintptr_t)stream};
+    launch_params plain = {.hStream = config.hStream};
+    launch_ex_params extended = {&config};
+    int call = ns % 2 ? LAUNCH_EX : LAUNCH;
+    callback_data data = enter(call, call == LAUNCH ? (void *)&plain : &extended);
+    if (name)
+        run(ACTIVITY_KIND_CONCURRENT_KERNEL, data.correlationId, strdup(name), ns, stream);
+    return leave(call, data, !name);
+}
+
+void launch_many(const char *name, int ns, int count) {
+    while (count--)
+        launch(name, ns, 0);
+}
+
+/* A first launch takes longer. */
+int cuLaunchKernel(function *kernel, unsigned x, unsigned y, unsigned z, unsigned threads) {
+    int result = x * y * z == 1 && threads == 1024 ? launch(kernel->name, kernel->ns, 0) : 1;
+    kernel->ns = 800;
+    return result;
+}
+
+void launch_unseen(const char *name, int ns) {
+    run(ACTIVITY_KIND_CONCURRENT_KERNEL, next_id++, strdup(name), ns, 0);
+}
+
+void launch_graph(int kernels, int ns) {
+    callback_data data = enter(GRAPH, NULL);
+    while (kernels--)
+        run(ACTIVITY_KIND_CONCURRENT_KERNEL, data.correlationId, "node", ns, 0);
+    leave(GRAPH, data, 0);
+}
+
+static void transfer(int call, uint32_t kind, int ns) {
+    callback_data data = enter(call, NULL);
+    run(kind, data.correlationId, NULL, ns, 0);
+    leave(call, data, 0);
+}
+
+void copy(int ns) {
+    transfer(COPY, ACTIVITY_KIND_MEMCPY, ns);
+}
+void fill(int ns) {
+    transfer(SET, ACTIVITY_KIND_MEMSET, ns);
+}
+void copy_to_peer(int ns) {
+    transfer(PEER, ACTIVITY_KIND_MEMCPY2, ns);
+}
+
+void capture(int on) {
+    int call = on ? CAPTURE : END_CAPTURE;
+    callback_data data = enter(call, NULL);
+    capturing = on;
+    leave(call, data, 0);
+}
+
+void allocate(int address, int bytes) {
+    leave(ALLOC, enter(ALLOC, &(alloc_params){&(uint64_t){address}, bytes}), 0);
+}
+
+void release(int address) {
+    leave(FREE, enter(FREE, &(map_params){address}), 0);
+}
+void map(int address, int bytes) {
+    leave(MAP, enter(MAP, &(map_params){address, bytes}), 0);
+}
+void unmap(int address, int bytes) {
+    leave(UNMAP, enter(UNMAP, &(map_params){address, bytes}), 0);
+}
+
+void use_device(int device) {
+    int *context;
+    cuInit(0);
+    cuDevicePrimaryCtxRetain(&context, device);
+    cuCtxSetCurrent(context);
+}
+
+void name_thread(const char *name) {
+    pthread_setname_np(pthread_self(), name);
+}

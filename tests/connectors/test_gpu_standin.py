@@ -1,0 +1,451 @@
+"""The gpu tool and `pyroctx devices` on a stand-in for the driver and CUPTI, with no GPU."""
+
+import json
+import shutil
+import signal
+import subprocess
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from pyroctx.connectors import drivers
+
+PRELUDE = """
+import ctypes, os, threading, time
+import pyroctx
+from pyroctx import region
+
+gpu = ctypes.CDLL(os.environ["PYROCTX_GPU_DRIVER"])
+def variable(name, kind=ctypes.c_int):
+    return kind.in_dll(gpu, name)
+def on_thread(work, name=None):
+    thread = threading.Thread(target=lambda: (name and gpu.name_thread(name), work()))
+    thread.start()
+    thread.join()
+"""
+
+
+@pytest.fixture(scope="module")
+def standins(root, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("standins")
+    source = Path(__file__).with_name("standin_gpu.c")
+    as_hip = [
+        f"-D{name}={drivers.HIP.functions[role]}" for role, name in drivers.CUDA.functions.items()
+    ]
+    for name, flags in (("cuda", []), ("hip", ["-DHIP", *as_hip])):
+        command = ["cc", "-O1", "-shared", "-fPIC", "-Wl,-Bsymbolic", f"-I{root}/connectors"]
+        subprocess.run([*command, *flags, source, "-o", folder / f"{name}.so"], check=True)
+    return {name: folder / f"{name}.so" for name in ("cuda", "hip")}
+
+
+def runner(job, **variables):
+    def run(source, tools="timer,gpu", use=True, **more):
+        head = PRELUDE + "gpu.use_device(0)\n" * use
+        return job.run(head + textwrap.dedent(source), tools=tools, **variables | more)
+
+    return run
+
+
+@pytest.fixture
+def cuda(standins):
+    return {"PYROCTX_GPU_DRIVER": standins["cuda"], "PYROCTX_GPU_CUPTI": standins["cuda"]}
+
+
+@pytest.fixture
+def run(job, cuda):
+    return runner(job, **cuda)
+
+
+@pytest.fixture(params=["cuda", "hip"])
+def run_pairs(job, standins, request):
+    backend = "events" if request.param == "cuda" else "auto"
+    return runner(job, PYROCTX_GPU_DRIVER=standins[request.param], PYROCTX_GPU_BACKEND=backend)
+
+
+def device_times(job):
+    return {path: row["device_ns"] for path, row in job.rows().items()}
+
+
+def test_work_is_tied_to_the_region_that_launched_it(job, run):
+    done = run("""
+        gpu.launch(b"loose", 7, 0)
+        with region("step"):
+            with region("forward"):
+                gpu.launch(b"_ZN2at6native4gemmIfEEvPT_", 1000, 0)
+                gpu.launch(b"_ZN2at6native4gemmIfEEvPT_", 3001, 5)
+                gpu.launch(None, 2, 0)
+            gpu.copy(200), gpu.fill(30), gpu.copy_to_peer(4), gpu.launch_graph(3, 10_000)
+        print(variable("waits").value)
+    """)
+    gemm = "step/forward/void at::native::gemm<float>(float*)"
+    assert device_times(job) == {
+        "loose": 7,
+        "step": 34_235,
+        "step/forward": 4001,
+        gemm: 4001,
+        "step/Memcpy HtoD": 200,
+        "step/Memset": 30,
+        "step/Memcpy PtoP": 4,
+        "step/node": 30_000,
+    }
+    row = job.rows()[gemm]
+    keys = ("kind", "calls", "total_ns", "self_ns", "min_ns", "max_ns", "stddev_ns")
+    assert [row[key] for key in keys] == ["gpu", 2, 4001, 4001, 1000, 3001, 1000]
+    assert job.calls()["step"] == 1
+    assert job.report()["notes"] == []
+    assert job.report()["metadata"]["gpu.0"] == "Stand-in 0"
+    assert "gpu.1" not in job.report()["metadata"]
+    assert done.stdout == "0\n"
+    assert "gemm<float>" in done.stderr and "at::native" not in done.stderr
+
+
+def test_without_the_timer_regions_keep_their_calls(job, run):
+    run("for _ in range(3):\n with region('a'): gpu.launch_many(b'k', 10, 2)", tools="gpu")
+    assert job.calls() == {"a": 3, "a/k": 6}
+
+
+def test_a_plugin_hears_device_work(job, run):
+    done = run(
+        """
+        class Listener:
+            @pyroctx.hookimpl
+            def device_work(self, name, device, stream, nbytes, time_ns, thread_id, elapsed_ns):
+                print(name, device, stream, nbytes, elapsed_ns,
+                      thread_id == os.getpid(), began <= time_ns <= time.monotonic_ns())
+        began = time.monotonic_ns()
+        with pyroctx.session("gpu", Listener()):
+            gpu.launch(b"k", 10, 7)
+            gpu.use_device(1)
+            gpu.copy(5)
+    """,
+        tools=None,
+    )
+    assert done.stdout.splitlines() == ["k 0 7 0 10 True True", "Memcpy HtoD 1 0 40 5 True True"]
+
+
+def test_a_librarys_worker_takes_the_region_of_the_thread_that_waits(job, run):
+    run("""
+        def backward():
+            gpu.launch(b"grad", 10, 3), gpu.fill(2)
+        with region("backward"):
+            gpu.launch(b"ones", 1, 3)
+            on_thread(backward, b"pt_autograd_0")
+            on_thread(lambda: gpu.launch(b"prefetch", 100, 3))
+        with region("dispatch"):
+            on_thread(lambda: gpu.copy(4), b"pool")
+        on_thread(backward, b"pt_autograd_0")
+    """)
+    assert device_times(job) == {
+        "backward": 13,
+        "backward/ones": 1,
+        "backward/grad": 10,
+        "backward/Memset": 2,
+        "dispatch": 4,
+        "dispatch/Memcpy HtoD": 4,
+        "prefetch": 100,
+        "grad": 10,
+        "Memset": 2,
+    }
+
+
+def test_a_worker_tells_waiting_threads_apart(job, run):
+    run("""
+        from concurrent.futures import ThreadPoolExecutor
+        worker = ThreadPoolExecutor(1, initializer=gpu.name_thread, initargs=[b"pt_autograd_0"])
+        def backward(name, stream):
+            worker.submit(gpu.launch, name, 10, stream).result()
+        @region("other")
+        def other():
+            gpu.launch(b"ones", 1, 2)
+            backward(b"of other", 2)
+            gpu.launch(b"log", 1, 1)
+            backward(b"of main", 1)
+        with region("main"):
+            gpu.launch(b"ones", 1, 1)
+            backward(b"of main", 1)
+            on_thread(other)
+    """)
+    calls = job.calls()
+    assert (calls["main/of main"], calls["other/of other"]) == (2, 1)
+
+
+def test_many_threads_launch_while_ids_wrap_around(job, run):
+    run("""
+        variable("next_id", ctypes.c_uint32).value = 2**32 - 300_000
+        def work(name):
+            with region(name):
+                gpu.launch_many(b"k", 2, 60_000)
+        threads = [threading.Thread(target=work, args=[name]) for name in "abcd"]
+        [each.start() for each in threads], [each.join() for each in threads]
+    """)
+    assert job.calls() == {
+        path: n for name in "abcd" for path, n in ((name, 1), (f"{name}/k", 60_000))
+    }
+    assert job.report()["notes"] == []
+
+
+def test_a_long_kernel_keeps_its_region_and_is_waited_for(job, run):
+    run("""
+        delay = variable("delay_ns", ctypes.c_uint64)
+        @region("long")
+        def long():
+            delay.value = 2 * 10**9
+            gpu.launch(b"k", 50, 1)
+            delay.value = 0
+        on_thread(long)
+        with region("short"):
+            for _ in range(20):
+                gpu.launch_many(b"k", 2, 10_000)
+                variable("next_id", ctypes.c_uint32).value += 10**7
+                time.sleep(0.03)
+    """)
+    assert device_times(job) == {"long": 50, "long/k": 50, "short": 400_000, "short/k": 400_000}
+
+
+@pytest.mark.parametrize("fault", ["to_drop", "to_swallow", "to_leave_untimed"])
+def test_lost_records_are_counted(job, run, fault):
+    done = run(f"""
+        variable({fault!r}).value = 3
+        gpu.launch_many(b"k", 2, 10)
+    """)
+    assert job.calls() == {"k": 7}
+    assert done.stderr.count("gpu lost 3 records of device work") == 1
+
+
+def test_work_with_no_launch_is_counted_and_kept(job, run):
+    done = run("with region('a'): gpu.launch_unseen(b'k', 5)")
+    assert device_times(job) == {"a": 0, "k": 5}
+    assert "saw no launch for 1 record" in done.stderr
+
+
+def test_a_capture_and_a_pause_record_nothing_and_lose_nothing(job, run):
+    run("""
+        gpu.capture(1), gpu.launch(b"captured", 2, 1), gpu.capture(0)
+        gpu.launch(b"before", 2, 0)
+        pyroctx.pause(), gpu.launch(b"paused", 2, 0), time.sleep(0.3), pyroctx.resume()
+        gpu.launch(b"after", 2, 0)
+    """)
+    assert job.calls() == {"before": 1, "after": 1}
+    assert job.report()["notes"] == []
+
+
+def test_a_filter_hides_kernels_and_keeps_their_time(job, run):
+    run("with region('solve'): gpu.launch_many(b'k', 10, 5)", PYROCTX_INCLUDE="solve")
+    assert job.calls() == {"solve": 1}
+    assert device_times(job) == {"solve": 50}
+
+
+def test_sampling_is_said_to_leave_device_times_whole(job, run):
+    done = run("for _ in range(4):\n with region('a'): gpu.launch(b'k', 10, 0)", PYROCTX_EVERY=2)
+    assert device_times(job)["a"] == 40
+    assert "device times and kernels are not sampled" in done.stderr
+
+
+def test_sessions_follow_and_nest_and_leave_cupti_free(run):
+    done = run(
+        """
+        def kernels(session):
+            return sorted(row["path"][-1] for row in session.report())
+        with pyroctx.session("gpu") as first:
+            gpu.launch(b"a", 2, 0)
+        gpu.launch(b"unheard", 2, 0)
+        with pyroctx.session("gpu") as outer:
+            gpu.launch(b"b", 2, 0)
+            with pyroctx.session("gpu") as inner:
+                gpu.launch(b"c", 2, 0)
+            gpu.launch(b"d", 2, 0)
+        print(*map(kernels, (first, outer, inner)))
+        print(gpu.cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), gpu.started, None))
+    """,
+        tools=None,
+    )
+    assert done.stdout == "['a'] ['b', 'c', 'd'] ['c']\n0\n"
+
+
+def test_a_killed_job_keeps_its_device_times(job, run):
+    run(
+        """
+        with region("a"):
+            gpu.launch(b"k", 10, 0)
+        while not any(row["device_ns"] for row in pyroctx.report()):
+            time.sleep(0.05)
+        os.kill(os.getpid(), 9)
+    """,
+        status=-signal.SIGKILL,
+        timeout=60,
+    )
+    assert device_times(job)["a"] == 10
+
+
+FORKS = """
+    import multiprocessing
+    def child(use):
+        with region("child"):
+            if use:
+                gpu.use_device(0)
+                with region("work"):
+                    gpu.launch(b"k", 1000, 0)
+    def fork(use):
+        process = multiprocessing.get_context("fork").Process(target=child, args=[use])
+        process.start(), process.join()
+        assert process.exitcode == 0
+    with region("idle"):
+        fork(True)
+    assert not gpu.started() and not variable("contexts").value
+    assert len(os.listdir("/proc/self/task")) == 1
+    gpu.use_device(0)
+    with region("parent"):
+        gpu.launch(b"k", 2000, 0)
+        fork(False)
+"""
+
+
+def test_cupti_starts_no_driver_and_survives_forks(job, run):
+    run(FORKS, use=False)
+    times = device_times(job)
+    assert (times["idle"], times["child"], times["parent"]) == (0, 1000, 2000)
+
+
+def test_allocations_are_sent_on_request(run):
+    source = """
+        class Listener:
+            @pyroctx.hookimpl
+            def allocate(self, name, space, address, nbytes):
+                print("+", name, space, address, nbytes)
+            @pyroctx.hookimpl
+            def deallocate(self, address):
+                print("-", address)
+        with pyroctx.session("gpu", Listener()):
+            gpu.allocate(4096, 100), gpu.use_device(1), gpu.release(4096), gpu.release(7)
+            gpu.map(1000, 10), gpu.map(1010, 10), gpu.map(1020, 10), gpu.unmap(1000, 20)
+    """
+    assert run(source, tools=None).stdout == ""
+    assert run(source, tools=None, PYROCTX_GPU_ALLOCATIONS=1).stdout.splitlines() == [
+        *("+ cuMemAlloc GPU 0 4096 100", "- 4096"),
+        *(f"+ cuMemMap GPU 1 {address} 10" for address in (1000, 1010, 1020)),
+        *("- 1010", "- 1000"),
+    ]
+
+
+def test_another_profiler_gets_one_warning(job, run):
+    done = run("with region('a'): gpu.launch(b'k', 2, 0)", STANDIN_PROFILER=1)
+    assert done.stderr.count("another profiler holds CUPTI") == 1
+    assert job.calls() == {"a": 1}
+
+
+def test_a_driver_that_fails_to_start_gets_one_warning(run):
+    done = run("variable('init_error').value = 100; gpu.cuInit(0); gpu.cuInit(0)", use=False)
+    assert done.stderr.count("cuInit failed with error 100") == 1
+
+
+@pytest.mark.parametrize(("version", "taken"), [(13000, "cu13"), (12080, "cuda_cupti")])
+def test_the_cupti_of_the_programs_wheels_is_taken_if_the_driver_suits_it(
+    job, standins, version, taken
+):
+    for folder, release in (("cu13", 13), ("cuda_cupti", 12)):
+        shutil.copy(standins["cuda"], job.write(f"nvidia/{folder}/lib/libcupti.so.{release}", ""))
+    run = runner(job, PYROCTX_GPU_DRIVER=standins["cuda"], STANDIN_VERSION=version)
+    maps = run("print(open('/proc/self/maps').read())").stdout
+    loaded = {line.split()[-1] for line in maps.splitlines() if "libcupti" in line}
+    assert [Path(each).relative_to(job.folder).parts[1] for each in loaded] == [taken]
+
+
+def test_an_old_driver_is_named(job, standins):
+    done = runner(job, PYROCTX_GPU_DRIVER=standins["cuda"])("", STANDIN_VERSION=11080)
+    assert "the driver is for CUDA 11" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"PYROCTX_GPU_DRIVER": "libm.so.6"}, "PYROCTX_GPU_DRIVER: 'libm.so.6' lacks cuInit"),
+        ({"PYROCTX_GPU_CUPTI": "/no/such.so"}, "PYROCTX_GPU_CUPTI: cannot load '/no/such.so'"),
+        ({"PYROCTX_GPU_BACKEND": "Events", "PYROCTX_GPU_ALLOCATIONS": 1}, "needs CUPTI"),
+    ],
+)
+def test_wrong_options_stop_the_job(run, variables, message):
+    assert message in run("", status=1, **variables).stderr
+
+
+def test_event_pairs_time_nested_regions_without_waiting(job, run_pairs):
+    done = run_pairs("""
+        variable("delay_ns", ctypes.c_uint64).value = 3 * 10**8
+        for _ in range(3):
+            with region("step"):
+                gpu.launch(b"k", 1000, 0)
+                with region("inner"):
+                    gpu.launch(b"k", 20_000, 0)
+        print(variable("waits").value)
+    """)
+    assert device_times(job) == {"step": 63_000, "step/inner": 60_000}
+    assert done.stdout == "0\n"
+    assert "from event pairs" in done.stderr
+    assert job.report()["metadata"]["gpu.0"] == "Stand-in 0"
+
+
+def test_event_pairs_start_no_driver_and_survive_forks(job, run_pairs):
+    done = run_pairs(FORKS, use=False)
+    times = device_times(job)
+    assert (times["idle"], times["child"], times["parent"]) == (0, 1000, 2000)
+    assert "no event pair for 1 call" in done.stderr
+
+
+def test_event_pairs_make_no_context_in_a_started_driver(job, run_pairs):
+    done = run_pairs(
+        """
+        (getattr(gpu, "hipInit", None) or gpu.cuInit)(0)
+        with region("a"):
+            gpu.launch(b"k", 2, 0)
+    """,
+        use=False,
+    )
+    assert device_times(job) == {"a": 0}
+    assert "event pair" not in done.stderr
+
+
+def test_event_pairs_leave_a_capture_alone(run_pairs):
+    done = run_pairs("""
+        with region("before"):
+            pass
+        gpu.capture(1)
+        with region("captured"):
+            time.sleep(0.1)
+        gpu.capture(0)
+        print(variable("violations").value)
+    """)
+    assert done.stdout == "0\n"
+    assert "no event pair for 1 call" in done.stderr
+
+
+def test_event_pairs_are_bounded(job, run_pairs):
+    done = run_pairs("""
+        variable("delay_ns", ctypes.c_uint64).value = 2 * 10**9
+        for _ in range(20_000):
+            with region("a"):
+                gpu.launch(b"k", 1000, 0)
+    """)
+    assert device_times(job) == {"a": 16_384 * 1000}
+    assert "no event pair for 3,616 calls" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("vendor", "architecture", "warp_attribute", "record"),
+    [("cuda", f"{75 << 10}.{76 << 10}", 10, 800), ("hip", "gfx90a:sramecc+:xnack-", 87, None)],
+)
+def test_devices_and_their_latency(job, standins, vendor, architecture, warp_attribute, record):
+    variables = {"PYROCTX_GPU_DRIVER": standins[vendor], "PYROCTX_GPU_CUPTI": standins[vendor]}
+    done = job.cli("devices", "--latency", "--format", "JSON", **variables)
+    first, second = json.loads(done.stdout)["devices"]
+    assert (first["name"], first["architecture"]) == ("Stand-in 0", architecture)
+    assert (second["memory_bytes"], second["warp_size"]) == (81 << 30, warp_attribute << 10)
+    latency = second["latency"]
+    assert (latency["event_pair"]["first_ns"], latency["event_pair"]["median_ns"]) == (5000, 800)
+    assert 0 < latency["launch"]["median_ns"] < latency["launch_and_wait"]["median_ns"]
+    assert (latency["device_record"] or {}).get("p90_ns") == record
+    assert done.stderr == ""
+    assert not job.output.exists()
+
+    table = job.cli("devices", "--latency", **variables).stdout
+    assert f"{vendor.upper()} device 1" in table
+    assert "82,944 MiB" in table and "5.00 us" in table
