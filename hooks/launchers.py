@@ -9,6 +9,8 @@ from pathlib import Path
 # Slurm numbers its batch, extern and interactive steps from here up.
 _SPECIAL_STEPS = 0xFFFFFFF0
 
+_program: int | None = None
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -28,9 +30,15 @@ def _texts(*variables: str) -> str:
     return " ".join(os.environ.get(variable, "") for variable in variables)
 
 
+def stand_in_for(pid: int) -> None:
+    """For a C program's helper, which has no parent: take that program's ancestors as ours."""
+    global _program
+    _program = pid
+
+
 def _ancestors() -> Iterator[tuple[Path, str]]:
     """The /proc folder of each, and a text that no other process has had."""
-    pid = str(os.getppid())
+    pid = str(_program or os.getppid())
     while pid != "0":
         folder = Path("/proc", pid)
         fields = (folder / "stat").read_text().rpartition(")")[2].split()

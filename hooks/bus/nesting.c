@@ -41,14 +41,19 @@ static bool grow_spans(pyroctx_thread *thread) {
 /* Who hears this span, and its path. A name that every tool excludes stays out of the paths. */
 INLINE toolset choose(const table *table, const opening *what, uint32_t *path) {
     toolset attached = PEEK(pyroctx_bus_listening), tools = attached & table->hears[what->kind];
-    if (UNLIKELY(table->filtered)) {
-        uint64_t verdict = filter_verdict(table, what->name);
-        if (!(attached & ~(toolset)verdict))
-            return 0;
-        tools = filter_apply(table, what->name, verdict, tools);
-    }
+    uint64_t verdict = UNLIKELY(table->filtered) ? filter_verdict(table, what->name) : 0;
+    if (!(attached & ~(toolset)verdict))
+        return 0;
     *path = path_child(*path, what->name->id, what->kind);
-    return tools;
+    return filter_span(table, what->name, verdict, tools, *path);
+}
+
+/* Threads take ids in blocks, so that they do not fight over the counter. */
+INLINE uint64_t next_kernel_id(pyroctx_thread *thread) {
+    enum { BLOCK = 1024 };
+    if (UNLIKELY(thread->last_kernel % BLOCK == 0))
+        thread->last_kernel = atomic_fetch_add_explicit(&last_kernel, BLOCK, memory_order_relaxed);
+    return ++thread->last_kernel;
 }
 
 INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, uint32_t parent,
@@ -63,7 +68,7 @@ INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, ui
     event->name = what->name;
     event->thread = thread;
     if (PYROCTX_BIT(what->kind) & KERNELS)
-        event->id = atomic_fetch_add_explicit(&last_kernel, 1, memory_order_relaxed) + 1;
+        event->id = next_kernel_id(thread);
     event_keep(event);
     span->idle_ns = 0;
     span->tools = tools;

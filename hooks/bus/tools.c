@@ -115,7 +115,7 @@ static void set_attached(toolset tools) {
 
 static void swap_table(table *next) {
     table *old = current_table;
-    next->epoch = old->epoch + 1;
+    pyroctx_bus_epoch = next->epoch = old->epoch + 1;
     PUBLISH(current_table, next);
     if (old != &no_tools) {
         old->retired = retired;

@@ -6,8 +6,9 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-from pyroctx.hooks import gather, job, options, selection, terminal, variables
-from pyroctx.hooks.toolset import Recorded, Toolset
+from pyroctx.connectors import kokkos_source
+from pyroctx.hooks import _bus, gather, job, options, selection, terminal, variables
+from pyroctx.hooks.toolset import Recorded, Toolset, running
 
 EXIT_ROWS = 100
 EXIT_FILES = 2000  # reading more would keep the job's nodes waiting
@@ -21,13 +22,16 @@ def prepare(choices: Iterable[object], source: str, place: job.Place) -> Toolset
     selected = selection.select(choices, source, place.base)
     if place.speaks and source == variables.TOOLS:
         options.warn_misspelt(selected)
-    return Toolset(selected, place)
+    toolset = Toolset(selected, place)
+    kokkos_source.offer()
+    return toolset
 
 
 def start() -> None:
     """Start the tools that PYROCTX_TOOLS_LIBS names. A second call does nothing."""
     global _toolset, _first_pid
-    if _toolset:
+    # A C program that embeds Python may have started them, and our events then go to those.
+    if _toolset or (_bus.enabled() and not running()):
         return
     place = job.join()
     toolset = prepare([os.environ.get(variables.TOOLS, "")], variables.TOOLS, place)
@@ -61,12 +65,16 @@ def _at_exit() -> None:
 
 def finish() -> None:
     recorded = _toolset.finish() if _toolset else None
-    if not _toolset or not recorded:
-        return
-    if _first_pid == os.getpid():
-        print_report(_toolset.place, recorded)
+    if _toolset and recorded:
+        conclude(_toolset.place, recorded, prints=_first_pid == os.getpid())
+
+
+def conclude(place: job.Place, recorded: Recorded, prints: bool) -> None:
+    """What is left to do once a process's tools have finished."""
+    if prints:
+        print_report(place, recorded)
     else:
-        _collect(_toolset.place, recorded)
+        _collect(place, recorded)
 
 
 def warn_of_faults(recorded: Recorded) -> None:
