@@ -79,16 +79,23 @@ void pyroctx_declare_metadata(const char *key, const char *value) {
     event_drop(&event);
 }
 
+/* With every field given, GCC stores each once. Else it starts with a slow `rep stos`. */
+static inline pyroctx_event block_event(const pyroctx_label *name, const pyroctx_label *space,
+                                        uint64_t address, uint64_t nbytes) {
+    return (pyroctx_event){0,      0, 0, 0,    0,     0,    0,    address,
+                           nbytes, 0, 0, name, space, NULL, NULL, NULL};
+}
+
 void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space, uint64_t address,
                       uint64_t nbytes) {
     pyroctx_thread *thread = thread_self();
-    pyroctx_event event = {.name = name, .space = space, .id = address, .nbytes = nbytes};
+    pyroctx_event event = block_event(name, space, address, nbytes);
     pyroctx_bus_allocate(thread, thread_stack(thread), &event);
 }
 
 void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected) {
     pyroctx_thread *thread = thread_self();
-    pyroctx_event event = {.space = space, .id = address};
+    pyroctx_event event = block_event(NULL, space, address, 0);
     pyroctx_bus_deallocate(thread, thread_stack(thread), &event, expected);
 }
 

@@ -86,7 +86,7 @@ typedef struct pyroctx_event {
     uint16_t kind;
     uint16_t flags;
     uint32_t path;   /* a span's own path; for an instant, that of the region around it */
-    uint32_t parent; /* the path around a span */
+    uint32_t parent; /* the path around a span, or around a deallocate */
     uint32_t thread_id;
     uint64_t time_ns;    /* CLOCK_MONOTONIC */
     uint64_t elapsed_ns; /* without the time that a decorated generator was suspended */
@@ -129,7 +129,10 @@ PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address
 
 /* ---- Native tools ---- */
 
-enum { PYROCTX_NEEDS_FENCES = 1 }; /* ask sources to wait for each kernel, for its true time */
+enum {
+    PYROCTX_NEEDS_FENCES = 1,   /* ask sources to wait for each kernel, for its true time */
+    PYROCTX_UNTIMED_BLOCKS = 2, /* time_ns of an allocate or deallocate may be 0, which is faster */
+};
 
 /* A tool's row. Callbacks run on the program's threads, several at once, and must not run Python.
  * Events that they cause are not delivered. Any callback may be null. */
