@@ -15,7 +15,7 @@ from pyroctx.hooks.plugin import ConfigError, Native, Run, Unavailable
 from pyroctx.hooks.selection import Selected
 
 
-def _from_signal_handler(error: BaseException) -> bool:
+def from_signal_handler(error: BaseException) -> bool:
     """The program's handler, say a timeout's, may raise while a hook happens to be running."""
     handlers = {
         getattr(signal.getsignal(each), "__code__", None) for each in signal.valid_signals()
@@ -100,7 +100,7 @@ class Tool:
 
     def _absorb(self, error: BaseException) -> bool:
         """Report a hook's exception, or return False if the program must get it."""
-        if self._strict or not isinstance(error, Exception) or _from_signal_handler(error):
+        if self._strict or not isinstance(error, Exception) or from_signal_handler(error):
             return False
         if not self._failed:
             self._failed = True

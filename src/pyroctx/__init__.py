@@ -1,6 +1,7 @@
 """Kokkos Tools for Python: mark regions once, and pick who listens at run time.
 
 Everything imported here loads with tools off too, so each module keeps its own imports light.
+This word keeps pytest from rewriting the package of its plugin: PYTEST_DONT_REWRITE
 """
 
 from pyroctx import startup as _startup
@@ -46,6 +47,14 @@ __all__ = [
     "resume",
     "session",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext pyroctx` adds the cell magic `%%pyroctx`."""
+    from pyroctx import ipython
+
+    ipython.register(shell)
+
 
 # Last, because the plugins that it imports use the names above.
 _startup.on_import()
