@@ -24,6 +24,7 @@ _PAIR = struct.Struct("<II")
 _PATH = struct.Struct("<IIIHH")
 _PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE = range(7)
 _FIRST_OWN = 64
+_MAPPED_ALONG = 4 << 20  # more than the kernel maps on either side of a page that is read
 _RULES = {"sum": "q", "tree": "q", "max": "Q", "min": "Q", "real": "d"}
 
 
@@ -101,6 +102,12 @@ class RecordFile:
         for path, thread, *values in zip(paths, threads, *columns.values(), strict=True):
             yield path, thread, values
 
+    def forget(self, offset: int) -> None:
+        """Take what was read near `offset` out of resident memory, with the pages around it."""
+        if isinstance(self.data, mmap.mmap):
+            start = max(0, offset - _MAPPED_ALONG) // mmap.PAGESIZE * mmap.PAGESIZE
+            self.data.madvise(mmap.MADV_DONTNEED, start, 2 * _MAPPED_ALONG)
+
     def has_finished(self) -> bool:
         """As of now, where `end_ns` is as of opening."""
         return bool(_HEADER.unpack_from(self.data)[7])
@@ -177,6 +184,8 @@ def _read_records(file: RecordFile, used: int) -> dict[str, str]:
                 labels[number] = _text(data, at + 8, length, end)
             elif kind >= _FIRST_OWN:
                 file.own.append((kind, at, size - 8))
+                if offset >> 18 != end >> 18:  # a long trace would otherwise become resident
+                    file.forget(offset)
             elif kind in (_ABOUT, _METADATA, _NOTE):
                 key_size, value_size = pair(data, at)
                 key = _text(data, at + 8, key_size, end)
