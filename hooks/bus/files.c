@@ -74,9 +74,9 @@ static void fall_back_to_memory(struct file *file) {
 static bool add_chunk(struct file *file, const char *path, size_t needed) {
     size_t offset = file->last ? file->last->offset + file->last->size : 0;
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t size = offset < FIRST_CHUNK    ? FIRST_CHUNK
-                  : offset < LARGEST_STEP ? offset
-                                          : LARGEST_STEP;
+    /* An eighth at a time: what is reserved and never used stays on the disk. */
+    size_t step = offset / 8;
+    size_t size = step < FIRST_CHUNK ? FIRST_CHUNK : step < LARGEST_STEP ? step : LARGEST_STEP;
     /* A whole number of large records, so that little of the chunk is left over. */
     if (needed > FIRST_CHUNK)
         size = (size / needed + 1) * needed;
