@@ -10,6 +10,7 @@
 #define KERNELS (PYROCTX_BIT(PYROCTX_FOR) | PYROCTX_BIT(PYROCTX_REDUCE) | PYROCTX_BIT(PYROCTX_SCAN))
 #define INLINE static inline __attribute__((always_inline))
 
+static const pyroctx_event blank;
 static _Atomic uint64_t last_kernel, last_range;
 /* Stopping a range that no tool heard start is no fault, and we keep no list of those. */
 static _Atomic uint64_t last_unheard_range;
@@ -48,18 +49,23 @@ INLINE toolset choose(const table *table, const opening *what, uint32_t *path) {
     return filter_span(table, what->name, verdict, tools, *path);
 }
 
-/* Threads take ids in blocks, so that they do not fight over the counter. */
-INLINE uint64_t next_kernel_id(pyroctx_thread *thread) {
-    enum { BLOCK = 1024 };
-    if (UNLIKELY(thread->last_kernel % BLOCK == 0))
-        thread->last_kernel = atomic_fetch_add_explicit(&last_kernel, BLOCK, memory_order_relaxed);
+/* Ids from Python rise across all threads. C is fast enough for threads to fight over the counter,
+ * so there each takes ids in blocks, and they rise on each thread. */
+INLINE uint64_t next_kernel_id(pyroctx_thread *thread, unsigned flags) {
+    if (!thread->kernel_ids_left || (flags & PYROCTX_FROM_PYTHON)) {
+        thread->kernel_ids_left = flags & PYROCTX_FROM_PYTHON ? 1 : 1024;
+        thread->last_kernel =
+            atomic_fetch_add_explicit(&last_kernel, thread->kernel_ids_left, memory_order_relaxed);
+    }
+    thread->kernel_ids_left--;
     return ++thread->last_kernel;
 }
 
 INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, uint32_t parent,
                      uint32_t path, toolset tools) {
     pyroctx_event *event = &span->event;
-    *event = what->detail ? *what->detail : (pyroctx_event){0};
+    *event =
+        *(what->detail ? what->detail : &blank); /* GCC would clear it with a slow `rep stos` */
     event->kind = what->kind;
     event->flags = what->flags;
     event->path = path;
@@ -68,7 +74,7 @@ INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, ui
     event->name = what->name;
     event->thread = thread;
     if (PYROCTX_BIT(what->kind) & KERNELS)
-        event->id = next_kernel_id(thread);
+        event->id = next_kernel_id(thread, what->flags);
     event_keep(event);
     span->idle_ns = 0;
     span->tools = tools;

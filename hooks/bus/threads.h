@@ -63,7 +63,7 @@ struct pyroctx_thread {
     stack *(*find_stack)(pyroctx_thread *thread); /* set once a task has run here */
 
     thread_clock clock;
-    uint64_t last_kernel;
+    uint64_t last_kernel, kernel_ids_left;
     span *spans;
     uint32_t span_count, span_capacity;
     uint32_t row_id; /* the id, or 0 once threads share this state in turn */
