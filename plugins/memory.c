@@ -13,6 +13,8 @@
 
 /* One for all spaces together, and the last for all that find no other. */
 enum { LEDGERS = 34 };
+/* Small blocks come too often to read the clock for each, and hardly show on the timeline. */
+enum { LARGE_BLOCK = 16 << 10, SMALL_BLOCKS_PER_CLOCK = 32 };
 
 typedef struct {
     uint64_t allocated, peak, allocations;
@@ -32,6 +34,7 @@ typedef struct {
     ledger *ledgers[LEDGERS];
     _Atomic bool locked; /* far enough from the count, which every span reads */
     bool forked;
+    uint32_t blocks;
     uint64_t start_ns;
     timeline *timeline;
     visitor **visitors; /* by path: the rows of the threads that have entered it */
@@ -58,6 +61,11 @@ __attribute__((noinline)) static void take_reading(pyroctx_tool *tool, uint64_t 
     }
     uint64_t held = self->ledgers[0] ? self->ledgers[0]->totals->held : 0;
     POKE(self->next_reading_ns, timeline_advance(self->timeline, now_ns, held));
+}
+
+static void read_if_due(pyroctx_tool *tool, uint64_t now_ns) {
+    if (now_ns >= PEEK(((tracker *)tool->context)->next_reading_ns))
+        take_reading(tool, now_ns);
 }
 
 static bool is_open(const tracker *self, uint32_t path) {
@@ -172,14 +180,6 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     return (uintptr_t)own;
 }
 
-__attribute__((noinline)) static void read_if_due(pyroctx_tool *tool, uint64_t now_ns) {
-    tracker *self = tool->context;
-    lock(self);
-    if (now_ns >= PEEK(self->next_reading_ns))
-        take_reading(tool, now_ns);
-    unlock(self);
-}
-
 __attribute__((noinline)) static row *row_for_end(pyroctx_tool *tool, const pyroctx_event *event) {
     tracker *self = tool->context;
     row *own = pyroctx_row(tool, event->thread, event->path);
@@ -198,8 +198,11 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
         own = row_for_end(tool, event);
     if (own)
         POKE(own->open, PEEK(own->open) - 1);
-    if (UNLIKELY(event->time_ns >= PEEK(self->next_reading_ns)))
+    if (UNLIKELY(event->time_ns >= PEEK(self->next_reading_ns))) {
+        lock(self);
         read_if_due(tool, event->time_ns);
+        unlock(self);
+    }
 }
 
 static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
@@ -211,9 +214,11 @@ static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
         own->allocations++;
     }
     lock(self);
-    if (UNLIKELY(event->time_ns >= PEEK(self->next_reading_ns)))
-        take_reading(tool, event->time_ns);
     ledger *all = self->ledgers[0];
+    if (UNLIKELY(!all || ++self->blocks % SMALL_BLOCKS_PER_CLOCK == 0 ||
+                 event->nbytes >= LARGE_BLOCK ||
+                 (allocates && all->totals->held + event->nbytes > all->totals->peak)))
+        read_if_due(tool, pyroctx_now());
     if (UNLIKELY(!all || all->totals->space != event->space->id))
         all = post_to_space(tool, event);
     if (all) {
@@ -253,6 +258,7 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     self->start_ns = pyroctx_now();
     tool->abi = PYROCTX_ABI;
     tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_ALLOCATE) | PYROCTX_BIT(PYROCTX_DEALLOCATE);
+    tool->flags = PYROCTX_UNTIMED_BLOCKS;
     tool->begin = begin;
     tool->end = end;
     tool->mark = mark;

@@ -85,7 +85,7 @@ static inline account *ledger_allocate(pyroctx_tool *tool, ledger *book,
     ledger_hold(totals, owner, nbytes);
     if (totals->held > totals->peak) {
         totals->peak = totals->held;
-        totals->peak_ns = event->time_ns;
+        totals->peak_ns = pyroctx_now();
         totals->peak_path = event->path;
     }
     bool passed = false;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "instants.h"
 #include "system.h"
 
 enum { SHARDS = 64, FIRST_SLOTS = 64 };
@@ -68,13 +67,34 @@ static void erase(shard *shard, block *slot) {
     shard->count--;
 }
 
-static void deliver_free(const table *table, const block *freed, pyroctx_event *event) {
+/* Reading the clock is a quarter of the cost of a block, so it waits for a tool that wants it. */
+static inline void deliver(pyroctx_thread *thread, const stack *stack, toolset tools,
+                           pyroctx_event *event) {
+    const table *table = ACQUIRE(current_table);
+    const calling_order *order = &table->order[event->kind];
+    event->thread = thread;
+    event->thread_id = thread->id;
+    event->track = stack->track;
+    for (int i = 0; i < order->count; i++) {
+        int slot = order->first[i];
+        pyroctx_tool *row = &table->tools[slot]->row;
+        if (!(tools >> slot & 1))
+            continue;
+        if (!(row->flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
+            event->time_ns = clock_read(&thread->clock);
+        row->mark(row, event);
+    }
+}
+
+static inline void deliver_free(pyroctx_thread *thread, const stack *stack, const block *freed,
+                                pyroctx_event *event) {
     event->kind = PYROCTX_DEALLOCATE;
     event->name = pyroctx_label_of(freed->name);
     event->nbytes = freed->nbytes;
     event->path = freed->path;
+    event->parent = stack->top->path;
     if (LIKELY(freed->forks == forks))
-        deliver_instant(table, freed->tools, event);
+        deliver(thread, stack, freed->tools, event);
 }
 
 void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
@@ -90,7 +110,6 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
                   (uint16_t)PEEK(pyroctx_bus_listening),
                   forks};
     block replaced = {0};
-    const table *table = ACQUIRE(current_table);
     shard *home = shard_of(made.address);
     spin_lock(&home->lock);
     bool kept = 2 * home->count < home->mask || grow(home);
@@ -102,16 +121,14 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
     }
     spin_unlock(&home->lock);
 
-    instant_stamp(thread, stack, event);
     if (UNLIKELY(replaced.space)) {
         pyroctx_event missed = *event;
-        missed.parent = made.path;
-        deliver_free(table, &replaced, &missed);
+        deliver_free(thread, stack, &replaced, &missed);
     }
     event->kind = PYROCTX_ALLOCATE;
     event->path = made.path;
     if (kept)
-        deliver_instant(table, made.tools, event);
+        deliver(thread, stack, made.tools, event);
     else
         pyroctx_bus_fault(FAULT_DROPPED, made.tools);
     thread_leave(thread);
@@ -138,13 +155,10 @@ void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event 
     }
     spin_unlock(&home->lock);
 
-    if (freed.space) {
-        instant_stamp(thread, stack, event);
-        event->parent = stack->top->path;
-        deliver_free(ACQUIRE(current_table), &freed, event);
-    } else if (expected && !inside_tool && !incomplete) {
+    if (freed.space)
+        deliver_free(thread, stack, &freed, event);
+    else if (expected && !inside_tool && !incomplete)
         pyroctx_bus_fault(FAULT_UNKNOWN_FREE, ALL_TOOLS);
-    }
     if (!inside_tool)
         thread_leave(thread);
 }
