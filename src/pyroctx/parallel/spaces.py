@@ -3,12 +3,13 @@
 The executor does the scheduling. This module submits chunks, and takes the results in order.
 """
 
+import concurrent.futures
 import contextvars
 import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
@@ -46,7 +47,8 @@ def thread_count() -> int:
 
 @functools.lru_cache(maxsize=1)
 def _pool(workers: int) -> Executor:
-    return ThreadPoolExecutor(workers, thread_name_prefix="pyroctx")
+    """Naming the class imports its module, which fails once Python is exiting."""
+    return concurrent.futures.ThreadPoolExecutor(workers, thread_name_prefix="pyroctx")
 
 
 def _forked() -> None:
@@ -132,7 +134,8 @@ class Space:
 
     def write(self, function: Callable[[Item], None], items: Sequence[Item]) -> None:
         """As `each`, for a function of ours whose writes would be lost in another process."""
-        if self._executor is None or isinstance(self._executor, ThreadPoolExecutor):
+        given = self._executor
+        if given is None or isinstance(given, concurrent.futures.ThreadPoolExecutor):
             self.each(function, items)
         else:
             _run_here(function, items, _discard)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pyroctx.reports import tools
-from pyroctx.reports.files import ROOT, BadFile
+from pyroctx.reports.census import State, state_of
+from pyroctx.reports.files import ROOT, BadFile, RecordFile
 from pyroctx.reports.model import Report, Section
+from pyroctx.reports.tree import Tree
 from pyroctx.reports.units import size
 
 _TIMELINE_RECORD, _LEDGER_RECORD, _ACCOUNT_RECORD = 64, 65, 66
@@ -44,25 +46,34 @@ class _Ledger:
     peaks: Counter[int] = field(default_factory=Counter)
 
 
-def _records(part: tools.Part, wanted: int, layout: struct.Struct) -> Iterator[tuple[int, ...]]:
-    for kind, offset, length in part.file.own:
+class _Process:
+    """One file, with a tree of its own: the report's may be split by rank or by thread."""
+
+    def __init__(self, file: RecordFile) -> None:
+        self.file = file
+        self.tree = Tree()
+        self.nodes = self.tree.add(file)
+
+
+def _records(process: _Process, wanted: int, layout: struct.Struct) -> Iterator[tuple[int, ...]]:
+    for kind, offset, length in process.file.own:
         if kind == wanted:
             if length < layout.size:
                 raise BadFile(f"damaged: the record at byte {offset} is too short")
-            yield layout.unpack_from(part.file.data, offset)
+            yield layout.unpack_from(process.file.data, offset)
 
 
-def _ledgers(part: tools.Part) -> dict[int, _Ledger]:
+def _ledgers(process: _Process) -> dict[int, _Ledger]:
     """A running job may not have filled its newest record yet, or may name a path after it."""
     found: dict[int, _Ledger] = {}
-    for number, label, held, peak, peak_ns, path in _records(part, _LEDGER_RECORD, _LEDGER):
-        space = part.file.labels.get(label)
-        found.setdefault(number, _Ledger(space, held, peak, peak_ns, part.nodes.get(path, ROOT)))
-    for number, _, path, *figures in _records(part, _ACCOUNT_RECORD, _ACCOUNT):
-        if number not in found or path not in part.nodes:
+    for number, label, held, peak, peak_ns, path in _records(process, _LEDGER_RECORD, _LEDGER):
+        space = process.file.labels.get(label)
+        found.setdefault(number, _Ledger(space, held, peak, peak_ns, process.nodes.get(path, ROOT)))
+    for number, _, path, *figures in _records(process, _ACCOUNT_RECORD, _ACCOUNT):
+        if number not in found or path not in process.nodes:
             raise BadFile("damaged: an account has an unknown ledger or path")
         allocated, allocations, held, held_at_peak, saved_for_peak, _, peak = figures
-        ledger, node = found[number], part.nodes[path]
+        ledger, node = found[number], process.nodes[path]
         ledger.allocated[node] += allocated
         ledger.allocations[node] += allocations
         ledger.holders[node] += held
@@ -71,22 +82,22 @@ def _ledgers(part: tools.Part) -> dict[int, _Ledger]:
     return found
 
 
-def _path(part: tools.Part, node: int) -> list[str]:
-    return part.tree.path(node) or [_OUTSIDE]
+def _path(process: _Process, node: int) -> list[str]:
+    return process.tree.path(node) or [_OUTSIDE]
 
 
 def _largest(counts: Mapping[int, int]) -> list[int]:
     return heapq.nlargest(_PATHS, filter(counts.get, counts), key=counts.__getitem__)
 
 
-def _holders(part: tools.Part, held: Counter[int]) -> list[Data]:
-    return [{"path": _path(part, node), "bytes": held[node]} for node in _largest(held)]
+def _holders(process: _Process, held: Counter[int]) -> list[Data]:
+    return [{"path": _path(process, node), "bytes": held[node]} for node in _largest(held)]
 
 
-def _with_descendants(part: tools.Part, own: Counter[int]) -> Counter[int]:
+def _with_descendants(process: _Process, own: Counter[int]) -> Counter[int]:
     whole = own.copy()
-    for node in sorted(set(part.nodes.values()), reverse=True):
-        if (parent := part.tree.parents[node]) != ROOT:
+    for node in reversed(range(len(process.tree.parents))):
+        if (parent := process.tree.parents[node]) != ROOT:
             whole[parent] += whole[node]
     return whole
 
@@ -100,22 +111,22 @@ def _totals(ledger: _Ledger) -> dict[str, int]:
     }
 
 
-def _summary(part: tools.Part, ledger: _Ledger, start_ns: int) -> Data:
+def _summary(process: _Process, ledger: _Ledger, start_ns: int) -> Data:
     return {
         **_totals(ledger),
         "peak_seconds": max(0, ledger.peak_ns - start_ns) / 1e9,
-        "peak_path": _path(part, ledger.peak_node),
-        "held_at_peak": _holders(part, ledger.holders_at_peak),
-        "held_at_end": _holders(part, ledger.holders),
+        "peak_path": _path(process, ledger.peak_node),
+        "held_at_peak": _holders(process, ledger.holders_at_peak),
+        "held_at_end": _holders(process, ledger.holders),
     }
 
 
-def _rows(part: tools.Part, ledger: _Ledger) -> list[Data]:
-    allocated = _with_descendants(part, ledger.allocated)
-    allocations = _with_descendants(part, ledger.allocations)
+def _rows(process: _Process, ledger: _Ledger) -> list[Data]:
+    allocated = _with_descendants(process, ledger.allocated)
+    allocations = _with_descendants(process, ledger.allocations)
     return [
         {
-            "path": _path(part, node),
+            "path": _path(process, node),
             "allocated_bytes": allocated[node],
             "peak_bytes": ledger.peaks[node],
             "allocations": allocations[node],
@@ -124,31 +135,35 @@ def _rows(part: tools.Part, ledger: _Ledger) -> list[Data]:
     ]
 
 
-def _innermost_open(part: tools.Part) -> list[list[str]]:
+def _innermost_open(process: _Process) -> list[list[str]]:
     """Each path that has an open call with none open inside it."""
-    spare = Counter({node: row["_open"] for node, row in part.rows.items()})
-    for node, row in part.rows.items():
-        spare[part.tree.parents[node]] -= max(0, row["_open"])
-    return [_path(part, node) for node in _largest(+spare)]
+    paths, _, columns = process.file.values()
+    calls: Counter[int] = Counter()
+    for path, count in zip(paths, columns["_open"], strict=True):
+        calls[process.nodes[path]] += count
+    spare = calls.copy()
+    for node, count in (+calls).items():
+        spare[process.tree.parents[node]] -= count
+    return [_path(process, node) for node in _largest(+spare)]
 
 
-def _process(part: tools.Part, ledgers: dict[int, _Ledger]) -> Data:
-    file = part.file
+def _details(process: _Process, ledgers: dict[int, _Ledger], state: State) -> Data:
+    file = process.file
     empty = (file.start_ns, 0, -1, 0, 0)
     start_ns, slot_ns, last, resident, resident_peak, *slots = next(
-        _records(part, _TIMELINE_RECORD, _TIMELINE), empty
+        _records(process, _TIMELINE_RECORD, _TIMELINE), empty
     )
     return {
-        "host": file.run.get("host"),
+        "host": file.host,
         "pid": file.pid,
-        "rank": file.run.get("rank"),
-        "finished": bool(file.end_ns),
-        **_summary(part, ledgers.get(0, _Ledger(None, 0, 0, 0, ROOT)), start_ns),
+        "rank": file.rank,
+        "state": state,
+        **_summary(process, ledgers.get(0, _Ledger(None, 0, 0, 0, ROOT)), start_ns),
         "resident_bytes": resident,
         "resident_peak_bytes": resident_peak,
-        "open": _innermost_open(part),
+        "open": _innermost_open(process),
         "spaces": {
-            ledger.space: {**_summary(part, ledger, start_ns), "rows": _rows(part, ledger)}
+            ledger.space: {**_summary(process, ledger, start_ns), "rows": _rows(process, ledger)}
             for ledger in ledgers.values()
             if ledger.space is not None
         },
@@ -173,17 +188,16 @@ def _holder_lines(total: int, holders: list[Data]) -> list[str]:
 
 def _process_lines(process: Data, named: bool) -> list[str]:
     who = f"rank {process['rank']}, process {process['pid']} on {process['host']}"
-    end = "at exit" if process["finished"] else "at its last event"
+    end = "at exit" if process["state"] == "finished" else "at its last event"
     lines = [
         f"memory{f' of {who}' if named else ''}: high-water mark {size(process['peak_bytes'])}"
         f" tracked, {size(process['resident_peak_bytes'])} resident;"
         f" {end} {size(process['held_bytes'])} tracked, {size(process['resident_bytes'])} resident"
     ]
-    if not process["finished"]:
-        lines.append("  It was killed, or is still running.")
-        lines += [f"  open: {_joined(path)}" for path in process["open"][:_PRINTED_PATHS]]
-        if len(process["open"]) > _PRINTED_PATHS:
-            lines.append("  open: more paths, which `pyroctx report --format json` lists")
+    when = "open when it was killed" if process["state"] == "killed" else "open"
+    lines += [f"  {when}: {_joined(path)}" for path in process["open"][:_PRINTED_PATHS]]
+    if len(process["open"]) > _PRINTED_PATHS:
+        lines.append(f"  {when}: more paths, which `pyroctx report --format json` lists")
     for name, space in process["spaces"].items():
         lines.append(
             f"  {name[:_LONGEST_PATH]}: {size(space['allocated_bytes'])} in"
@@ -202,20 +216,26 @@ class Reader(tools.Reader):
 
     def __init__(self) -> None:
         self._count = 0
-        self._kept: list[tuple[tuple[bool, int, int], Data]] = []  # a heap, the lightest on top
+        self._kept: list[tuple[tuple[int, ...], Data]] = []  # a heap, the lightest on top
         self._spaces: dict[str, dict[str, int]] = {}
         self._untracked: str | None = None
 
     def add(self, part: tools.Part) -> None:
         if not part.columns.keys() >= _COLUMNS:
             raise BadFile("damaged: it lacks the memory tool's columns")
-        ledgers = _ledgers(part)
+        process, state = _Process(part.file), state_of(part.file)
+        ledgers = _ledgers(process)
         # A process that was killed is the one that its user is looking for.
-        weight = (not part.file.end_ns, ledgers[0].peak if 0 in ledgers else 0, -self._count)
+        weight = (
+            state == "killed",
+            state == "unknown",
+            ledgers[0].peak if 0 in ledgers else 0,
+            -self._count,
+        )
         if len(self._kept) < _PROCESSES:
-            heapq.heappush(self._kept, (weight, _process(part, ledgers)))
+            heapq.heappush(self._kept, (weight, _details(process, ledgers, state)))
         elif weight > self._kept[0][0]:
-            heapq.heapreplace(self._kept, (weight, _process(part, ledgers)))
+            heapq.heapreplace(self._kept, (weight, _details(process, ledgers, state)))
         self._count += 1
         self._untracked = part.file.metadata.get("numpy.untracked", self._untracked)
         for ledger in ledgers.values():
