@@ -156,8 +156,10 @@ class Watcher:
         """
         by_start = sorted(look.sightings.values(), key=lambda each: -each.process.start_ns)
         heads = {each.process.rank: each for each in by_start} if look.census.size > 1 else {}
+        if not heads and any(each.innermost for each in by_start[:-1] if each.state != "killed"):
+            by_start.pop()  # the first process is waiting for its workers
         places: dict[int | None, list[Sighting]] = {}
-        for each in look.sightings.values():
+        for each in reversed(by_start):
             if each.stalled:
                 # The latest to stall: a range that is open for the whole job tells nothing.
                 places.setdefault(each.stalled[-1].node, []).append(each)

@@ -1,0 +1,102 @@
+"""Run folders written from docs/formats.md, for exact figures and for hosts that we do not have."""
+
+import contextlib
+import io
+import itertools
+import json
+import struct
+import subprocess
+import time
+
+import pytest
+
+from pyroctx.cli import main
+
+KINDS = ["region", "range", "for", "reduce", "scan", "fence", "deep_copy", "gpu"]
+TIMER = (
+    "calls:sum total_ns:sum min_ns:min max_ns:max _squares:real open:sum _open_since:sum"
+    " unclosed:sum"
+)
+UPTIME = 10**15  # of the made-up hosts; nothing like this machine's
+
+
+def _record(kind, body):
+    body += bytes(-len(body) % 8)
+    return struct.pack("<II", 8 + len(body), kind) + body
+
+
+def _about(key, value):
+    key, value = key.encode(), value.encode()
+    return _record(1, struct.pack("<II", len(key), len(value)) + key + value)
+
+
+class Written:
+    """A path is "a/b" or a tuple of names, and "b:for" gives a kind."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self._pids = itertools.count(100)
+        folder.mkdir(parents=True)
+
+    def __fspath__(self):
+        return str(self.folder)
+
+    def file(self, format, columns, rows, *, pid=None, finished=True, version=1, **run):
+        """`rows` has the packed values for each path."""
+        run = {"tool": format, "host": "node1", "rank": 0, "ranks": None, "filter": {}} | run
+        records = [_about("format", format), _about("columns", columns)]
+        records.append(_about("run", json.dumps(run)))
+        ids = {(): 0}
+        for path, values in rows.items():
+            path = tuple(path.split("/")) if isinstance(path, str) else path
+            for prefix in (path[:n] for n in range(1, len(path) + 1) if path[:n] not in ids):
+                name, _, kind = prefix[-1].rpartition(":")
+                name, kind = (name, kind) if name and kind in KINDS else (prefix[-1], "region")
+                new = ids[prefix] = len(ids) + 1
+                text = name.encode()
+                records.append(_record(2, struct.pack("<II", new, len(text)) + text))
+                fields = new, ids[prefix[:-1]], new, KINDS.index(kind), 0
+                records.append(_record(3, struct.pack("<IIIHH", *fields)))
+            records.append(_record(4, struct.pack("<II", ids[path], 1) + values))
+        body, pid = b"".join(records), pid or next(self._pids)
+        times = UPTIME - 3600 * 10**9, time.time_ns() - UPTIME, UPTIME * finished
+        header = struct.pack("<8sIIQQQqQ72x", b"PYROCTX", 1, version, 128 + len(body), pid, *times)
+        file = self.folder / f"{format}.{run['host']}.{pid}.0.pyroctx"
+        file.write_bytes(header + body)
+        return file
+
+    def timer(self, calls, open_for=None, **keywords):
+        """`calls` has each path's durations in ms, and `open_for` its open call's age in s."""
+        rows, open_for = {}, open_for or {}
+        for path in calls | open_for:
+            ns = [round(ms * 1e6) for ms in calls.get(path, [])]
+            least = min(ns, default=2**64 - 1) ^ 2**64 - 1
+            since = UPTIME - round(open_for[path] * 1e9) if path in open_for else 0
+            ended = len(ns), sum(ns), least, max(ns, default=0), sum(each**2 for each in ns)
+            rows[path] = struct.pack("<qqQQdqqq", *ended, path in open_for, since, 0)
+        return self.file("timer", TIMER, rows, **{"finished": not open_for} | keywords)
+
+
+@pytest.fixture
+def written(tmp_path):
+    """Makes a new run's folder at each call."""
+    numbers = itertools.count(1)
+    return lambda: Written(tmp_path / "written" / f"run{next(numbers)}")
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """The command, in this process: for tests that call it hundreds of times."""
+
+    def call(*arguments, status=0):
+        arguments = [str(getattr(each, "folder", each)) for each in arguments]
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            try:
+                code = main(arguments)
+            except SystemExit as error:
+                code = error.code
+        assert status in (None, code), f"status {code}\n{out.getvalue()[:2000]}{err.getvalue()}"
+        return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
+
+    return call

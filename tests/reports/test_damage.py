@@ -1,0 +1,202 @@
+"""Bad folders and damaged files: a named error, and the rest of the run still reported."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pyroctx
+
+COMMANDS = [["report"], ["report", "--format=json"], ["report", "--format=html"], ["top"]]
+PROGRAM = """
+import pyroctx
+
+pyroctx.declare_metadata("key", "value")
+with pyroctx.region("solve"):
+    pyroctx.allocate("buffer", 4096, 1000)
+    for _ in range(3):
+        with pyroctx.kernel("axpy"):
+            pyroctx.range_stop(pyroctx.range_start("io"))
+"""
+
+
+def patched(data, offset, new):
+    return data[:offset] + new + data[offset + len(new) :]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "truncated: 0 bytes"),
+        (lambda data: data[:-8], "truncated"),
+        (lambda data: b"x" * 500, "not a pyroctx file"),
+        (lambda data: patched(data, 8, b"\2"), "format version 2 is newer than 1; upgrade"),
+        (lambda data: patched(data, 12, b"\2"), "timer format version 2 is newer than 1; upgrade"),
+        (lambda data: patched(data, 128, bytes(4)), "damaged: the record at byte 128"),
+        (lambda data: data.replace(b'"rank": 0', b'"rank":""'), "does not say what it holds"),
+        (lambda data: data.replace(b"calls:sum", b"calls:max"), "not the timer's"),
+        (lambda data: patched(data, len(data) - 57, b"\xff"), "calls is negative"),
+        (lambda data: patched(data, len(data) - 26, b"\xff\x7f"), "no number"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(written, cli, damage, cause):
+    run = written()
+    bad, good = run.timer({"lost": [1]}), run.timer({"kept": [1]})
+    bad.write_bytes(damage(bad.read_bytes()))
+    report = pyroctx.report(run)
+    [note] = report.notes
+    assert bad.name in note and cause in note
+    assert [row["path"] for row in report] == [["kept"]]
+    assert note in cli("top", run).stdout
+
+    good.unlink()
+    for command in [*COMMANDS, ["diff", run]]:
+        done = cli(*command, run, status=2)
+        assert note in done.stderr and done.stdout == ""
+    with pytest.raises(FileNotFoundError, match="no file that can be read"):
+        pyroctx.report(run)
+
+
+def test_what_is_no_file_is_skipped(written):
+    run = written()
+    run.timer({"kept": [1]})
+    os.mkfifo(run.folder / "pipe.pyroctx")
+    (run.folder / "folder.pyroctx").mkdir()
+    (run.folder / "link.pyroctx").symlink_to("nowhere")
+    report = pyroctx.report(run)
+    assert (len(report), len(report.notes)) == (1, 3)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_wrong_folder_says_so(job, cli, command):
+    for folder, cause in [
+        (job.folder, "holds no run"),
+        (job.folder / "absent", "does not exist"),
+        (job.write("file.txt", ""), "is a file"),
+    ]:
+        assert cause in cli(*command, folder, status=2).stderr
+
+
+def test_the_newest_run_of_an_output_folder_is_read(written):
+    newer, older, _empty = written(), written(), written()
+    newer.timer({"newer": [1]})
+    older.timer({"older": [1]})
+    os.utime(older, (0, 0))
+    assert pyroctx.report(older.folder.parent)[0]["path"] == ["newer"]
+
+
+class Target:
+    """A real run of two ranks. Rank 1's files take turns at being damaged."""
+
+    def __init__(self, folder):
+        def record(name, rank, program):
+            env = {"PYROCTX_TOOLS_LIBS": "timer,memory", "PYROCTX_OUTPUT_DIR": str(folder)}
+            env |= {"PYROCTX_RUN_ID": name, "PMI_RANK": str(rank), "PMI_SIZE": "2"}
+            command = [sys.executable, "-c", program]
+            subprocess.run(command, env=os.environ | env, check=True, capture_output=True)
+
+        self.run, self.intact = folder / "run", folder / "intact"
+        record("run", 1, PROGRAM)
+        self.files = {file: file.read_bytes() for file in sorted(self.run.glob("*.pyroctx"))}
+        record("run", 0, PROGRAM + "with pyroctx.region('only in rank 0'): pass")
+        shutil.copytree(self.run, self.intact)
+
+    def damage(self, index, change):
+        for number, (file, data) in enumerate(self.files.items()):
+            used = data[: struct.unpack_from("<Q", data, 16)[0]]
+            file.write_bytes(change(used) if number == index else used)
+        return [*self.files][index].name
+
+
+@pytest.fixture(scope="module")
+def target(tmp_path_factory):
+    return Target(Path(tmp_path_factory.mktemp("fuzz")))
+
+
+def check_rows(whole, damaged):
+    """There are no checksums, so a changed figure or name may pass for a true one."""
+    assert [row["calls"] for row in whole["rows"] if row["path"] == ["only in rank 0"]] == [1]
+    assert all(damaged in note for note in whole["notes"] if note.startswith("skipped"))
+
+
+def refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
+def test_every_byte_of_a_timer_file(target):
+    size = struct.unpack_from("<Q", [*target.files.values()][-1], 16)[0]
+    named = 0
+    for offset in range(size):
+        name = target.damage(1, lambda data, at=offset: patched(data, at, bytes([data[at] ^ 0xFF])))
+        report = pyroctx.report(target.run)
+        check_rows({"rows": report, "notes": report.notes}, name)
+        named += name in str(report)
+    assert named > 300
+
+
+EXTREMES = [
+    struct.pack(layout, value)
+    for layout, values in {
+        "<I": [0, 1, 4, 8, 64, 2**31, 2**32 - 8, 2**32 - 1],
+        "<q": [-(2**63), -1, 2**32, 2**63 - 1],
+        "<d": [float("nan"), float("inf"), 1e308, -1.0],
+    }.items()
+    for value in values
+]
+
+
+@st.composite
+def changes(draw):
+    # Hypothesis favours small numbers, and the header would get all the damage.
+    places = draw(st.randoms(use_true_random=True))
+    news = st.binary(min_size=1, max_size=3) | st.sampled_from([*EXTREMES, b"9", b'"', b"copy"])
+    edits = [(places.random(), new) for new in draw(st.lists(news, min_size=1, max_size=4))]
+    kept = draw(st.sampled_from([1] * 9 + [places.random()]))
+
+    def change(data):
+        for place, new in edits:
+            offset = int(place * len(data)) // len(new) * len(new)
+            new = data[offset - 64 : offset] if new == b"copy" else new
+            data = patched(data, offset, new)
+        return data[: int(kept * len(data))]
+
+    return change
+
+
+@settings(max_examples=120, derandomize=True, database=None, deadline=None)
+@given(
+    index=st.integers(0, 1),
+    change=changes(),
+    view=st.sampled_from([[], ["--flat"], ["--per=thread"], ["--per=rank", "--sort=peak"]]),
+)
+def test_any_damage_in_any_format(target, cli, index, change, view):
+    name = target.damage(index, change)
+    cli("report", target.intact, "--format=json")  # imports are not the reader's memory
+    tracemalloc.start()
+    try:
+        text = cli("report", target.run, "--format=json", *view).stdout
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+    check_rows(json.loads(text, parse_constant=refuse), name)
+    for format in ("table", "csv", "html"):
+        text = cli("report", target.run, f"--format={format}", *view).stdout
+        assert b"only in rank 0" in text.encode()
+        if format == "csv":
+            assert len({len(row) for row in csv.reader(io.StringIO(text))}) == 1
+    for format in ("table", "csv", "json"):
+        flags = f"--format={format}", "--fail-above=10%"
+        assert (
+            "only in rank 0" in cli("diff", target.intact, target.run, *flags, status=None).stdout
+        )
+    assert "finished" in cli("top", target.run).stdout

@@ -1,0 +1,228 @@
+"""`pyroctx report`, `pyroctx.report` and `session.report`: the views and the formats."""
+
+import csv
+import inspect
+import io
+import json
+import statistics
+import struct
+import threading
+
+import pytest
+
+import pyroctx
+
+SOLVER = {
+    "setup": [30],
+    "setup/dot:reduce": [1, 3],
+    "solve": [100],
+    "solve/step": [40, 50],
+    "solve/step/dot:reduce": [2] * 10,
+    "solve/step/axpy:for": [15] * 4,
+}
+
+
+@pytest.fixture
+def run(written):
+    run = written()
+    run.timer(SOLVER)
+    return run
+
+
+def paths(report):
+    return ["/".join(row["path"]) for row in report]
+
+
+def test_the_default_is_a_tree_with_the_heaviest_child_first(run):
+    report = pyroctx.report(run)
+    assert [
+        (path, row["self_ns"] / 1e6) for path, row in zip(paths(report), report, strict=True)
+    ] == [
+        ("solve", 10),
+        ("solve/step", 10),
+        ("solve/step/axpy", 60),
+        ("solve/step/dot", 20),
+        ("setup", 26),
+        ("setup/dot", 4),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("view", "expected"),
+    [
+        ({"flat": True}, "solve step axpy setup dot"),
+        ({"flat": True, "sort": "self", "top": 3}, "axpy setup dot"),
+        ({"flat": True, "sort": " Calls "}, "dot axpy step solve setup"),
+        ({"flat": True, "sort": "name"}, "axpy dot setup solve step"),
+        ({"sort": "self_ns", "top": 4}, "setup solve solve/step solve/step/axpy"),
+        ({"top": 3}, "solve solve/step solve/step/axpy"),
+        ({"filter": "dot"}, "solve solve/step solve/step/dot setup setup/dot"),
+        ({"filter": "^setup"}, "setup setup/dot"),
+        ({"filter": "setup/dot|step/dot", "top": 3}, "solve solve/step solve/step/dot"),
+        ({"filter": "nothing"}, ""),
+    ],
+)
+def test_the_command_and_the_function_give_the_same_rows(run, cli, view, expected):
+    flags = [f"--{key}" + ("" if value is True else f"={value}") for key, value in view.items()]
+    report = pyroctx.report(run, **view)
+    assert paths(report) == expected.split()
+    assert json.loads(cli("report", run, "--format", "JSON", *flags).stdout)["rows"] == report
+    table = csv.DictReader(io.StringIO(cli("report", run, "--format", "csv", *flags).stdout))
+    assert [row["path"] for row in table] == expected.split()
+
+
+def test_a_flat_row_counts_recursive_time_once(written):
+    run = written()
+    for rank in (0, 1):
+        run.timer({"f": [10], "f/g": [8], "f/g/f": [6], "g": [2]}, rank=rank, ranks=2)
+    f, g = pyroctx.report(run, flat=True)
+    assert (f["calls"], f["total_ns"], f["self_ns"], f["rank_max_ns"]) == (4, 20e6, 16e6, 10e6)
+    assert f["stddev_ns"] == statistics.pstdev([10e6, 6e6])
+    assert (g["total_ns"], g["min_ns"], g["max_ns"]) == (20e6, 2e6, 8e6)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--sort", "speed"], "no column 'speed'. It has path, calls, total_ns"),
+        (["--filter", "a("], "'a(' is no regular expression"),
+        (["--top", "0"], "from 1 up"),
+        (["--ranks", "3-1"], "'3-1' is no rank"),
+        (["--ranks", "5"], "has no rank 5. It has rank 0"),
+        (["-o", "absent/r.json"], "absent/r.json"),
+    ],
+)
+def test_a_wrong_view_is_explained(run, cli, flags, cause):
+    assert cause in cli("report", run, *flags, status=2).stderr
+
+
+def test_the_function_refuses_a_wrong_view(run):
+    with pytest.raises(ValueError, match="rank, process, thread"):
+        pyroctx.report(run, per="core")
+
+
+def test_the_suffix_of_the_output_picks_the_format(run, cli, tmp_path):
+    assert cli("report", run, "-o", tmp_path / "rows.JSON").stdout == ""
+    assert json.loads((tmp_path / "rows.JSON").read_text())["rows"] == pyroctx.report(run)
+
+
+def test_a_session_has_the_same_views():
+    arguments = (inspect.signature(f).parameters for f in (pyroctx.report, pyroctx.session.report))
+    of_function, of_session = ([*each.values()][1:] for each in arguments)
+    assert of_function == of_session
+
+    def work(handle):
+        with pyroctx.region("work"):
+            pyroctx.range_stop(handle)
+
+    with pyroctx.session() as session:
+        with pyroctx.region("work"):
+            thread = threading.Thread(target=work, args=[pyroctx.range_start("handed over")])
+            thread.start()
+            thread.join()
+        assert session.report().notes == []
+    rows = session.report(per="thread", flat=True, filter="work")
+    assert {(row["thread"], row["calls"]) for row in rows} == {
+        (threading.get_native_id(), 1),
+        (thread.native_id, 1),
+    }
+    # The range began on one thread and ended on the other, and is open on neither.
+    assert {row["open"] for row in session.report(per="thread")} == {0}
+
+
+def test_pandas_takes_a_report(run):
+    frame = pytest.importorskip("pandas").DataFrame(pyroctx.report(run))
+    assert frame.groupby("kind")["calls"].sum().to_dict() == {"for": 4, "reduce": 12, "region": 4}
+
+
+def test_a_notebook_shows_a_table_and_keeps_names_as_text(written):
+    formatters = pytest.importorskip("IPython.core.formatters")
+    run = written()
+    run.timer({("<img src=x>",): [5]} | {f"n{i}": [1] for i in range(300)})
+    shown, _ = formatters.DisplayFormatter().format(pyroctx.report(run))
+    assert "&lt;img src=x&gt;" in shown["text/html"]
+    assert "<img" not in shown["text/html"]
+    assert "201 lighter rows left out" in shown["text/html"]
+    assert "5.00 ms" in shown["text/plain"]
+
+
+def test_names_stay_text_in_a_terminal_and_a_spreadsheet(written, cli):
+    run = written()
+    run.timer({"=1+1": [3], "\x1b[2J\nnext": [2], "求解": [1]}, host="=host")
+    lines = cli("report", run).stdout.splitlines()
+    assert [line.split()[0] for line in lines[2:]] == ["=1+1", r"\x1b[2J\nnext", "求解"]
+    assert len(lines[4]) == len(lines[3]) - 2  # two wide characters
+    text = cli("report", run, "--format", "csv", "--per", "process").stdout
+    first = next(csv.DictReader(io.StringIO(text)))
+    assert (first["path"], first["host"]) == ("'=1+1", "'=host")
+
+
+def test_another_tools_columns_are_not_added_to_the_timers(run):
+    run.file("counter", "calls:sum flops:tree", {"solve/step": struct.pack("<qq", 7, 9)})
+    solve, step = pyroctx.report(run, top=2)
+    assert (step["calls"], step["counter.calls"], solve["flops"]) == (2, 7, 9)
+
+
+def test_a_sampled_run_says_so_everywhere(written, cli):
+    run = written()
+    run.timer(SOLVER, filter={"every": 10})
+    for view in ([], ["--flat"], ["--per", "thread"], ["--top", "1"]):
+        table = cli("report", run, *view).stdout
+        assert "sampled calls" in table and "total*" in table and "one call in 10" in table
+        rows = json.loads(cli("report", run, "--format", "json", *view).stdout)["rows"]
+        assert all(row["sampled"] for row in rows)
+        assert ",sampled," in cli("report", run, "--format", "csv", *view).stdout
+    assert "sampled calls" in pyroctx.report(run)._repr_html_()
+    page = cli("report", run, "--format", "html").stdout
+    assert "sampled calls" in page and "sampled time" in page
+
+
+def test_a_sampled_trace_leaves_the_timers_counts_whole(run):
+    run.file("events", "", {}, filter={"every": 10})
+    assert "sampled" not in pyroctx.report(run)[0]
+
+
+def test_a_narrow_table_drops_lesser_columns_and_json_keeps_them(written, job):
+    run = written()
+    for rank in range(2):
+        run.timer(SOLVER, rank=rank, ranks=2)
+    table = job.cli("report", run.folder, COLUMNS=100).stdout.splitlines()
+    assert max(map(len, table[1:])) <= 100
+    assert "total" in table[1] and "slowest rank" in table[1] and "stddev" not in table[1]
+    assert table[-1].startswith("No room for: stddev")
+    assert "stddev_ns" in job.cli("report", run.folder, "--format=json", COLUMNS=100).stdout
+
+
+@pytest.mark.parametrize("format", ["table", "json", "csv", "html"])
+def test_head_gives_no_traceback(written, job, format):
+    run = written()
+    run.timer({f"name{i}": [1] for i in range(3000)})
+    script = f"set -o pipefail; pyroctx report {run.folder} --format {format} | head -c 1"
+    assert job.command("bash", "-c", script).stderr == ""
+
+
+FULL_TABLE = """
+    import atexit, resource
+
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+
+    atexit.register(lambda: print(peak() - before, "numpy" in __import__("sys").modules))
+    import pyroctx
+
+    for chain in range(100):
+        for depth in range(512):
+            pyroctx.range_push(f"name {chain} {depth}")
+        for depth in range(512):
+            pyroctx.range_pop()
+    before = peak()
+"""
+
+
+def test_the_table_at_exit_is_light_when_full_and_deep(job):
+    done = job.run(FULL_TABLE, tools="timer")
+    megabytes, imported_numpy = done.stdout.split()
+    assert float(megabytes) < 45
+    assert imported_numpy == "False"
+    assert "lighter rows left out" in done.stderr
+    assert max(map(len, done.stderr.splitlines()[1:100])) <= 120
