@@ -18,12 +18,13 @@ for phase in range(20):
 """
 # CPU time, so that neither the disk's cache nor a busy machine decides.
 MEASURED = """
-import contextlib, io, json, resource, sys, time
+import contextlib, io, json, sys, time
 from pyroctx.cli import main
 start = time.process_time()
 with contextlib.redirect_stdout(io.StringIO()) as text:
     main(["report", sys.argv[1], "--format", "json"])
-print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+kibibytes = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+print(time.process_time() - start, int(kibibytes) * 1024 / 1e6)
 report = json.loads(text.getvalue())
 assert len(report["rows"]) == 200 and not report["notes"], report["notes"]
 assert report["rows"][0]["calls"] == int(sys.argv[2])

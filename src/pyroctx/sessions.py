@@ -34,10 +34,9 @@ def report(
 
     Raises FileNotFoundError if no run can be read there, and ValueError for a wrong view.
     """
-    from pyroctx.reports import merge, read, views
+    from pyroctx.reports import read, views
 
-    view = views.View.of(flat, sort, filter, top, per, ranks)
-    return merge.public(read.read(folder, view).finish())
+    return read.read(folder, views.View.of(flat, sort, filter, top, per, ranks))
 
 
 class session:

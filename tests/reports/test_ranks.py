@@ -105,12 +105,17 @@ def test_of_another_host_we_cannot_tell(written):
 
 def test_a_kernel_is_ranked_by_device_time_and_leaves_its_parent_whole(written):
     run, kernel = written(), ("step", "void at::native::(anonymous namespace)::fill<4>(int):gpu")
+    columns = "_launches:sum _calls:sum _pair_ns:sum device_ns:tree"
+    columns += " _shortest:min _longest:max _squares:real"
+    for rank, ns in enumerate([1, 3]):
+        row = struct.pack("<4q2Qd", 1, 0, 0, ns, ns ^ 2**64 - 1, ns, ns**2)
+        run.file("gpu", columns, {kernel: row}, rank=rank, pid=1 + rank)
+    for row in pyroctx.report(run):
+        assert [row[key] for key in RANK_KEYS] == [1, 2, 3, 1]
+
     for rank in (0, 1):
-        run.timer({"step": [10 - rank]}, rank=rank, ranks=2)
-        run.file(
-            "gpu", "calls:sum device_ns:tree", {kernel: struct.pack("<qq", 1, 1 + rank)}, rank=rank
-        )
+        run.timer({"step": [10 - rank]}, rank=rank, pid=1 + rank)
     step, fill = report = pyroctx.report(run)
-    assert (step["self_ns"], step["device_ns"], step["slowest_rank"]) == (19e6, 3, 0)
-    assert [fill[key] for key in RANK_KEYS] == [1, 1, 2, 1]
+    assert (step["self_ns"], step["device_ns"], step["rank_max_ns"]) == (19e6, 4, 10e6)
+    assert [fill[key] for key in RANK_KEYS] == [1, 2, 3, 1]
     assert "\n  fill<4>  " in str(report)

@@ -202,12 +202,12 @@ def test_head_gives_no_traceback(written, job, format):
 
 
 FULL_TABLE = """
-    import atexit, resource
+    import atexit, sys
 
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    def peak():  # not getrusage's, which starts at the parent's
+        return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1000
 
-    atexit.register(lambda: print(peak() - before, "numpy" in __import__("sys").modules))
+    atexit.register(lambda: print(peak() - before, "numpy" in sys.modules))
     import pyroctx
 
     for chain in range(100):

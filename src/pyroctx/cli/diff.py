@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     views.check_top(a.top)
     pattern = views.pattern(a.filter) if a.filter else None
     view = views.View.of(a.flat, None, None, None, None, a.ranks)
-    before, after = (read.read(each, view, progress=True).finish() for each in (a.before, a.after))
+    before, after = (read.load(each, view, progress=True).finish() for each in (a.before, a.after))
     found = compare.Comparison(before, after, pattern)
     shown = found.rows[: a.top]
     gated = a.fail_above is not None

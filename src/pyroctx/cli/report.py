@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     suffix = word(a.output.suffix[1:]) if a.output else ""
     format = a.format or (suffix if suffix in _FORMATS else "table")
     view = views.View.of(a.flat, a.sort, a.filter, a.top, a.per, a.ranks)
-    merger = read.read(a.folder, view, progress=True)
+    merger = read.load(a.folder, view, progress=True)
     report = merger.finish()
     output = a.output
     if format == "html" and not output and sys.stdout.isatty():

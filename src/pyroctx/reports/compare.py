@@ -51,11 +51,12 @@ def _by_node(report: Report, tree: Tree) -> dict[int, Row]:
 
 def _whole(report: Report) -> Row:
     """So that time which a new path adds is seen, and a renamed path is no regression."""
+    rows = [row for row in report if row["kind"] != "gpu"]  # kernels run beside the host
     return {
         "path": ["(all paths)"],
         "kind": "region",
-        "total_ns": sum(row["self_ns"] for row in report),
-        "_scatter": sum(_variance(row) for row in report if len(row["path"]) == 1),
+        "total_ns": sum(row["self_ns"] for row in rows),
+        "_scatter": sum(_variance(row) for row in rows if len(row["path"]) == 1),
     }
 
 

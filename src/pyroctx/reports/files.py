@@ -81,6 +81,8 @@ class RecordFile:
             raise BadFile("damaged: a row is too short for its columns")
         for offset in self.row_offsets:
             packed += data[offset : offset + size]
+        if isinstance(data, mmap.mmap):
+            data.madvise(mmap.MADV_DONTNEED)  # or its pages count as the reader's memory
         ids = memoryview(packed).cast("I")
         paths, threads = (array("I", ids[at :: 2 * width].tobytes()) for at in (0, 1))
         if set(paths).difference(self.paths, [ROOT]):

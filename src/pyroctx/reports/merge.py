@@ -12,11 +12,10 @@ from pyroctx.reports.ranks import RankTimes
 from pyroctx.reports.runs import Files
 from pyroctx.reports.sheet import Sheet
 from pyroctx.reports.tree import Tree
-from pyroctx.reports.views import View
+from pyroctx.reports.views import WHOLE, View
 
 _WEIGHTS = ("total_ns", "device_ns", "peak_bytes")
 _INCLUSIVE = ("total_ns", "cpu_ns")  # beside those of the rule "tree"
-_WHOLE = View()
 
 
 def skipped(path: str, error: BadFile) -> str:
@@ -32,25 +31,25 @@ def check_version(file: RecordFile, newest: int | None) -> None:
 
 
 class Merger:
-    def __init__(self, folder: str, view: View = _WHOLE) -> None:
+    def __init__(self, folder: str, view: View = WHOLE) -> None:
         self.view = view
         self.report = Report(folder)
         self.census = Census()
         self.tree = Tree()
         self.sheet = Sheet()
-        self.rank_times = RankTimes()
+        self.rank_times = RankTimes(self.tree)
         self.readers: dict[str, tools.Reader] = {}
         self.counted_as: dict[int, int] = {}  # the node of the row that a node's time is in
 
     def read(self, files: Iterable[tuple[str, bytes | None]]) -> None:
         for path, image in files:
             try:
-                file = open_file(path, image)
-                if self.view.has_rank(file.rank):
-                    self._add(file)
-                self.census.add(file)
+                sheet = self._figures(open_file(path, image))
             except BadFile as error:
                 self.report._gaps.append(skipped(path, error))
+            else:
+                # Only now that the file is let go: it is as large as the merged columns.
+                self.sheet.add(sheet.places, sheet.columns, sheet.rules)
 
     def _part(self, file: RecordFile) -> tools.Part:
         tree = self.tree
@@ -64,7 +63,11 @@ class Merger:
             targets = list(map(tree.copy, targets, map(groups.__getitem__, threads)))
         return tools.Part(file, tree, nodes, Sheet.of(targets, columns, file.columns))
 
-    def _add(self, file: RecordFile) -> None:
+    def _figures(self, file: RecordFile) -> Sheet:
+        """Takes in all else that the file says."""
+        if not self.view.has_rank(file.rank):
+            self.census.add(file)
+            return Sheet()
         report = self.report
         reader = self.readers.get(file.format) or tools.reader_for(file.format)
         check_version(file, reader.version)
@@ -74,12 +77,11 @@ class Merger:
         except (LookupError, ValueError, struct.error) as error:
             raise BadFile(f"damaged: it is no valid {file.format} file ({error!r})") from None
         sheet = part.result()
-        del part  # with its rows, before the merged columns grow
 
         self.readers[file.format] = reader
-        self.sheet.add(sheet.places, sheet.columns, sheet.rules)
+        self.census.add(file)
         if not self.view.per:
-            self.rank_times.add(file.rank, sheet, self.tree)
+            self.rank_times.add(file.rank, sheet)
         chosen = file.run.get("filter", {})
         if sheet.rules:
             report._filters[file.format] = chosen
@@ -90,6 +92,7 @@ class Merger:
         if file.cut:
             name = os.path.basename(file.name)
             report._gaps.append(f"{name} lacks its later paths: its disk could not be written.")
+        return sheet
 
     def _add_ancestors(self) -> None:
         """Gives each a row, and adds up the columns that include descendants."""
@@ -202,7 +205,7 @@ def public(report: Report) -> Report:
     return report
 
 
-def merge(folder: str, files: Files, view: View = _WHOLE, most: int | None = None) -> Report:
+def merge(folder: str, files: Files, view: View = WHOLE, most: int | None = None) -> Report:
     """`most` keeps the heaviest rows, and spends little memory on the others."""
     merger = Merger(folder, view)
     merger.read(files.items())

@@ -1,5 +1,6 @@
 """A report as HTML: a page that needs no network, or a table for a notebook."""
 
+import functools
 from typing import Any, TextIO
 
 import jinja2
@@ -17,6 +18,7 @@ _TIMELINES = 12
 _FLAME_MEASURES = {"total_ns": "time", "device_ns": "device time", "allocated_bytes": "allocated"}
 
 
+@functools.cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from pyroctx.hooks import job
 from pyroctx.reports import merge, notes, runs
-from pyroctx.reports.views import BadView, View
+from pyroctx.reports.model import Report
+from pyroctx.reports.views import WHOLE, BadView, View
+
+Folder = str | os.PathLike[str] | None
 
 _MANY_FILES = 500
 
@@ -25,11 +28,12 @@ def nothing_readable(run: Path, causes: list[str]) -> runs.NoRun:
     return runs.NoRun("\n".join([f"{run} holds no file that can be read.", *causes]))
 
 
-def find(folder: str | os.PathLike[str] | None) -> Path:
+def find(folder: Folder) -> Path:
     return runs.find_run(job.output_folder() if folder is None else folder)
 
 
-def read(folder: str | os.PathLike[str] | None, view: View, progress: bool = False) -> merge.Merger:
+def load(folder: Folder, view: View, progress: bool = False) -> merge.Merger:
+    """A merger that has read the run, and has yet to finish."""
     run = find(folder)
     files = runs.files_of(run)
     merger = merge.Merger(str(run), view)
@@ -40,3 +44,7 @@ def read(folder: str | os.PathLike[str] | None, view: View, progress: bool = Fal
         has = notes.rank_list(notes.spans(merger.census.ranks))
         raise BadView(f"ranks: {run} has no {notes.rank_list(view.ranks)}. It has {has}.")
     return merger
+
+
+def read(folder: Folder, view: View = WHOLE) -> Report:
+    return merge.public(load(folder, view).finish())

@@ -75,6 +75,9 @@ class View:
         return not self.ranks or any(rank in span for span in self.ranks)
 
 
+WHOLE = View()
+
+
 def weight(row: Row) -> int:
     return time_of(row) or int(row.get("peak_bytes", 0))
 
