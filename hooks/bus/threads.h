@@ -73,6 +73,9 @@ struct pyroctx_thread {
     struct floater *spare;
     uint32_t spare_count;
     uint64_t late[MAX_LATE]; /* floating spans that ended while a tool ran */
+    /* For labels.h: the last few names from C, and the name that followed each such history. */
+    uint8_t history;
+    const pyroctx_label *followers[UINT8_MAX + 1];
     pyroctx_thread *next, *next_free;
 };
 
