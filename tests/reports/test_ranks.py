@@ -88,6 +88,13 @@ def test_running_and_then_killed(job):
     }
 
 
+def test_the_lowest_ranks_metadata_stands(job):
+    source = "import os, pyroctx; pyroctx.declare_metadata('of', os.environ['PMI_RANK'])"
+    for rank in (2, 0, 1):
+        job.run(source, tools="timer", PMI_RANK=rank, PYROCTX_RUN_ID="run")
+    assert job.report()["metadata"] == {"of": "0"}
+
+
 def test_a_process_id_in_use_again_is_not_taken_for_the_writer(written):
     run = written()
     run.timer({}, {"solve": 5}, host=os.uname().nodename, pid=os.getpid())

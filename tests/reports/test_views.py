@@ -89,6 +89,7 @@ def test_a_flat_row_counts_recursive_time_once(written):
         (["--top", "0"], "from 1 up"),
         (["--ranks", "3-1"], "'3-1' is no rank"),
         (["--ranks", "5"], "has no rank 5. It has rank 0"),
+        (["-o", "absent/timer.pyroctx"], "only a run's own files end in .pyroctx"),
         (["-o", "absent/r.json"], "absent/r.json"),
     ],
 )
@@ -155,6 +156,19 @@ def test_names_stay_text_in_a_terminal_and_a_spreadsheet(written, cli):
     text = cli("report", run, "--format", "csv", "--per", "process").stdout
     first = next(csv.DictReader(io.StringIO(text)))
     assert (first["path"], first["host"]) == ("'=1+1", "'=host")
+
+
+def test_a_name_that_the_locale_cannot_spell(written, job):
+    run = written()
+    run.timer({"求解": [1]}, {"求解": 5})
+    for command in (["report"], ["top"], ["diff", run.folder]):
+        assert r"\u6c42" in job.cli(*command, run.folder, PYTHONIOENCODING="ascii").stdout
+
+
+def test_the_command_does_not_record_itself(job):
+    job.run("import pyroctx; pyroctx.range_push('a'); pyroctx.range_pop()", tools="timer")
+    assert json.loads(job.cli("report", "--format=json", tools="timer").stdout)["rows"]
+    assert len([*job.output.iterdir()]) == 1
 
 
 def test_another_tools_columns_are_not_added_to_the_timers(run):

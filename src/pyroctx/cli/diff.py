@@ -5,10 +5,9 @@ With --fail-above, the exit status is 1 for a regression, and 2 if the runs cann
 
 import argparse
 import re
-import sys
 
 from pyroctx.cli import unless_closed
-from pyroctx.cli.report import add_row_choices, word
+from pyroctx.cli.report import add_row_choices, stdout, word
 from pyroctx.hooks import terminal
 
 _NUMBER = r"\+?(\d+[.,]?\d*|[.,]\d+)\s*"
@@ -72,12 +71,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     with unless_closed():  # `| head` must not turn a failure into a success
         if a.format == "table":
-            sys.stdout.write(found.render(shown))
+            stdout().write(found.render(shown))
         elif a.format == "csv":
-            data.write_csv(shown, sys.stdout)
+            data.write_csv(shown, stdout("utf-8"))
         else:
             more = {"before": before.folder, "after": after.folder, "notes": found.notes()}
-            data.write_rows(shown, more, sys.stdout)
+            data.write_rows(shown, more, stdout())
     for note in found.notes() if a.format != "table" else ():
         terminal.warn(note)
     for obstacle in obstacles:

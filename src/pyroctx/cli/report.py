@@ -2,16 +2,25 @@
 
 import argparse
 import contextlib
+import io
 import sys
 from pathlib import Path
+from typing import TextIO
 
-from pyroctx.hooks import terminal
+from pyroctx.hooks import ConfigError, terminal
 
 _FORMATS = ["table", "json", "csv", "html"]
 
 
 def word(text: str) -> str:
     return text.strip().lower()
+
+
+def stdout(encoding: str | None = None) -> TextIO:
+    """A name that the locale cannot spell is escaped."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    return sys.stdout
 
 
 def add_folder(parser: argparse.ArgumentParser) -> None:
@@ -41,11 +50,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import shutil
 
-    from pyroctx.reports import data, merge, read, table, views
+    from pyroctx.reports import data, files, merge, read, table, views
 
     a = arguments
     suffix = word(a.output.suffix[1:]) if a.output else ""
     format = a.format or (suffix if suffix in _FORMATS else "table")
+    if a.output and a.output.suffix == files.SUFFIX:
+        raise ConfigError(f"-o {a.output}: only a run's own files end in {files.SUFFIX}.")
     view = views.View.of(a.flat, a.sort, a.filter, a.top, a.per, a.ranks)
     merger = read.load(a.folder, view, progress=True)
     report = merger.finish()
@@ -53,8 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
     if format == "html" and not output and sys.stdout.isatty():
         output = Path(report.folder, "report.html")
 
-    stream = output.open("w", encoding="utf-8") if output else contextlib.nullcontext(sys.stdout)
-    with stream as into:
+    screen = contextlib.nullcontext(stdout(None if format == "table" else "utf-8"))
+    with output.open("w", encoding="utf-8") if output else screen as into:
         if format == "table":
             width = shutil.get_terminal_size((table.WIDTH, 0)).columns
             into.write(table.render(report, width=width))

@@ -12,7 +12,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from pyroctx.cli.report import add_folder
+from pyroctx.cli.report import add_folder, stdout
 from pyroctx.hooks.terminal import printable
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def _watch(watcher: Watcher, interval: float) -> None:
     from rich.console import Console
     from rich.live import Live
 
-    console = Console()
+    console = Console(file=stdout())
     with contextlib.suppress(KeyboardInterrupt):
         with Live(console=console, screen=True, auto_refresh=False) as live:
             while not watcher.last.over:
@@ -74,5 +74,5 @@ def run(arguments: argparse.Namespace) -> int:
     if not over:
         time.sleep(_BETWEEN_FIRST_LOOKS)
         watcher.look()
-    sys.stdout.writelines(printable(line.text) + "\n" for line in watcher.lines())
+    stdout().writelines(printable(line.text) + "\n" for line in watcher.lines())
     return 0

@@ -169,7 +169,9 @@ def _read_records(file: RecordFile, used: int) -> dict[str, str]:
             at, end = offset + 8, offset + size
             if size < 8 or size % 8 or end > used:
                 raise ValueError("its size is wrong")
-            if kind == _ROW:
+            if kind == _PADDING:
+                pass
+            elif kind == _ROW:
                 file.row_offsets.append(at)
                 if size - 8 < file.shortest_row:
                     file.shortest_row = size - 8
@@ -178,9 +180,8 @@ def _read_records(file: RecordFile, used: int) -> dict[str, str]:
                 depth = paths[parent].depth + 1 if parent else 1
                 if number == ROOT or number in paths or depth > MAX_DEPTH or hidden > 1:
                     raise ValueError("its path is impossible")
-                paths[number] = PathRecord(
-                    parent, labels[label], KINDS[path_kind], hidden == 1, depth
-                )
+                fields = parent, labels[label], KINDS[path_kind], hidden == 1, depth
+                paths[number] = tuple.__new__(PathRecord, fields)  # in half the time
             elif kind == _LABEL:
                 number, length = pair(data, at)
                 labels[number] = _text(data, at + 8, length, end)
@@ -196,7 +197,7 @@ def _read_records(file: RecordFile, used: int) -> dict[str, str]:
                     file.notes.append(value)
                 else:
                     (about if kind == _ABOUT else file.metadata)[key] = value
-            elif kind != _PADDING:
+            else:
                 raise ValueError(f"its type, {kind}, is unknown")
             offset = end
     except (ValueError, LookupError, struct.error) as error:

@@ -39,6 +39,7 @@ class Merger:
         self.sheet = Sheet()
         self.rank_times = RankTimes(self.tree)
         self.readers: dict[str, tools.Reader] = {}
+        self.declared_by: dict[str, int] = {}  # the lowest rank's metadata stands
         self.counted_as: dict[int, int] = {}  # the node of the row that a node's time is in
 
     def read(self, files: Iterable[tuple[str, bytes | None]]) -> None:
@@ -87,7 +88,9 @@ class Merger:
             report._filters[file.format] = chosen
             if notes.is_sampled(chosen):
                 report._sampled.update(sheet.rules)
-        report.metadata |= file.metadata
+        for key, value in file.metadata.items():
+            if file.rank < self.declared_by.get(key, file.rank + 1):
+                report.metadata[key], self.declared_by[key] = value, file.rank
         report.notes += file.notes + notes.filter_notes(file.run.get("tool", ""), chosen)
         if file.cut:
             name = os.path.basename(file.name)

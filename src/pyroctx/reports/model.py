@@ -11,7 +11,7 @@ RANK_KEYS = ("rank_min_ns", "rank_mean_ns", "rank_max_ns", "slowest_rank")
 KEYS = (
     *(*GROUP_KEYS, "path", "kind", "sampled"),
     *("calls", "total_ns", "self_ns", "min_ns", "max_ns", "stddev_ns", "cpu_ns"),
-    *("open", "unclosed", "device_ns", "allocated_bytes", "peak_bytes", *RANK_KEYS),
+    *("open", "unclosed", "device_ns", "allocated_bytes", "peak_bytes", "allocations", *RANK_KEYS),
 )
 
 

@@ -15,7 +15,7 @@ _NAMES = range(24, 61)  # how long a name may be, as the room allows
 _ROOM_FOR_NAMES = 32  # what is kept for them before a column is dropped
 _DEEPEST_INDENT = 20
 _ONLY_IF_ANY = ("open", "unclosed")
-_DROPPED_FIRST = ("stddev_ns", "min_ns", "max_ns")
+_DROPPED_FIRST = ("allocations", "stddev_ns", "min_ns", "max_ns")
 _DROPPED_LAST = ("kind", "allocated_bytes", "cpu_ns", "self_ns")
 _MOST_NOTES = 20  # at exit
 
