@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from pyroctx.cli.report import add_folder, word
 from pyroctx.hooks import ConfigError, terminal
 
 # The suffix of each format, and where its file goes next. A longer suffix stands before its tail.
@@ -25,13 +26,11 @@ _FORMATS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", nargs="?", help="a run's folder, or the output folder for its newest"
-    )
+    add_folder(parser)
     parser.add_argument(
         "-f",
         "--format",
-        type=lambda text: text.strip().lower(),
+        type=word,
         choices=list(_FORMATS),
         help="by default, what the output's suffix says, or else perfetto",
     )
@@ -91,11 +90,10 @@ def run(arguments: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import Progress
 
-    from pyroctx.hooks import job
-    from pyroctx.reports import files, runs, units
+    from pyroctx.reports import files, read, units
     from pyroctx.reports.export.timeline import Timeline
 
-    folder = runs.find_run(arguments.folder or job.output_folder())
+    folder = read.find(arguments.folder)
     chosen = arguments.format or _format_of(arguments.output or "")
     suffix, advice = _FORMATS[chosen]
     output = arguments.output or folder.resolve().name + suffix

@@ -21,7 +21,9 @@ _ENDINGS = {
 
 
 def _json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    """With few escapes, since Perfetto shows most as they are. A lone surrogate becomes one."""
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return text.encode(errors="backslashreplace")
 
 
 def _members(name: Name) -> bytes:

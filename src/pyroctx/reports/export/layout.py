@@ -78,9 +78,9 @@ class Process:
         self.trace = trace
         file = trace.file
         self.id = catalogue.new_id(file.pid)
-        rank = f"rank {file.run.get('rank')}, " if file.run.get("ranks") else ""
+        rank = f"rank {file.rank}, " if file.run.get("ranks") else ""
         # JSON can spell a lone surrogate, which UTF-8 cannot.
-        name = f"{rank}{file.run.get('host')}, pid {file.pid}"
+        name = f"{rank}{file.host}, pid {file.pid}"
         self.name = name.encode(errors="backslashreplace").decode()
         self.labels = [f"{key}={value}" for key, value in file.metadata.items()]
         if trace.dropped:

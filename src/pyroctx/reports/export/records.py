@@ -1,6 +1,5 @@
 """The events of one trace file, in bounded memory. docs/trace.md describes the file."""
 
-import mmap
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyroctx.reports.files import BadFile, RecordFile
+from pyroctx.reports.merge import check_version
 from pyroctx.reports.tools import trace
 
 Array = NDArray[Any]
@@ -74,11 +74,7 @@ class TraceFile:
     """Raises BadFile. The process may still be writing: what it adds from now on is left out."""
 
     def __init__(self, file: RecordFile, on_progress: Callable[[float], object]) -> None:
-        if file.format_version > trace.VERSION:
-            raise BadFile(
-                f"trace format version {file.format_version} is newer than {trace.VERSION};"
-                " upgrade pyroctx"
-            )
+        check_version(file, trace.Reader.version)
         self.file = file
         self._on_progress = on_progress  # gets each further share of the file, in bytes
         self.dropped = trace.dropped_events(file)
@@ -103,13 +99,6 @@ class TraceFile:
         self._labels[[number for number in file.labels if number < most - 1]] = True
         self.damaged = self.still_open = 0  # counts, once the events have been read
 
-    def _forget(self, offset: int) -> None:
-        """Pages that were read count as our memory, and so do those mapped along with them."""
-        if isinstance(self.file.data, mmap.mmap):
-            margin = 4 << 20
-            start = max(0, offset - margin) // mmap.PAGESIZE * mmap.PAGESIZE
-            self.file.data.madvise(mmap.MADV_DONTNEED, start, 2 * margin)
-
     def _sound(self, words: Array) -> Array:
         kinds, time = _kinds(words[:, _TAGGED]), words[:, _TIME]
         names = np.minimum(_names(words[:, _TAGGED]), len(self._paths) - 1)
@@ -127,7 +116,7 @@ class TraceFile:
         records = blocks["words"].copy().reshape(-1, 3)
         overfull = counts > _BLOCK_RECORDS
         counts[overfull | (blocks["uses"] != uses)] = 0
-        self._forget(offset)
+        self.file.forget(offset)
 
         filled = (np.arange(_BLOCK_RECORDS) < counts[:, None]).ravel()
         details = filled & (_kinds(records[:, _TAGGED]) == _DETAIL_KIND)
@@ -146,7 +135,7 @@ class TraceFile:
             slots = np.frombuffer(self.file.data, "<i8", length * 8, offset).reshape(-1, 8)[:, :3]
             before = slots.copy()
             found.append(before[(before[:, _TAGGED] >> 32 != 0) & (before == slots).all(axis=1)])
-            self._forget(offset)
+            self.file.forget(offset)
         words = np.pad(np.concatenate(found), ((0, 0), (0, 3)))
         words[_kinds(words[:, _TAGGED]) < GPU, -1] = _STILL_OPEN
         sound = self._sound(words)

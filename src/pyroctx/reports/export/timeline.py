@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pyroctx.reports import notes, runs
+from pyroctx.reports import merge, notes, runs
+from pyroctx.reports.census import Census
 from pyroctx.reports.export.layout import Catalogue, Process
 from pyroctx.reports.export.records import LATEST_NS, TraceFile
 from pyroctx.reports.files import BadFile, RecordFile, open_file
@@ -27,20 +28,22 @@ class Timeline:
         self.notes: list[str] = []
         self._on_progress = on_progress
         self._size = 0
-        found = []
+        census, found = Census(), []
         for path in runs.files_of(folder):
             if trace := self._open(path):
                 file = trace.file
-                rank = file.run.get("rank")
-                place = (rank if isinstance(rank, int) else 0, str(file.run.get("host")))
-                found.append((place, file.start_ns, file.wall_offset_ns, path))
+                census.add(file)
+                found.append((file.rank, file.host, file.start_ns, file.wall_offset_ns, path))
                 self._size += len(file.data)
+        self.notes += census.missing_notes() + notes.fault_notes(census.faults())
+        for state in ("running", "killed", "unknown"):
+            self.notes += census.state_notes(state)
 
         # Each process read its own offset, with its own error, and the wall clock drifts.
         clocks: dict[str, int] = {}
         self._files: list[tuple[str, int]] = []  # path, offset to the time since 1970
         starts = []
-        for (_, host), start_ns, own, path in sorted(found):
+        for _, host, start_ns, own, path in sorted(found):
             shared = clocks.setdefault(host, own)
             offset = shared if abs(own - shared) < _SAME_CLOCK_NS else own
             self._files.append((path, offset))
@@ -70,7 +73,7 @@ class Timeline:
                 raise BadFile("damaged: its clock is impossible")
             return TraceFile(file, self._advance)
         except BadFile as error:
-            self.notes.append(f"skipped {os.path.basename(path)}: {error}.")
+            self.notes.append(merge.skipped(path, error))
             return None
 
     def processes(self) -> Iterator[Process]:
@@ -93,5 +96,4 @@ class Timeline:
             self.notes.append(f"{name} is damaged: {damaged:,} of its records are left out.")
         if file.cut:
             self.notes.append(f"{name} lacks its later events: its disk could not be written.")
-        if isinstance(chosen := file.run.get("filter"), dict):
-            self.notes += notes.filter_notes("trace", chosen)
+        self.notes += notes.filter_notes(file.run.get("tool", ""), file.run.get("filter", {}))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyroctx.reports import read
+from pyroctx.reports import merge, runs
 from pyroctx.reports.export import records
 from pyroctx.reports.export.records import TraceFile
 from pyroctx.reports.export.timeline import Timeline
@@ -35,7 +35,7 @@ class Node:
 
 
 def call_tree(timeline: Timeline) -> Node:
-    report = read.read(timeline.folder)
+    report = merge.merge(str(timeline.folder), runs.files_of(timeline.folder))
     root = Node()
     branch = [root]
     for row in report:

@@ -8,7 +8,6 @@ from pyroctx.reports import tools
 from pyroctx.reports.files import BadFile, RecordFile
 from pyroctx.reports.model import Report, Section
 
-VERSION = 1
 SUMMARY, BLOCKS, SLOTS = 64, 65, 66
 
 _SUMMARY = struct.Struct("<8xQ")
@@ -31,7 +30,7 @@ def dropped_note(count: int) -> str:
 
 
 class Reader(tools.Reader):
-    version = VERSION
+    version = 1
 
     def __init__(self) -> None:
         self._dropped = 0
@@ -48,5 +47,7 @@ class Reader(tools.Reader):
             else "The trace is not on disk, so it cannot be exported."
         )
         report._sections["trace"] = Section({"dropped_events": self._dropped}, [line])
+        if not report._columns:
+            report._if_empty = "The trace makes no table. For one, add the timer: timer,trace."
         if self._dropped:
             report.notes.append(dropped_note(self._dropped))
