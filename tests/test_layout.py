@@ -10,6 +10,7 @@ import pyroctx
 import pyroctx.hooks
 
 PUBLIC = {"pyroctx", "pyroctx.hooks"}
+OURS = ("pyroctx_", "kokkosp_", "InitializeInjection")
 
 
 def imports(file):
@@ -79,7 +80,7 @@ def test_libraries_export_only_our_own_names():
         listing = subprocess.check_output(["nm", "-D", "--format=posix", library], text=True)
         symbols = [line.split()[:2] for line in listing.splitlines()]
         defined = [name for name, sort in symbols if sort not in "Uwv"]
-        assert [name for name in defined if not name.startswith(("pyroctx_", "kokkosp_"))] == []
+        assert [name for name in defined if not name.startswith(OURS)] == []
         if library.name == "libpyroctx.so":
             assert [name for name, _ in symbols if name.startswith(("Py", "_Py"))] == []
 
