@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import json
+import signal
 import struct
 import subprocess
 import time
@@ -16,6 +17,9 @@ KINDS = ["region", "range", "for", "reduce", "scan", "fence", "deep_copy", "gpu"
 TIMER = (
     "calls:sum total_ns:sum min_ns:min max_ns:max _squares:real open:sum _open_since:sum"
     " unclosed:sum"
+)
+GPU = (
+    "_launches:sum _calls:sum _pair_ns:sum device_ns:tree _shortest:min _longest:max _squares:real"
 )
 UPTIME = 10**15  # of the made-up hosts; nothing like this machine's
 
@@ -76,12 +80,19 @@ class Written:
             rows[path] = struct.pack("<qqQQdqqq", *ended, path in open_for, since, 0)
         return self.file("timer", TIMER, rows, **{"finished": not open_for} | keywords)
 
+    def gpu(self, kernel, ns, **keywords):
+        """One launch."""
+        row = struct.pack("<4q2Qd", 1, 0, 0, ns, ns ^ 2**64 - 1, ns, ns**2)
+        return self.file("gpu", GPU, {kernel: row}, **keywords)
 
-@pytest.fixture
-def written(tmp_path):
-    """Makes a new run's folder at each call."""
+
+@pytest.fixture(scope="session")
+def written(tmp_path_factory):
+    """Makes a new run's folder at each call, in an output folder of its own unless one is given."""
     numbers = itertools.count(1)
-    return lambda: Written(tmp_path / "written" / f"run{next(numbers)}")
+    return lambda output=None: Written(
+        (output or tmp_path_factory.mktemp("written")) / f"run{next(numbers)}"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -91,11 +102,14 @@ def cli():
     def call(*arguments, status=0):
         arguments = [str(getattr(each, "folder", each)) for each in arguments]
         out, err = io.StringIO(), io.StringIO()
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             try:
                 code = main(arguments)
             except SystemExit as error:
                 code = error.code
+            finally:
+                signal.signal(signal.SIGTERM, on_sigterm)
         assert status in (None, code), f"status {code}\n{out.getvalue()[:2000]}{err.getvalue()}"
         return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
 

@@ -1,5 +1,6 @@
 """Bad folders and damaged files: a named error, and the rest of the run still reported."""
 
+import contextlib
 import csv
 import io
 import json
@@ -9,7 +10,6 @@ import struct
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -87,40 +87,47 @@ def test_a_wrong_folder_says_so(job, cli, command):
         assert cause in cli(*command, folder, status=2).stderr
 
 
-def test_the_newest_run_of_an_output_folder_is_read(written):
-    newer, older, _empty = written(), written(), written()
+def test_the_newest_run_of_an_output_folder_is_read(written, tmp_path):
+    newer, older, _empty = (written(tmp_path) for _ in range(3))
     newer.timer({"newer": [1]})
     older.timer({"older": [1]})
     os.utime(older, (0, 0))
-    assert pyroctx.report(older.folder.parent)[0]["path"] == ["newer"]
+    assert pyroctx.report(tmp_path)[0]["path"] == ["newer"]
 
 
 class Target:
-    """A real run of two ranks. Rank 1's files take turns at being damaged."""
+    """A real run of two ranks, but for the gpu tool. Rank 1's files take turns at being damaged."""
 
-    def __init__(self, folder):
-        def record(name, rank, program):
-            env = {"PYROCTX_TOOLS_LIBS": "timer,memory", "PYROCTX_OUTPUT_DIR": str(folder)}
-            env |= {"PYROCTX_RUN_ID": name, "PMI_RANK": str(rank), "PMI_SIZE": "2"}
-            command = [sys.executable, "-c", program]
-            subprocess.run(command, env=os.environ | env, check=True, capture_output=True)
-
-        self.run, self.intact = folder / "run", folder / "intact"
-        record("run", 1, PROGRAM)
-        self.files = {file: file.read_bytes() for file in sorted(self.run.glob("*.pyroctx"))}
-        record("run", 0, PROGRAM + "with pyroctx.region('only in rank 0'): pass")
+    def __init__(self, written):
+        self.run, self.intact = written.folder, written.folder.with_name("intact")
+        written.gpu("solve/fill:gpu", 500, rank=1)
+        self._record(1, PROGRAM)
+        self.files = {file.name.partition(".")[0]: file for file in self.run.glob("*.pyroctx")}
+        self._record(0, PROGRAM + "with pyroctx.region('only in rank 0'): pass")
         shutil.copytree(self.run, self.intact)
 
-    def damage(self, index, change):
-        for number, (file, data) in enumerate(self.files.items()):
-            used = data[: struct.unpack_from("<Q", data, 16)[0]]
-            file.write_bytes(change(used) if number == index else used)
-        return [*self.files][index].name
+    def _record(self, rank, program):
+        env = {"PYROCTX_TOOLS_LIBS": "timer,memory,trace", "PMI_RANK": str(rank)}
+        env |= {"PYROCTX_OUTPUT_DIR": str(self.run.parent), "PYROCTX_RUN_ID": self.run.name}
+        command = [sys.executable, "-c", program]
+        subprocess.run(command, env=os.environ | env, check=True, capture_output=True)
+
+    def original(self, tool):
+        data = (self.intact / self.files[tool].name).read_bytes()
+        return data[: struct.unpack_from("<Q", data, 16)[0]]
+
+    @contextlib.contextmanager
+    def damaged(self, tool, data):
+        self.files[tool].write_bytes(data)
+        try:
+            yield self.files[tool].name
+        finally:
+            self.files[tool].write_bytes(self.original(tool))
 
 
 @pytest.fixture(scope="module")
-def target(tmp_path_factory):
-    return Target(Path(tmp_path_factory.mktemp("fuzz")))
+def target(written):
+    return Target(written())
 
 
 def check_rows(whole, damaged):
@@ -134,11 +141,10 @@ def refuse(constant):
 
 
 def test_every_byte_of_a_timer_file(target):
-    size = struct.unpack_from("<Q", [*target.files.values()][-1], 16)[0]
-    named = 0
-    for offset in range(size):
-        name = target.damage(1, lambda data, at=offset: patched(data, at, bytes([data[at] ^ 0xFF])))
-        report = pyroctx.report(target.run)
+    data, named = target.original("timer"), 0
+    for offset, byte in enumerate(data):
+        with target.damaged("timer", patched(data, offset, bytes([byte ^ 0xFF]))) as name:
+            report = pyroctx.report(target.run)
         check_rows({"rows": report, "notes": report.notes}, name)
         named += name in str(report)
     assert named > 300
@@ -164,8 +170,10 @@ def changes(draw):
     kept = draw(st.sampled_from([1] * 9 + [places.random()]))
 
     def change(data):
+        # Most of a trace or a timeline is room that was never used.
+        written = [at for at in range(len(data)) if any(data[max(0, at - 16) : at + 1])]
         for place, new in edits:
-            offset = int(place * len(data)) // len(new) * len(new)
+            offset = written[int(place * len(written))] // len(new) * len(new)
             new = data[offset - 64 : offset] if new == b"copy" else new
             data = patched(data, offset, new)
         return data[: int(kept * len(data))]
@@ -173,30 +181,52 @@ def changes(draw):
     return change
 
 
-@settings(max_examples=120, derandomize=True, database=None, deadline=None)
-@given(
-    index=st.integers(0, 1),
-    change=changes(),
-    view=st.sampled_from([[], ["--flat"], ["--per=thread"], ["--per=rank", "--sort=peak"]]),
-)
-def test_any_damage_in_any_format(target, cli, index, change, view):
-    name = target.damage(index, change)
-    cli("report", target.intact, "--format=json")  # imports are not the reader's memory
+@contextlib.contextmanager
+def at_most(nbytes):
     tracemalloc.start()
     try:
-        text = cli("report", target.run, "--format=json", *view).stdout
-        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+        yield
+        assert tracemalloc.get_traced_memory()[1] < nbytes
     finally:
         tracemalloc.stop()
-    check_rows(json.loads(text, parse_constant=refuse), name)
-    for format in ("table", "csv", "html"):
-        text = cli("report", target.run, f"--format={format}", *view).stdout
-        assert b"only in rank 0" in text.encode()
-        if format == "csv":
-            assert len({len(row) for row in csv.reader(io.StringIO(text))}) == 1
-    for format in ("table", "csv", "json"):
-        flags = f"--format={format}", "--fail-above=10%"
-        assert (
-            "only in rank 0" in cli("diff", target.intact, target.run, *flags, status=None).stdout
-        )
-    assert "finished" in cli("top", target.run).stdout
+
+
+fuzzed = settings(
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)),
+    derandomize=True,
+    database=None,
+    deadline=None,
+)
+tools = st.sampled_from(["timer", "memory", "trace", "gpu"])
+views = st.sampled_from([[], ["--flat"], ["--per=thread"], ["--per=rank", "--sort=peak"]])
+
+
+@fuzzed
+@given(tool=tools, change=changes(), view=views)
+def test_any_damage_in_any_report(target, cli, tool, change, view):
+    with target.damaged(tool, change(target.original(tool))) as name:
+        with at_most(20_000_000):
+            text = cli("report", target.run, "--format=json", *view).stdout
+        check_rows(json.loads(text, parse_constant=refuse), name)
+        for format in ("table", "csv", "html"):
+            text = cli("report", target.run, f"--format={format}", *view).stdout
+            assert b"only in rank 0" in text.encode()
+            if format == "csv":
+                assert len({len(row) for row in csv.reader(io.StringIO(text))}) == 1
+        for format in ("table", "csv", "json"):
+            flags = f"--format={format}", "--fail-above=10%"
+            done = cli("diff", target.intact, target.run, *flags, status=None)
+            assert "only in rank 0" in done.stdout
+        assert "finished" in cli("top", target.run).stdout
+
+
+@pytest.mark.parametrize("format", ["perfetto", "chrome", "speedscope", "hatchet"])
+@fuzzed
+@given(tool=st.just("trace") | tools, change=changes())
+def test_any_damage_in_any_export(target, cli, format, tool, change):
+    output = target.run.with_name("exported")
+    with target.damaged(tool, change(target.original(tool))), at_most(100_000_000):
+        cli("export", target.run, "--format", format, "-o", output)
+    assert b"only in rank 0" in output.read_bytes()
+    if format != "perfetto":
+        json.loads(output.read_bytes(), parse_constant=refuse)

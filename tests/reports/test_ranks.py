@@ -1,7 +1,6 @@
 """Rank columns, and the notes on ranks and processes that are not all there."""
 
 import os
-import struct
 
 import pytest
 
@@ -112,11 +111,8 @@ def test_of_another_host_we_cannot_tell(written):
 
 def test_a_kernel_is_ranked_by_device_time_and_leaves_its_parent_whole(written):
     run, kernel = written(), ("step", "void at::native::(anonymous namespace)::fill<4>(int):gpu")
-    columns = "_launches:sum _calls:sum _pair_ns:sum device_ns:tree"
-    columns += " _shortest:min _longest:max _squares:real"
     for rank, ns in enumerate([1, 3]):
-        row = struct.pack("<4q2Qd", 1, 0, 0, ns, ns ^ 2**64 - 1, ns, ns**2)
-        run.file("gpu", columns, {kernel: row}, rank=rank, pid=1 + rank)
+        run.gpu(kernel, ns, rank=rank, pid=1 + rank)
     for row in pyroctx.report(run):
         assert [row[key] for key in RANK_KEYS] == [1, 2, 3, 1]
 
