@@ -8,7 +8,8 @@ import pytest
 HOSTILE = [
     "</script><script>window.attacked = 1</script>",
     "<img src=x onerror='window.attacked = 1'>",
-    "<a href='x'>link</a> &amp; <b>$x$</b> %{value} {{ 7 }} <!--",
+    "<a href='x'>link</a> &amp;",
+    "<b>$x$</b> %{value} {{7}} <!--",
 ]
 
 
@@ -89,6 +90,7 @@ def test_the_flame_graph_is_to_scale_even_inside_an_open_call(written, show):
     )
     assert boxes["wide"]["width"] == pytest.approx(3 * boxes["slim"]["width"], rel=0.02)
     assert boxes["wide"]["y"] < boxes["solve"]["y"]
+    assert "solve 0 ns + open" in [" ".join(text.split()) for text in page.texts("#flame text")]
     assert "had not ended" in page.find("#notes").text
 
 
@@ -122,11 +124,11 @@ def test_names_stay_text_and_memory_is_drawn(job, show):
     assert set(page.names()) == set(HOSTILE)
     page.find("#flame .slice")
     labels = " ".join(page.texts("#flame text"))
-    assert all(name in labels for name in HOSTILE)
+    assert all(name[:31] in labels for name in HOSTILE)
     assert page.browser.execute_script("return window.attacked ?? null") is None
     assert page.texts("img, a, b") == []
     tracked, _resident = page.traces("memory")
-    assert max(tracked["y"]) == 3 * 10**9
+    assert max(tracked["y"]) == len(HOSTILE) * 10**9
 
 
 def test_a_large_deep_run_and_an_empty_one(written, show):

@@ -9,7 +9,7 @@ import importlib
 import os
 import pkgutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from pyroctx.hooks import ConfigError, terminal
 
@@ -41,10 +41,11 @@ def unless_closed() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    status: int = 0
+    command: Callable[[argparse.Namespace], int] = arguments.command
+    status = 0
     try:
         with unless_closed():
-            status = arguments.command(arguments)
+            status = command(arguments)
     except (ConfigError, OSError) as error:
         terminal.warn(str(error))
         return 2

@@ -77,7 +77,7 @@ class Merger:
             reader.add(part)
         except (LookupError, ValueError, struct.error) as error:
             raise BadFile(f"damaged: it is no valid {file.format} file ({error!r})") from None
-        sheet = part.result()
+        sheet = part.sheet
 
         self.readers[file.format] = reader
         self.census.add(file)

@@ -9,10 +9,6 @@ from pyroctx.reports.files import NO_MINIMUM
 from pyroctx.reports.model import Row
 
 
-def _empty(rule: str) -> int:
-    return NO_MINIMUM if rule == "min" else 0
-
-
 class Sheet:
     def __init__(self) -> None:
         self.places: dict[int, int] = {}  # for each node, its index in every column
@@ -32,14 +28,6 @@ class Sheet:
             sheet.add(nodes, columns, rules)
         return sheet
 
-    @classmethod
-    def of_rows(cls, rows: Mapping[int, Row], rules: Mapping[str, str]) -> Self:
-        columns = {
-            name: [row.get(name, _empty(rule)) for row in rows.values()]
-            for name, rule in rules.items()
-        }
-        return cls.of(list(rows), columns, rules)
-
     def add(
         self, nodes: Collection[int], columns: Mapping[str, Iterable[Any]], rules: Mapping[str, str]
     ) -> None:
@@ -49,7 +37,7 @@ class Sheet:
             self.rules.setdefault(name, rule)
         for name, rule in self.rules.items():
             into = self.columns.setdefault(name, [])
-            into += [_empty(rule)] * (len(places) - len(into))
+            into += [NO_MINIMUM if rule == "min" else 0] * (len(places) - len(into))
             pairs = zip(targets, columns.get(name, ()), strict=False)
             if rule == "min":
                 for at, value in pairs:

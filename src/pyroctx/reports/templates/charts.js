@@ -38,13 +38,18 @@ function showFlame({ label, column, boxes }) {
   const rows = [...widths.keys()];
   const ids = new Map(rows.map((row, index) => [row, `n${index}`]));
   const levels = Math.min(24, 2 + Math.max(...rows.map((row) => row.level)));
+  const names = rows.map((row) => row.name ?? `all ${label}`);
+  const open = data.headings.findIndex((heading) => /^open\*?$/.test(heading));
+  const figure = (row) => (row.cells?.[column] ?? "") + (row.values?.[open] ? " + open" : "");
   const trace = {
     type: "icicle",
     ids: [...ids.values()],
     parents: rows.map((row) => ids.get(row.parent) ?? ""),
-    labels: rows.map((row) => plain(row.name ?? `all ${label}`)),
+    // A label that does not fit is hidden whole.
+    labels: names.map((name) => plain(name.length > 32 ? `${name.slice(0, 31)}…` : name)),
+    customdata: names.map(plain),
     values: [...widths.values()],
-    text: rows.map((row) => row.cells?.[column] ?? ""),
+    text: rows.map(figure),
     marker: { colors: rows.map((row) => (row.kind ? warmColour(row.name) : "#dde1e7")) },
     branchvalues: "total",
     maxdepth: levels,
@@ -54,7 +59,7 @@ function showFlame({ label, column, boxes }) {
     textposition: "middle left",
     textfont: { color: "#1c2430" },
     texttemplate: "%{label}  %{text}",
-    hovertemplate: `%{label}<br>${label} %{text}<br>%{percentRoot:.1%} of all<extra></extra>`,
+    hovertemplate: `%{customdata}<br>${label} %{text}<br>%{percentRoot:.1%} of all<extra></extra>`,
   };
   plot("flame", [trace], {
     height: 30 * levels + 28,

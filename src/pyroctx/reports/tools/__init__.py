@@ -1,19 +1,18 @@
 """What readers know of one tool's files beyond their declared columns: a module for each format."""
 
-import functools
 import importlib
 import pkgutil
 from dataclasses import dataclass
 
 from pyroctx.reports.files import RecordFile
-from pyroctx.reports.model import KEYS, Report, Row
+from pyroctx.reports.model import KEYS, Report
 from pyroctx.reports.sheet import Sheet
 from pyroctx.reports.tree import Tree
 
 
 @dataclass
 class Part:
-    """One file's share of a report. A reader changes either `sheet` or `rows`, and not both."""
+    """One file's share of a report."""
 
     file: RecordFile
     tree: Tree
@@ -25,14 +24,6 @@ class Part:
         """Name: how it is merged."""
         return self.sheet.rules
 
-    @functools.cached_property
-    def rows(self) -> dict[int, Row]:
-        """By node. Handier than `sheet`, and heavier."""
-        return {node: self.sheet.row(node) for node in self.sheet.places}
-
-    def result(self) -> Sheet:
-        return Sheet.of_rows(self.rows, self.columns) if "rows" in vars(self) else self.sheet
-
 
 class Reader:
     """Lives for one report. A module here may subclass it under the same name."""
@@ -40,7 +31,7 @@ class Reader:
     version: int | None = None  # the newest version of the format that it reads
 
     def add(self, part: Part) -> None:
-        """May change the rows and columns before they are merged, or raise BadFile."""
+        """May change the sheet before it is merged, or raise BadFile."""
 
     def finish(self, report: Report) -> None:
         """May change the merged rows, and add notes and a section.
