@@ -78,6 +78,10 @@ static inline PyObject *none_or_error(pyroctx_thread *thread) {
 
 int scopes_setup(PyObject *module);
 
+/* ---- probes.c: instrumenting functions that nobody marked ---- */
+
+int probes_setup(PyObject *module);
+
 /* ---- control.c: loading, attaching and detaching tools ---- */
 
 extern PyMethodDef control_functions[];
@@ -86,6 +90,9 @@ extern PyMethodDef control_functions[];
 
 /* Calls a function of a module of ours that is imported only when it is needed. */
 PyObject *call_helper(const char *module, const char *function, PyObject *first, PyObject *second);
+/* A vectorcall's arguments as a new tuple, and a new dict or null. */
+bool pack_arguments(PyObject *const *given, Py_ssize_t count, PyObject *names, PyObject **arguments,
+                    PyObject **keywords);
 /* A whole number from 0 up. Sets an exception that names `what` on failure. */
 bool parse_count(PyObject *number, const char *what, uint64_t *into);
 

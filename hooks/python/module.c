@@ -19,6 +19,22 @@ PyObject *call_helper(const char *module, const char *function, PyObject *first,
     return result;
 }
 
+bool pack_arguments(PyObject *const *given, Py_ssize_t count, PyObject *names, PyObject **arguments,
+                    PyObject **keywords) {
+    *arguments = PyTuple_New(count);
+    *keywords = names ? PyDict_New() : NULL;
+    bool ready = *arguments && (*keywords || !names);
+    for (Py_ssize_t i = 0; ready && i < count; i++)
+        PyTuple_SET_ITEM(*arguments, i, Py_NewRef(given[i]));
+    for (Py_ssize_t i = 0; ready && names && i < PyTuple_GET_SIZE(names); i++)
+        ready = PyDict_SetItem(*keywords, PyTuple_GET_ITEM(names, i), given[count + i]) == 0;
+    if (!ready) {
+        Py_CLEAR(*arguments);
+        Py_CLEAR(*keywords);
+    }
+    return ready;
+}
+
 bool parse_count(PyObject *number, const char *what, uint64_t *into) {
     if (!PyIndex_Check(number))
         return PyErr_Format(PyExc_TypeError, "%s must be an int, not %s", what,
@@ -223,7 +239,7 @@ PyMODINIT_FUNC PyInit__bus(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pyroctx.hooks._bus",
                                      .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
-    if (!module || names_setup() || scopes_setup(module) ||
+    if (!module || names_setup() || scopes_setup(module) || probes_setup(module) ||
         PyModule_AddFunctions(module, control_functions) ||
         !(host_space = PyUnicode_InternFromString("Host"))) {
         Py_XDECREF(module);

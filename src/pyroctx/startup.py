@@ -25,13 +25,19 @@ def _teach_dynamo(_: object) -> None:
         terminal.warn(f"marks may break torch.compile's graphs in this PyTorch: {error}")
 
 
+def start_tools() -> None:
+    if variables.get(variables.INSTRUMENT).lower() in variables.NOTHING:
+        from pyroctx.runtime import start
+    else:
+        from pyroctx.instrument.process import start
+    start()
+
+
 def on_import() -> None:
     imports.when_imported("torch._dynamo", _teach_dynamo)
     if _is_own_command():
         return
     if variables.tools_wanted():
-        from pyroctx import runtime
-
-        runtime.start()
+        start_tools()
     else:
         variables.warn_misspelt_without_tools()

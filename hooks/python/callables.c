@@ -1,0 +1,111 @@
+/* The probes of functions written in C. Such an object holds the pointer that Python calls it
+ * through (PEP 590), and we put ours there. It stays the same object, and no other call is slowed.
+ * Probed objects are kept for good. */
+#include "probes.h"
+
+typedef struct {
+    PyObject *_Atomic callable;
+    vectorcallfunc original; /* null for a built-in that takes a tuple */
+    probe *probe;
+} entry;
+
+enum { SLOTS = 1 << 16 };
+static entry entries[SLOTS];
+static size_t used;
+
+static inline entry *find(const PyObject *callable) {
+    for (size_t i = mix((uintptr_t)callable);; i++) {
+        const PyObject *other = ACQUIRE(entries[i % SLOTS].callable);
+        if (other == callable || !other)
+            return &entries[i % SLOTS];
+    }
+}
+
+static PyObject *call_with_tuple(PyObject *callable, PyObject *const *given, Py_ssize_t count,
+                                 PyObject *names) {
+    PyObject *arguments, *keywords;
+    if (!pack_arguments(given, count, names, &arguments, &keywords))
+        return NULL;
+    PyObject *result = Py_TYPE(callable)->tp_call(callable, arguments, keywords);
+    Py_DECREF(arguments);
+    Py_XDECREF(keywords);
+    return result;
+}
+
+static PyObject *probed_call(PyObject *callable, PyObject *const *arguments, size_t flags,
+                             PyObject *names) {
+    const entry *found = find(callable);
+    PyObject *none = Py_None, *result = NULL;
+    call this = {&this, arguments ? arguments : &none, PyVectorcall_NARGS(flags)};
+    if (probe_enter(found->probe, this))
+        result = found->original ? found->original(callable, arguments, flags, names)
+                                 : call_with_tuple(callable, arguments, this.count, names);
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    if (probe_leave(found->probe, this)) {
+        PyErr_Restore(type, error, traceback);
+        return result;
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+    Py_XDECREF(result);
+    return NULL;
+}
+
+/* The interpreter calls a built-in's C function directly if its flags are exactly those that it
+ * expects. One more flag, which means nothing by now, sends it through the pointer. */
+static bool forbid_shortcuts(PyObject *callable) {
+    PyMethodDef **definition = PyCFunction_Check(callable) ? &((PyCFunctionObject *)callable)->m_ml
+                               : Py_IS_TYPE(callable, &PyMethodDescr_Type)
+                                   ? &((PyMethodDescrObject *)callable)->d_method
+                                   : NULL;
+    if (!definition || ((*definition)->ml_flags & METH_VARARGS))
+        return true;
+    PyMethodDef *copy = malloc(sizeof *copy);
+    if (!copy)
+        return false;
+    *copy = **definition;
+    copy->ml_flags |= METH_COEXIST;
+    *definition = copy;
+    return true;
+}
+
+static PyObject *install(PyObject *callable) {
+    PyTypeObject *type = Py_TYPE(callable);
+    if (!PyType_HasFeature(type, Py_TPFLAGS_HAVE_VECTORCALL) || PyType_Check(callable) ||
+        PyFunction_Check(callable) || PyMethod_Check(callable))
+        Py_RETURN_NONE;
+    entry *found = find(callable);
+    if (found->callable)
+        return Py_NewRef(found->probe);
+    vectorcallfunc *pointer = (vectorcallfunc *)((char *)callable + type->tp_vectorcall_offset);
+    /* Another type's tp_call might look at the pointer, and come back to us. */
+    if ((!*pointer && !PyCFunction_Check(callable)) || used >= SLOTS / 2)
+        Py_RETURN_NONE;
+    if (!forbid_shortcuts(callable))
+        return PyErr_NoMemory();
+    if (!(found->probe = PyObject_New(probe, &probe_type)))
+        return NULL;
+    found->probe->settings = NULL;
+    found->original = *pointer;
+    used++;
+    PUBLISH(found->callable, Py_NewRef(callable));
+    __atomic_store_n(pointer, probed_call, __ATOMIC_RELEASE);
+    return Py_NewRef(found->probe);
+}
+
+static PyObject *probe_callable(PyObject *module, PyObject *callable) {
+#ifdef Py_GIL_DISABLED
+    PyObject *made;
+    Py_BEGIN_CRITICAL_SECTION(module);
+    made = install(callable);
+    Py_END_CRITICAL_SECTION();
+    return made;
+#else
+    (void)module;
+    return install(callable);
+#endif
+}
+
+PyMethodDef callable_functions[] = {{"probe_callable", probe_callable, METH_O, NULL}, {0}};

@@ -1,0 +1,132 @@
+"""Starting a program with tools on. Whatever can be refused is refused before it starts."""
+
+import contextlib
+import dataclasses
+import importlib.util
+import os
+import resource
+import shlex
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from pyroctx import runtime
+from pyroctx.hooks import ConfigError, job, options, selection, terminal, toolset, variables
+from pyroctx.instrument import patterns, process, switch
+
+_BOOTSTRAP = str(Path(__file__).parent.with_name("bootstrap"))
+_PASSED_ON = {
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1),
+    *(signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU, signal.SIGURG, signal.SIGWINCH),
+}
+_FROM_KERNEL = 0x80  # Linux's SI_KERNEL: a terminal sent it, to the command as well
+
+
+@dataclasses.dataclass
+class Settings:
+    """The command line's. What is None comes from the variables."""
+
+    tools: list[str] | None
+    output: str | None
+    instrument: list[str] | None
+
+    def export(self) -> list[str]:
+        """Returns what is to be instrumented."""
+        if self.tools is not None:
+            os.environ[variables.TOOLS] = ",".join(map(variables.clean, self.tools))
+        elif not variables.get(variables.TOOLS):
+            os.environ[variables.TOOLS] = "timer"
+        if self.output:
+            os.environ[variables.OUTPUT] = os.path.abspath(os.path.expanduser(self.output))
+        asked = self.instrument or [variables.get(variables.INSTRUMENT) or patterns.SCRIPT]
+        entries = patterns.parse(asked, "--instrument" if self.instrument else variables.INSTRUMENT)
+        switch.Instrumentation(entries)  # loads the instrumenters
+        os.environ[variables.INSTRUMENT] = ",".join(entries) or "none"
+        path = os.environ.get("PYTHONPATH")
+        os.environ["PYTHONPATH"] = _BOOTSTRAP + (os.pathsep + path if path else "")
+        return entries
+
+    def check_tools(self, place: job.Place) -> None:
+        source = variables.TOOLS if self.tools is None else "--tools"
+        tools = selection.select([os.environ[variables.TOOLS]], source, place.base)
+        if place.speaks:
+            options.warn_misspelt(tools)
+        toolset.Toolset(tools, place)
+
+
+def _become_python(arguments: Sequence[str], folder: str, settings: Settings) -> NoReturn:
+    """The real interpreter takes over this process, so the program sees no difference."""
+    settings.export()
+    sys.path.append(folder)
+    settings.check_tools(dataclasses.replace(job.new_place(job.output_folder()), first=False))
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, *arguments])
+
+
+def script(words: Sequence[str], settings: Settings) -> NoReturn:
+    if words[0] != "-" and not os.path.exists(words[0]):
+        hint = f" To run a command, write `pyroctx run -- {shlex.join(words)}`."
+        raise ConfigError(f"no script {words[0]!r}.{hint if shutil.which(words[0]) else ''}")
+    _become_python(words, os.path.dirname(os.path.realpath(words[0])), settings)
+
+
+def module(words: Sequence[str], settings: Settings) -> NoReturn:
+    # Only the outermost name: looking further would run the package here.
+    top = words[0].partition(".")[0]
+    sys.path.append(os.getcwd())
+    if not top or not importlib.util.find_spec(top):
+        raise ConfigError(f"no module named {top or words[0]!r}.")
+    _become_python(["-m", *words], os.getcwd(), settings)
+
+
+def command(words: Sequence[str], settings: Settings) -> int:
+    """We stay, as the run's first process, so that all below us give one folder and one table."""
+    if not shutil.which(words[0]):
+        if words[0].endswith(".py") and os.path.isfile(words[0]):
+            script(words, settings)
+        problem = "is not executable" if os.path.isfile(words[0]) else "was not found"
+        terminal.warn(f"the command {words[0]!r} {problem}.")
+        return 126 if os.path.isfile(words[0]) else 127
+    entries = settings.export()
+    place = job.join()
+    sys.path.append(os.getcwd())
+    settings.check_tools(place)
+    status = _wait_for(words)
+    if place.first and variables.tools_wanted():
+        runtime.print_report(place, toolset.Recorded())
+        process.warn_unmatched(place, entries)
+    if status < 0:
+        _die_of(-status)
+    return status
+
+
+def _wait_for(words: Sequence[str]) -> int:
+    """The exit status, or minus the signal that ended it."""
+    awaited = {signal.SIGCHLD, *_PASSED_ON}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, none would come
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    python_ignores = (signal.SIGPIPE, signal.SIGXFSZ)
+    pid = os.posix_spawnp(
+        words[0], list(words), os.environ, setsigmask=mask, setsigdef=python_ignores
+    )
+    while True:
+        received = signal.sigwaitinfo(awaited)
+        if received.si_signo != signal.SIGCHLD:
+            if received.si_code != _FROM_KERNEL and received.si_pid != pid:
+                os.kill(pid, received.si_signo)
+        elif (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            while signal.sigtimedwait(awaited, 0):  # sent to both, so not meant for the table
+                pass
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            return os.waitstatus_to_exitcode(ended[1])
+
+
+def _die_of(number: int) -> NoReturn:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the command's
+    with contextlib.suppress(OSError):  # SIGKILL has no handler to reset
+        signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    sys.exit(128 + number)

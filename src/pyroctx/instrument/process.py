@@ -1,0 +1,55 @@
+"""PYROCTX_INSTRUMENT: instrumentation for the life of a process, and for all of a run's."""
+
+import atexit
+import contextlib
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyroctx import runtime
+from pyroctx.hooks import job, toolset, variables
+from pyroctx.instrument import patterns, switch
+
+# In the run's folder until the end. Other processes tell the first which entries they have matched.
+_MATCHED = ".matched"
+
+
+def _mark(place: job.Place, entry: str) -> Path:
+    return Path(place.folder, _MATCHED, hashlib.sha256(entry.encode()).hexdigest()[:16])
+
+
+def warn_unmatched(place: job.Place, entries: Iterable[str]) -> None:
+    """Of those that no other process has matched either."""
+    if place.speaks:
+        switch.warn_unmatched(each for each in entries if not os.path.exists(_mark(place, each)))
+        shutil.rmtree(Path(place.folder, _MATCHED), ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.rmdir(place.folder)  # if it held nothing else
+
+
+def start() -> None:
+    """Starts the tools too."""
+    pid = os.getpid()
+
+    def on_match(entry: str) -> None:
+        if entry != patterns.SCRIPT and not (place.speaks and pid == os.getpid()):
+            with contextlib.suppress(OSError):
+                _mark(place, entry).mkdir(parents=True, exist_ok=True)
+
+    def after_the_table() -> None:
+        if pid == os.getpid():
+            warn_unmatched(place, instrumentation.unmatched)
+
+    entries = patterns.parse([variables.get(variables.INSTRUMENT)], variables.INSTRUMENT)
+    instrumentation = switch.Instrumentation(entries, on_match)
+    atexit.register(after_the_table)
+    try:
+        runtime.start()
+    except BaseException:
+        atexit.unregister(after_the_table)
+        raise
+    place = toolset.running()[0].place
+    instrumentation.start()
+    atexit.register(instrumentation.stop)

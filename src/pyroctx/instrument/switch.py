@@ -1,0 +1,60 @@
+"""Switching instrumentation on and off."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from pyroctx.hooks import ConfigError, terminal, variables
+from pyroctx.instrument import patterns
+from pyroctx.instrument.functions import Functions
+from pyroctx.instrument.program import Program
+
+
+def _load(name: str) -> Callable[[Program], None]:
+    try:
+        instrument: Callable[[Program], None] = patterns.instrumenters()[name].load()
+    except Exception as error:
+        problem = f"{type(error).__name__}: {error}"
+        raise ConfigError(f"cannot load the instrumenter {name!r}: {problem}") from error
+    return instrument
+
+
+class Instrumentation:
+    """`entries` come from patterns.parse. `on_match` hears of each one's first match."""
+
+    def __init__(
+        self, entries: Sequence[str], on_match: Callable[[str], None] = lambda entry: None
+    ) -> None:
+        known = patterns.instrumenters()
+        self.unmatched = list(entries)
+        self._on_match = on_match
+        self._programs = {Program(e, self._matched): _load(e) for e in entries if e in known}
+        globs = [patterns.Pattern(entry) for entry in entries if entry not in known]
+        self._functions = Functions(globs, self._matched) if globs else None
+
+    def _matched(self, entry: str) -> None:
+        if entry in self.unmatched:
+            self.unmatched = [each for each in self.unmatched if each != entry]
+            self._on_match(entry)
+
+    def start(self) -> None:
+        for program, instrument in self._programs.items():
+            program._guard(instrument, program)
+        if self._functions:
+            self._functions.start()
+
+    def stop(self) -> None:
+        if self._functions:
+            self._functions.stop()
+        for program in reversed(self._programs):
+            program._stop()
+
+
+def warn_unmatched(entries: Iterable[str]) -> None:
+    for entry in entries:
+        known = patterns.instrumenters()
+        if entry in known:
+            terminal.warn(f"{entry!r} matched nothing: the program did not import its framework.")
+        elif entry != patterns.SCRIPT:
+            hint = variables.suggestion(entry, known, cutoff=0.75)
+            terminal.warn(
+                f"the pattern {entry!r} matched nothing in the modules that were imported.{hint}"
+            )
