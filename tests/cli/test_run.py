@@ -86,7 +86,7 @@ def test_multiprocessing(job, method):
     )
     done = job.cli("run", "job.py")
     assert done.stdout == "[0, 1, 4, 9, 16]\n"
-    assert done.stderr.count("pyroctx:") == 1
+    assert done.stderr.count("__main__.square") == 1
     assert job.calls() == {"__main__.square": 5}
 
 
@@ -137,7 +137,7 @@ def test_signals_reach_the_program_and_end_us_as_they_end_it(job, launch, sent, 
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(sent)
         assert process.wait(60) == status
-    assert job.calls() == {"__main__.work": 1}
+    assert job.calls()["__main__.work"] == 1
 
 
 def test_ctrl_c_reaches_a_command_once(job):

@@ -335,5 +335,7 @@ def test_a_third_party_adds_an_instrumenter(job, run):
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="needs sys.monitoring")
 def test_other_users_of_sys_monitoring_keep_their_ids(run):
-    done = run("import sys\ndef f(): pass\nprint([sys.monitoring.get_tool(i) for i in (0, 1, 2, 5)])")
+    done = run(
+        "import sys\ndef f(): pass\nprint([sys.monitoring.get_tool(i) for i in (0, 1, 2, 5)])"
+    )
     assert done.stdout == "[None, None, None, None]\n"

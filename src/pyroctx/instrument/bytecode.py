@@ -127,7 +127,12 @@ class _Copy:
             if op == _RESUME:
                 outermost = self._last_resort, 1
                 fired = self._fire(_REENTER if argument == _AFTER_AWAIT else _ENTER)
-                add(_Piece(fired, where[0], handlers.get(start, outermost)))
+                # On the line of the `def`, it would give a debugger one more step.
+                add(
+                    _Piece(
+                        fired, positions[start if argument else end], handlers.get(start, outermost)
+                    )
+                )
         unwind = (self._fire(_REENTER) if suspends else b"") + self._fire(_LEAVE)
         add(_Piece(unwind + bytes([_OP["RERAISE"], 1]), _NOWHERE, None))
 

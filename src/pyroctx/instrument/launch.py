@@ -8,12 +8,14 @@ import resource
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from pyroctx import runtime
+from pyroctx.connectors import kokkos_source
 from pyroctx.hooks import ConfigError, job, options, selection, terminal, toolset, variables
 from pyroctx.instrument import patterns, process, switch
 
@@ -94,6 +96,8 @@ def command(words: Sequence[str], settings: Settings) -> int:
     place = job.join()
     sys.path.append(os.getcwd())
     settings.check_tools(place)
+    if variables.tools_wanted():
+        kokkos_source.offer()
     status = _wait_for(words)
     if place.first and variables.tools_wanted():
         runtime.print_report(place, toolset.Recorded())
@@ -108,20 +112,21 @@ def _wait_for(words: Sequence[str]) -> int:
     awaited = {signal.SIGCHLD, *_PASSED_ON}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, none would come
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    python_ignores = (signal.SIGPIPE, signal.SIGXFSZ)
-    pid = os.posix_spawnp(
-        words[0], list(words), os.environ, setsigmask=mask, setsigdef=python_ignores
+    child = subprocess.Popen(
+        words,
+        close_fds=False,  # an MPI launcher passes some
+        preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask),
     )
     while True:
         received = signal.sigwaitinfo(awaited)
         if received.si_signo != signal.SIGCHLD:
-            if received.si_code != _FROM_KERNEL and received.si_pid != pid:
-                os.kill(pid, received.si_signo)
-        elif (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            if received.si_code != _FROM_KERNEL and received.si_pid != child.pid:
+                os.kill(child.pid, received.si_signo)
+        elif child.poll() is not None:
             while signal.sigtimedwait(awaited, 0):  # sent to both, so not meant for the table
                 pass
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            return os.waitstatus_to_exitcode(ended[1])
+            return child.returncode
 
 
 def _die_of(number: int) -> NoReturn:

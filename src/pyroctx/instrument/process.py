@@ -50,6 +50,7 @@ def start() -> None:
     except BaseException:
         atexit.unregister(after_the_table)
         raise
-    place = toolset.running()[0].place
+    # None runs if a C program that embeds Python has started the tools.
+    place = toolset.running()[-1].place if toolset.running() else job.join()
     instrumentation.start()
     atexit.register(instrumentation.stop)
