@@ -191,15 +191,11 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *k
 /* The general way to call a type, for the calls that the two functions below do not know. */
 static PyObject *construct(PyObject *type, PyObject *const *given, Py_ssize_t count,
                            PyObject *names) {
-    PyObject *arguments = PyTuple_New(count), *keywords = PyDict_New(), *made = NULL;
-    bool ready = arguments && keywords;
-    for (Py_ssize_t i = 0; ready && i < count; i++)
-        PyTuple_SET_ITEM(arguments, i, Py_NewRef(given[i]));
-    for (Py_ssize_t i = 0; ready && names && i < PyTuple_GET_SIZE(names); i++)
-        ready = PyDict_SetItem(keywords, PyTuple_GET_ITEM(names, i), given[count + i]) == 0;
-    if (ready)
-        made = ((PyTypeObject *)type)->tp_new((PyTypeObject *)type, arguments, keywords);
-    Py_XDECREF(arguments);
+    PyObject *arguments, *keywords;
+    if (!pack_arguments(given, count, names, &arguments, &keywords))
+        return NULL;
+    PyObject *made = ((PyTypeObject *)type)->tp_new((PyTypeObject *)type, arguments, keywords);
+    Py_DECREF(arguments);
     Py_XDECREF(keywords);
     return made;
 }

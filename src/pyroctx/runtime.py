@@ -1,6 +1,7 @@
 """The tools of the process: started at import, finished and reported at exit."""
 
 import atexit
+import contextlib
 import os
 import shlex
 import sys
@@ -67,6 +68,15 @@ def finish() -> None:
     recorded = _toolset.finish() if _toolset else None
     if _toolset and recorded:
         conclude(_toolset.place, recorded, prints=_first_pid == os.getpid())
+        stay_interrupted()
+
+
+def stay_interrupted() -> None:
+    """After an uncaught Ctrl-C, Python ends by SIGINT, unless source text has run since, as it does
+    in many imports. It goes by how the last such text ended."""
+    if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def conclude(place: job.Place, recorded: Recorded, prints: bool) -> None:
