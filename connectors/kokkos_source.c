@@ -17,24 +17,22 @@ static const char owners[PYROCTX_KINDS];
 /* What Kokkos passes as the device of a fence on all devices. */
 enum { GLOBAL_FENCE = 0, DEEP_COPY_FENCE = 0xffffff, NO_DEVICE = -1 };
 
-static void describe_device(pyroctx_event *event, uint32_t device_id) {
-    uint32_t backend = device_id >> KOKKOS_BACKEND_SHIFT;
-    if (backend >= KOKKOS_BACKENDS)
-        return;
-    event->space = backend_names[backend];
-    if (kokkos_backends[backend].has_devices)
-        event->device = (device_id >> KOKKOS_DEVICE_SHIFT) % KOKKOS_DEVICES + 1;
-}
-
 __attribute__((noinline)) static void open_span(pyroctx_thread *thread, stack *stack, int kind,
                                                 const pyroctx_label *name, uint32_t device_id) {
     void (*fence)(uint32_t) = PEEK(own_fence);
     if (UNLIKELY(fence) && kind != PYROCTX_FENCE &&
         pyroctx_bus_will_time(thread, stack, name, kind))
         fence(GLOBAL_FENCE);
-    pyroctx_event detail = {0};
-    describe_device(&detail, device_id);
-    opening what = {name, &detail, &owners[kind], .kind = (uint16_t)kind, .mode = IMPLICIT};
+    uint32_t backend = device_id >> KOKKOS_BACKEND_SHIFT;
+    uint32_t device = (device_id >> KOKKOS_DEVICE_SHIFT) % KOKKOS_DEVICES;
+    const pyroctx_event *detail = backend < KOKKOS_BACKENDS ? &first_devices[backend] : NULL;
+    pyroctx_event on_other_device;
+    if (device && detail && detail->device) {
+        on_other_device = *detail;
+        on_other_device.device += device;
+        detail = &on_other_device;
+    }
+    opening what = {name, detail, &owners[kind], .kind = (uint16_t)kind, .mode = IMPLICIT};
     pyroctx_bus_open(thread, stack, &what);
     label_drop(name);
 }
@@ -44,7 +42,7 @@ INLINE void begin(int kind, const char *text, uint32_t device_id) {
     stack *stack = thread_stack(thread);
     if (stack_open_unheard(stack, &owners[kind], IMPLICIT))
         return;
-    const pyroctx_label *name = label_of_text(text);
+    const pyroctx_label *name = label_of_span(thread, text);
     if (kind != PYROCTX_REGION && kind != PYROCTX_FENCE)
         name = legible(name);
     if (!stack_open_shunned(stack, name, &owners[kind], IMPLICIT))
@@ -117,9 +115,9 @@ void kokkosp_begin_deep_copy(kokkos_space to, const char *to_name, const void *t
                 nbytes);
     pyroctx_event copy = {.kind = PYROCTX_DEEP_COPY, .nbytes = nbytes};
     if (pyroctx_enabled()) {
-        copy.name = label_of_text(to_name);
+        copy.name = pyroctx_bus_label(to_name);
         copy.space = space_name(&to);
-        copy.src_name = label_of_text(from_name);
+        copy.src_name = pyroctx_bus_label(from_name);
         copy.src_space = space_name(&from);
     }
     pyroctx_begin(&copy, &owners[PYROCTX_DEEP_COPY]);
@@ -137,7 +135,7 @@ void kokkosp_allocate_data(kokkos_space space, const char *name, const void *add
     /* An empty view has no address, and no free is reported for it. */
     if (!address || !PEEK(pyroctx_bus_attached))
         return;
-    pyroctx_event block = {.name = label_of_text(name), .space = space_name(&space)};
+    pyroctx_event block = {.name = pyroctx_bus_label(name), .space = space_name(&space)};
     pyroctx_allocate(block.name, block.space, (uintptr_t)address, nbytes);
     event_drop(&block);
 }

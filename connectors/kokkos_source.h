@@ -16,7 +16,8 @@ KOKKOS_CALLBACKS(X)
 extern kokkos_tool next_tool;
 /* Kokkos's fence, if it is up to us to call it around the spans that a tool times; else null. */
 extern void (*_Atomic own_fence)(uint32_t device_id);
-extern const pyroctx_label *backend_names[KOKKOS_BACKENDS];
+/* The detail of a kernel on each backend's first device: making one costs a tenth of a kernel. */
+extern pyroctx_event first_devices[KOKKOS_BACKENDS];
 
 /* ---- kokkos_source_names.c ---- */
 

@@ -8,14 +8,15 @@
 
 kokkos_tool next_tool;
 void (*_Atomic own_fence)(uint32_t);
-const pyroctx_label *backend_names[KOKKOS_BACKENDS];
+pyroctx_event first_devices[KOKKOS_BACKENDS];
 
 static int running; /* each Python extension may bring its own copy of Kokkos */
 static bool started_tools, we_fence;
 
-__attribute__((constructor)) static void name_backends(void) {
+__attribute__((constructor)) static void describe_backends(void) {
     for (int i = 0; i < KOKKOS_BACKENDS; i++)
-        backend_names[i] = pyroctx_bus_label(kokkos_backends[i].name);
+        first_devices[i] = (pyroctx_event){.space = pyroctx_bus_label(kokkos_backends[i].name),
+                                           .device = kokkos_backends[i].has_devices};
 }
 
 /* As upstream's sampler and filter do: a tool is told its place in the list, and loads the next. */

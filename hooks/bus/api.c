@@ -13,7 +13,7 @@ int pyroctx_push(const char *name) {
     stack *stack = thread_stack(thread);
     if (stack_open_unheard(stack, NULL, 0))
         return stack->top->level - 1;
-    opening what = {.name = pyroctx_enabled() ? label_of_text(name) : NULL};
+    opening what = {.name = pyroctx_enabled() ? label_of_span(thread, name) : NULL};
     if (what.name && stack_open_shunned(stack, what.name, NULL, 0))
         return stack->top->level - 1;
     int level = pyroctx_bus_open(thread, stack, &what);
@@ -27,7 +27,7 @@ int pyroctx_pop(void) {
 }
 
 uint64_t pyroctx_start(const char *name) {
-    const pyroctx_label *label = pyroctx_enabled() ? label_of_text(name) : NULL;
+    const pyroctx_label *label = pyroctx_enabled() ? pyroctx_bus_label(name) : NULL;
     uint64_t id = pyroctx_bus_start(thread_self(), label, 0);
     label_drop(label);
     return id;
@@ -65,7 +65,7 @@ void pyroctx_emit(const pyroctx_event *instant) {
 void pyroctx_mark(const char *name) {
     if (!pyroctx_enabled())
         return;
-    pyroctx_event event = {.kind = PYROCTX_MARK, .name = label_of_text(name)};
+    pyroctx_event event = {.kind = PYROCTX_MARK, .name = pyroctx_bus_label(name)};
     emit(&event);
     event_drop(&event);
 }
@@ -73,8 +73,9 @@ void pyroctx_mark(const char *name) {
 void pyroctx_declare_metadata(const char *key, const char *value) {
     if (!PEEK(pyroctx_bus_attached))
         return;
-    pyroctx_event event = {
-        .kind = PYROCTX_METADATA, .name = label_of_text(key), .space = label_of_text(value)};
+    pyroctx_event event = {.kind = PYROCTX_METADATA,
+                           .name = pyroctx_bus_label(key),
+                           .space = pyroctx_bus_label(value)};
     emit(&event);
     event_drop(&event);
 }

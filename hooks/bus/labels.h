@@ -3,7 +3,9 @@
 #ifndef PYROCTX_LABELS_H
 #define PYROCTX_LABELS_H
 
-#include "bus.h"
+#include <string.h>
+
+#include "threads.h"
 
 typedef struct label {
     pyroctx_label public;
@@ -17,8 +19,16 @@ typedef struct label {
 /* pyroctx_intern for a C string. Null stands for the empty one. */
 PYROCTX_API const pyroctx_label *pyroctx_bus_label(const char *text);
 
-static inline const pyroctx_label *label_of_text(const char *text) {
-    return pyroctx_bus_label(text);
+/* The same for the name of a span. Programs loop, so it is most often the name that followed the
+ * last few before, and one comparison finds it. Its address says nothing: C++ reuses the buffer. */
+static inline const pyroctx_label *label_of_span(pyroctx_thread *thread, const char *text) {
+    const pyroctx_label **guess = &thread->followers[thread->history], *name = *guess;
+    if (UNLIKELY(!name || !text || strcmp(text, ((const label *)name)->text) != 0)) {
+        name = pyroctx_bus_label(text);
+        *guess = name->id == PYROCTX_OVERFLOW ? NULL : name;
+    }
+    thread->history = (uint8_t)(thread->history * 8 + name->id);
+    return name;
 }
 
 static inline void label_keep(const pyroctx_label *name) {

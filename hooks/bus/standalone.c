@@ -121,6 +121,7 @@ static void send_file(const tool *owner) {
 
 /* Returns when the helper has printed the table and ended; true if a tool raised in strict mode. */
 static bool report(void) {
+    helper_send(helper, "", 0);
     for (int i = 0; i < count; i++) {
         helper_send(helper, (const void *)tools[i]->faults, sizeof tools[i]->faults);
         send_file(tools[i]);
