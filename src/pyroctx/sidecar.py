@@ -5,8 +5,8 @@ The messages on its socket, where a list is texts that each end in NUL:
 
     to the program    a greeting; the list of variables to set; the order of the tools; for each
                       tool, a list of its name, its library (none for a Python tool) and settings
-    to the helper     that the tools have started; at the end, for each tool, its fault counts, the
-                      path of its file, and the file itself unless it is on disk
+    to the helper     that the tools have started; that they have finished; for each tool, its fault
+                      counts, the path of its file, and the file itself unless it is on disk
     to the program    one byte if a tool raised in strict mode, or else none
 """
 
@@ -59,7 +59,7 @@ class _Program:
     def receive(self) -> bytes:
         return self._read(*_SIZE.unpack(self._read(_SIZE.size)))
 
-    def is_done(self, timeout: float | None) -> bool:
+    def is_done(self, timeout: float) -> bool:
         return bool(select.select([self._socket], [], [], timeout)[0])
 
     def keep_waiting(self) -> None:
@@ -156,6 +156,7 @@ def _listen(program: _Program, ring: _Ring) -> None:
 def _receive_recorded(program: _Program, count: int) -> Recorded:
     recorded, faults = Recorded(), []
     with contextlib.suppress(EOFError):  # killed; what is on disk still makes a table
+        program.receive()
         for _ in range(count):
             faults.append(memoryview(program.receive()).cast("Q").tolist())
             path, image = os.fsdecode(program.receive()), program.receive()
@@ -179,7 +180,6 @@ def _serve(program: _Program) -> None:
     except BaseException as error:
         raised.append(error)
         terminal.write(traceback.format_exc())
-    program.is_done(None)
     recorded = _receive_recorded(program, len(toolset.tools))
     try:
         toolset.finish()
