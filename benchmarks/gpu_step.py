@@ -6,6 +6,7 @@ free of both the machine's drift and the luck of a process.
 """
 
 import contextlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -24,8 +25,10 @@ from harness import Ratio, output, show
 
 import pyroctx
 
-ROUNDS, STEPS = 30, 5
-MEMORY_STEPS = 150
+ROUNDS, STEPS = 60, 4
+# torch.profiler trains in one round of so many, or its table would take minutes.
+SHARE = 6
+MEMORY_STEPS = 100
 Scope = Callable[[str], contextlib.AbstractContextManager[Any]]
 
 
@@ -145,8 +148,11 @@ def profilers() -> list[Ratio]:
 
     def steps() -> dict[Any, float]:
         """The lower quartile of each: a least value would hide work that comes now and then."""
-        rounds = [{each: ask(each, "train") for each in pipes} for _ in range(ROUNDS)]
-        return {each: statistics.quantiles(taken[each] for taken in rounds)[0] for each in pipes}
+        taken: dict[Any, list[float]] = {each: [] for each in pipes}
+        for turn, each in itertools.product(range(ROUNDS), pipes):
+            if each is not torch_profiler or turn % SHARE == 0:
+                taken[each].append(ask(each, "train"))
+        return {each: statistics.quantiles(times)[0] for each, times in taken.items()}
 
     before = steps()
     for each in pipes:
@@ -158,6 +164,8 @@ def profilers() -> list[Ratio]:
         pipe.send("quit")
         process.join()
 
+    their_launches = Counter({name: count * SHARE for name, count in their_launches.items()})
+    their_ms *= SHARE
     if kernels(our_launches) != kernels(their_launches):
         sys.exit(f"the kernels' counts differ:\n{our_launches}\n{their_launches}")
     drift = after[no_profiler] / before[no_profiler]
