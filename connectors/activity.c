@@ -1,5 +1,8 @@
-/* The CUPTI back end's life. It subscribes with the first tool, collects once the program has
- * started the driver, and lets CUPTI go with the last tool, for the next profiler. */
+/* The CUPTI back end's life. It takes CUPTI once there is a tool and the program has started the
+ * driver, and lets it go with the last tool, for the next profiler.
+ *
+ * Not sooner: CUPTI starts a thread, for which a forked child would wait for ever. Until then, a
+ * variable asks the driver to call InitializeInjection when it starts. */
 #include "activity.h"
 
 #include <stdlib.h>
@@ -8,7 +11,9 @@
 #include "background.h"
 
 enum { PERIOD_MS = 250, GRACE_NS = 200000000 };
-enum { IDLE, WAITING /* for the driver */, STARTING, COLLECTING, UNUSABLE };
+enum { IDLE, WAITING /* for the driver */, COLLECTING, UNUSABLE };
+
+#define INJECTION "CUDA_INJECTION64_PATH"
 
 typedef struct listener {
     recorder *to;
@@ -23,14 +28,15 @@ cupti_calls cupti;
 driver cuda;
 
 /* `life` guards the subscription. `reading` guards the listeners and the reading of buffers.
- * CUPTI calls back with its own locks held, so no callback may take either. */
+ * CUPTI calls back with its own locks held, so its callbacks take neither. */
 static pthread_mutex_t life = PTHREAD_MUTEX_INITIALIZER, reading = PTHREAD_MUTEX_INITIALIZER;
 static listener *listeners;
 static void *subscriber;
 static background reader;
 static _Atomic int phase;
 static _Atomic clockid_t clock_id;
-static _Atomic bool warned, ever_collected;
+static _Atomic bool touched;
+static bool allocations;
 static uint64_t named_devices, dropped_so_far;
 
 /* CUPTI keeps this function for good, so it falls back to CUPTI's own clock when we leave. */
@@ -41,7 +47,9 @@ static uint64_t timestamp(void) {
 }
 
 static const char *explain(int result) {
-    const char *text = "an unknown error";
+    if (result == ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        return "another profiler holds CUPTI, which takes one at a time";
+    const char *text = "CUPTI gave an unknown error";
     cupti.GetResultString(result, &text);
     return text;
 }
@@ -113,6 +121,7 @@ static void stop_collecting(void) {
     count_gap(GAP_LOST, missing > dropped_so_far ? missing - dropped_so_far : 0);
     dropped_so_far = 0;
     pthread_mutex_unlock(&reading);
+    cupti.Unsubscribe(subscriber);
     clock_id = CLOCK_REALTIME;
 }
 
@@ -124,42 +133,60 @@ static void at_exit(void) {
     pthread_mutex_unlock(&life);
 }
 
-void activity_driver_started(void) {
-    int expected = WAITING;
-    if (!atomic_compare_exchange_strong(&phase, &expected, STARTING))
+static void stop_waiting(void) {
+    const char *library = getenv(INJECTION);
+    if (library && strcmp(library, pyroctx_setting(listeners->to->tool, "backend")) == 0)
+        unsetenv(INJECTION);
+    phase = IDLE;
+}
+
+static void start_collecting(void) {
+    stop_waiting();
+    bool first = !atomic_exchange(&touched, true);
+    int result = cupti.Subscribe(&subscriber, calls_callback, NULL);
+    if (result) {
+        pyroctx_warn("gpu cannot run here, and the job goes on without it: %s.", explain(result));
         return;
+    }
+    launches_clear();
+    calls_watch(subscriber, allocations);
     clock_id = CLOCK_MONOTONIC;
-    int result = cupti.ActivityRegisterTimestampCallback(timestamp);
+    result = cupti.ActivityRegisterTimestampCallback(timestamp);
     result = result ? result : cupti.ActivityRegisterCallbacks(buffers_lend, buffers_take_back);
     for (size_t i = 0; !result && i < sizeof kinds / sizeof *kinds; i++)
         result = cupti.ActivityEnable(kinds[i]);
-    if (result && !atomic_exchange(&warned, true))
-        pyroctx_warn("gpu cannot time this device, and the job goes on: CUPTI says %s.",
-                     explain(result));
+    if (result)
+        pyroctx_warn("gpu cannot time this device, and the job goes on: %s.", explain(result));
     background_start(&reader, collect_finished, NULL, PERIOD_MS);
-    if (!atomic_exchange(&ever_collected, true))
+    if (first)
         atexit(at_exit);
     phase = COLLECTING;
 }
 
-void activity_driver_failed(int error) {
-    if (!atomic_exchange(&warned, true))
-        pyroctx_warn("gpu has nothing to time: the program's cuInit failed with error %d. "
-                     "`pyroctx devices` says why.",
-                     error);
+/* The driver calls it from cuInit; also in a program that only inherited the variable. */
+PYROCTX_API int InitializeInjection(void) {
+    pthread_mutex_lock(&life);
+    if (phase == WAITING)
+        start_collecting();
+    pthread_mutex_unlock(&life);
+    return 1;
 }
 
-/* The driver does not work in the child of a process that had started it, and CUPTI's locks may be
- * held for good there. A child that was forked before then is as good as its parent. */
+/* For a driver that started, or was starting, before the variable was set. */
+static void catch_up(void) {
+    void *context;
+    if (phase == WAITING && cuda.current_context(&context) == 0)
+        InitializeInjection();
+}
+
+/* Neither the driver nor CUPTI works in the child of a process that had started them. */
 static void in_child(void) {
     pthread_mutex_init(&life, NULL);
     pthread_mutex_init(&reading, NULL);
-    reader.running = 0;
-    if (phase == STARTING || ever_collected)
+    if (touched)
         phase = UNUSABLE;
     threads_forked();
     launches_forked();
-    buffers_forked();
     memory_forked();
 }
 
@@ -185,52 +212,28 @@ static const char *load(const pyroctx_tool *tool) {
     return NULL;
 }
 
-static const char *subscribe(const pyroctx_tool *tool) {
-    const char *error = cupti.Subscribe ? NULL : load(tool);
-    if (error)
-        return error;
-    int result = cupti.Subscribe(&subscriber, calls_callback, NULL);
-    if (result == ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
-        return "another profiler holds CUPTI, which takes one at a time";
-    if (result)
-        return explain(result);
-    launches_clear();
-    phase = WAITING;
-    return NULL;
-}
-
 /* For cupti.py, which must not mistake us for another profiler. */
 PYROCTX_API bool pyroctx_gpu_subscribed(void) {
-    return subscriber;
+    return phase == COLLECTING;
 }
 
-static const char *start(recorder *to) {
-    listener *made = malloc(sizeof *made);
-    if (!made)
-        return "out of memory";
-    pthread_mutex_lock(&life);
-    const char *error = subscriber || phase == UNUSABLE ? NULL : subscribe(to->tool);
-    if (error) {
-        subscriber = NULL;
-        free(made);
-    } else {
-        pthread_mutex_lock(&reading);
-        *made = (listener){to, pyroctx_now(), listeners};
-        listeners = made;
-        named_devices = 0;
-        pthread_mutex_unlock(&reading);
+/* With `life` held, as is the next. */
+static void join(listener *made) {
+    allocations = (listeners && allocations) ||
+                  strcmp(pyroctx_setting(made->to->tool, "allocations"), "1") == 0;
+    pthread_mutex_lock(&reading);
+    made->next = listeners;
+    listeners = made;
+    named_devices = 0;
+    pthread_mutex_unlock(&reading);
+    if (phase == COLLECTING) {
+        calls_watch(subscriber, allocations);
+    } else if (phase == IDLE) {
+        setenv(INJECTION, pyroctx_setting(made->to->tool, "backend"), 0);
+        phase = WAITING;
     }
-    void *context;
-    if (!error && phase != UNUSABLE) {
-        calls_watch(subscriber, strcmp(pyroctx_setting(to->tool, "allocations"), "1") == 0);
-        if (cuda.current_context(&context) == 0)
-            activity_driver_started();
-    }
-    pthread_mutex_unlock(&life);
-    return error;
 }
 
-/* With `life` held. */
 static void leave(recorder *to) {
     listener **link = &listeners;
     while (*link && (*link)->to != to)
@@ -238,22 +241,31 @@ static void leave(recorder *to) {
     listener *gone = *link;
     if (!gone)
         return;
-    if (listeners == gone && !gone->next && phase != UNUSABLE) {
-        int expected = WAITING;
-        atomic_compare_exchange_strong(&phase, &expected, IDLE);
-        while (phase == STARTING)
-            background_nap();
-        if (phase == COLLECTING)
-            stop_collecting();
-        cupti.Unsubscribe(subscriber);
-        subscriber = NULL;
-    } else if (phase == COLLECTING) {
-        collect_the_rest();
-    }
+    bool last = listeners == gone && !gone->next;
+    if (phase == WAITING && last)
+        stop_waiting();
+    else if (phase == COLLECTING)
+        (last ? stop_collecting : collect_the_rest)();
     pthread_mutex_lock(&reading);
     *link = gone->next;
     pthread_mutex_unlock(&reading);
     free(gone);
+}
+
+static const char *start(recorder *to) {
+    listener *made = malloc(sizeof *made);
+    if (!made)
+        return "out of memory";
+    *made = (listener){to, pyroctx_now(), NULL};
+    pthread_mutex_lock(&life);
+    const char *error = cupti.Subscribe ? NULL : load(to->tool);
+    if (error)
+        free(made);
+    else
+        join(made);
+    pthread_mutex_unlock(&life);
+    catch_up();
+    return error;
 }
 
 static void stop(recorder *to) {
@@ -264,6 +276,7 @@ static void stop(recorder *to) {
 
 static uint64_t begin(recorder *to, const pyroctx_event *span) {
     (void)to;
+    catch_up();
     if (span->kind != PYROCTX_RANGE)
         threads_moved(span->path);
     return 0;

@@ -15,10 +15,6 @@
 extern cupti_calls cupti;
 extern driver cuda;
 
-/* The program's driver has started, or has failed to. */
-void activity_driver_started(void);
-void activity_driver_failed(int error);
-
 /* ---- activity_calls.c: the program's calls of the driver ---- */
 
 callback_function calls_callback;
@@ -60,7 +56,6 @@ bool buffers_lent(void);
 /* Reads the buffers that have come back. `work` has its name, place and times; its end is 0 if
  * CUPTI could not time it. One thread at a time. */
 void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns));
-void buffers_forked(void);
 
 /* ---- activity_memory.c: device allocations ---- */
 

@@ -141,7 +141,3 @@ void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns
     }
     pthread_mutex_unlock(&lock);
 }
-
-void buffers_forked(void) {
-    pthread_mutex_init(&lock, NULL);
-}

@@ -8,7 +8,6 @@ enum { MAX_CALLBACK_ID = 2048 };
 
 typedef enum {
     IGNORED,
-    INIT,
     KERNEL,
     KERNEL_EX,
     OTHER_WORK,
@@ -28,7 +27,6 @@ static const struct {
     const char *prefix;
     role role;
 } prefixes[] = {
-    {"cuInit", INIT},
     {"cuLaunchKernelEx", KERNEL_EX},
     {"cuLaunchKernel", KERNEL},
     {"cuLaunchHostFunc", IGNORED},
@@ -70,7 +68,6 @@ void calls_watch(void *subscriber, bool allocations) {
         if (roles[id] != IGNORED && (allocations || roles[id] < ALLOC))
             cupti.EnableCallback(1, subscriber, CB_DOMAIN_DRIVER_API, id);
     }
-    cupti.EnableCallback(1, subscriber, CB_DOMAIN_RESOURCE, CBID_RESOURCE_CU_INIT_FINISHED);
 }
 
 static void launching(role what, const callback_data *call) {
@@ -102,9 +99,7 @@ static void entering(role what, const callback_data *call) {
 
 static void failed(role what, const callback_data *call) {
     launch nothing;
-    if (what == INIT)
-        activity_driver_failed(*call->functionReturnValue);
-    else if (what == KERNEL || what == KERNEL_EX)
+    if (what == KERNEL || what == KERNEL_EX)
         launches_settle(call->correlationId, &nothing);
 }
 
@@ -125,11 +120,9 @@ static void succeeded(role what, const callback_data *call) {
 void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) {
     (void)user;
     const callback_data *call = data;
-    if (domain == CB_DOMAIN_RESOURCE)
-        activity_driver_started();
-    else if (domain != CB_DOMAIN_DRIVER_API || id >= MAX_CALLBACK_ID)
+    if (domain != CB_DOMAIN_DRIVER_API || id >= MAX_CALLBACK_ID)
         return;
-    else if (call->callbackSite == API_ENTER)
+    if (call->callbackSite == API_ENTER)
         entering(roles[id], call);
     else if (*call->functionReturnValue)
         failed(roles[id], call);

@@ -39,6 +39,7 @@ static caller *unused;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t exit_key;
 static char first_name[NAME_SIZE];
+static void *(*python_thread)(void); /* null in a program with no Python; needs no GIL */
 
 static void move(caller *thread, uint32_t path) {
     POKE(thread->path, path);
@@ -83,16 +84,19 @@ static void main_thread_name(char name[NAME_SIZE]) {
 void threads_prepare(void) {
     pthread_key_create(&exit_key, thread_exit);
     main_thread_name(first_name);
+    python_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
 }
 
-/* Libraries name their workers. The program's own threads inherit the main thread's name. */
+/* The program's own threads inherit the main thread's name, and in Python they run Python.
+ * PyTorch names its workers, and JAX's are unknown to Python. */
 static bool is_worker(caller *thread) {
     if (thread->sort == UNKNOWN) {
         char own[NAME_SIZE] = "", main[NAME_SIZE];
         prctl(PR_GET_NAME, own);
         main_thread_name(main);
-        bool named = strcmp(own, main) && strcmp(own, first_name);
-        thread->sort = named && thread->id != (uint32_t)getpid() ? WORKER : PROGRAMS;
+        bool foreign =
+            (strcmp(own, main) && strcmp(own, first_name)) || (python_thread && !python_thread());
+        thread->sort = foreign && thread->id != (uint32_t)getpid() ? WORKER : PROGRAMS;
     }
     return thread->sort == WORKER;
 }

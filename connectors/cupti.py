@@ -5,6 +5,7 @@ loaded first, and an older one would break their import. So theirs goes before a
 """
 
 import ctypes
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,10 @@ from pyroctx.hooks import Unavailable
 _SYMBOLS = ["cuptiSubscribe", "cuptiActivityRegisterTimestampCallback"]
 _RELEASES = (13, 12)  # whose records cupti_abi.h describes
 _MULTIPLE_SUBSCRIBERS = 39
+_TAKEN = (
+    "another profiler holds CUPTI, which takes one at a time: {}."
+    " PYROCTX_GPU_BACKEND=events can run beside it."
+)
 _BACKEND = Path(__file__).with_name("libactivity.so")
 
 
@@ -49,21 +54,21 @@ def _find(driver: Driver) -> str:
     return found
 
 
-def _check_free(path: str) -> None:
-    """Subscribes for a moment, which is the only way to ask."""
+def _check_free(driver: Driver, path: str) -> None:
+    injected = os.environ.get("CUDA_INJECTION64_PATH", _BACKEND.name)
+    if Path(injected).name != _BACKEND.name:
+        raise Unavailable(_TAKEN.format(f"CUDA_INJECTION64_PATH is {injected!r}"))
     ours = ctypes.CDLL(str(_BACKEND)).pyroctx_gpu_subscribed
     ours.restype = ctypes.c_bool
-    if ours():
+    # Subscribing is the only way to ask, and is not safe before a fork; nor is a started driver.
+    if ours() or driver.function("current_context")(ctypes.byref(ctypes.c_void_p())):
         return
     library = ctypes.CDLL(path)
     subscriber, text = ctypes.c_void_p(), ctypes.c_char_p()
     # No callback is enabled, so any function will do.
     error = library.cuptiSubscribe(ctypes.byref(subscriber), ours, None)
     if error == _MULTIPLE_SUBSCRIBERS:
-        raise Unavailable(
-            "another profiler holds CUPTI, which takes one at a time: perhaps Nsight,"
-            " torch.profiler, Proton or cuda-gdb. PYROCTX_GPU_BACKEND=events can run beside it."
-        )
+        raise Unavailable(_TAKEN.format("perhaps Nsight, torch.profiler, Proton or cuda-gdb"))
     if error:
         library.cuptiGetResultString(error, ctypes.byref(text))
         raise Unavailable(
@@ -76,5 +81,5 @@ def _check_free(path: str) -> None:
 def backend(driver: Driver, path: str, allocations: bool) -> dict[str, object]:
     """The settings of the CUPTI back end."""
     path = libraries.given("PYROCTX_GPU_CUPTI", path, _SYMBOLS) if path else _find(driver)
-    _check_free(path)
+    _check_free(driver, path)
     return {"backend": _BACKEND, "cupti": path, "allocations": allocations, **driver.settings()}

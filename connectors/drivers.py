@@ -67,6 +67,7 @@ class Vendor:
     candidates: Callable[[Sequence[str]], Iterator[str | Path]]
     places: str  # the same, in words
     device_files: Sequence[str]  # the usual one first
+    visible: str  # the variable that chooses among its devices
     functions: Mapping[str, str]
     attributes: Mapping[str, int]
 
@@ -86,6 +87,7 @@ CUDA = Vendor(
     iter,
     "the linker's search path",
     ["/dev/nvidiactl", "/dev/nvgpu", "/dev/nvhost-gpu", "/dev/dxg"],
+    "CUDA_VISIBLE_DEVICES",
     {role: names[0] for role, names in _FUNCTIONS.items()},
     {key: numbers[0] for key, numbers in _ATTRIBUTES.items()},
 )
@@ -95,6 +97,7 @@ HIP = Vendor(
     _hip_candidates,
     "PyTorch's and ROCm's Python wheels, the linker's search path, ROCM_PATH and /opt/rocm",
     ["/dev/kfd", "/dev/dxg"],
+    "ROCR_VISIBLE_DEVICES",
     {role: names[1] for role, names in _FUNCTIONS.items()}
     | {"properties": "hipGetDeviceProperties", "system_info": "hsa_system_get_info"},
     {key: numbers[1] for key, numbers in _ATTRIBUTES.items()},
@@ -181,6 +184,8 @@ def choose(path: str, vendors: Sequence[Vendor]) -> Driver:
         try:
             if not any(map(os.path.exists, vendor.device_files)):
                 raise Unavailable(f"there is no {vendor.device_files[0]}, so no GPU or no driver")
+            if (chosen := os.environ.get(vendor.visible)) in ("", "-1", "NoDevFiles"):
+                raise Unavailable(f"{vendor.visible}={chosen!r} hides every device")
             return find(vendor)
         except Unavailable as cause:
             causes.append(f"{vendor.name}: {cause}.")

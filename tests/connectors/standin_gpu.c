@@ -1,6 +1,7 @@
 /* A stand-in for CUDA's driver and for CUPTI, with two devices on which work takes the time that
  * its launch names. Built with -DHIP and each function renamed, it stands in for HIP. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -13,8 +14,7 @@
 
 enum { NOT_INITIALIZED = 3, NOT_READY = 600, IMPLICIT_CAPTURE = 906, RECORD_BYTES = 216 };
 enum {
-    INIT = 1,
-    LAUNCH,
+    LAUNCH = 1,
     LAUNCH_EX,
     GRAPH,
     COPY,
@@ -29,7 +29,6 @@ enum {
     CALLS
 };
 static const char *const names[CALLS] = {NULL,
-                                         "cuInit",
                                          "cuLaunchKernel",
                                          "cuLaunchKernelEx_ptsz",
                                          "cuGraphLaunch",
@@ -45,12 +44,12 @@ static const char *const names[CALLS] = {NULL,
 
 /* What tests set and read. */
 uint32_t next_id = 1;
-int contexts, init_error, to_drop, to_swallow, to_leave_untimed, waits, violations;
+int contexts, to_drop, to_swallow, to_leave_untimed, waits, violations;
 uint64_t delay_ns; /* until work that is launched from now on has finished */
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static pid_t started_in;
-static bool capturing, active[2], watched[CALLS], init_watched, enabled[64];
+static pid_t started_in, subscribed_in;
+static bool capturing, active[2], watched[CALLS], enabled[64];
 static __thread int *current, relaxed;
 static int devices[2] = {0, 1};
 static uint64_t device_ns, busy_until;
@@ -77,7 +76,7 @@ static uint64_t now(void) {
 
 /* As the real ones, which may hang or crash there. */
 static void check_not_forked(void) {
-    if (started_in && started_in != getpid())
+    if ((started_in && started_in != getpid()) || (subscribed_in && subscribed_in != getpid()))
         abort();
 }
 
@@ -85,6 +84,7 @@ static void check_not_forked(void) {
 
 int cuptiSubscribe(void **subscriber, callback_function *function, void *user) {
     check_not_forked();
+    subscribed_in = getpid();
     if (callback || getenv("STANDIN_PROFILER"))
         return ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     *subscriber = callback = function;
@@ -94,13 +94,12 @@ int cuptiSubscribe(void **subscriber, callback_function *function, void *user) {
 int cuptiUnsubscribe(void *subscriber) {
     check_not_forked();
     memset(watched, 0, sizeof watched);
-    init_watched = false;
     callback = NULL;
     return 0;
 }
 
 int cuptiEnableCallback(uint32_t enable, void *subscriber, uint32_t domain, uint32_t id) {
-    *(domain == CB_DOMAIN_RESOURCE ? &init_watched : &watched[id]) = enable;
+    watched[id] = enable;
     return 0;
 }
 
@@ -215,13 +214,12 @@ static int leave(int call, callback_data data, int result) {
 }
 
 int cuInit(unsigned flags) {
-    callback_data data = enter(INIT, NULL);
-    if (!init_error && !started_in) {
-        started_in = getpid();
-        if (init_watched)
-            callback(NULL, CB_DOMAIN_RESOURCE, CBID_RESOURCE_CU_INIT_FINISHED, NULL);
-    }
-    return leave(INIT, data, init_error);
+    const char *injection = getenv("CUDA_INJECTION64_PATH");
+    void *library = injection && !started_in ? dlopen(injection, RTLD_NOW) : NULL;
+    if (library)
+        ((int (*)(void))dlsym(library, "InitializeInjection"))();
+    started_in = started_in ? started_in : getpid();
+    return 0;
 }
 
 int started(void) {
@@ -429,4 +427,14 @@ void use_device(int device) {
 
 void name_thread(const char *name) {
     pthread_setname_np(pthread_self(), name);
+}
+
+static void *copy_there(void *ns) {
+    return copy(*(int *)ns), NULL;
+}
+
+void copy_on_pool(int ns) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, copy_there, &ns);
+    pthread_join(thread, NULL);
 }

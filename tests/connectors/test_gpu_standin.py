@@ -133,7 +133,7 @@ def test_a_librarys_worker_takes_the_region_of_the_thread_that_waits(job, run):
             on_thread(backward, b"pt_autograd_0")
             on_thread(lambda: gpu.launch(b"prefetch", 100, 3))
         with region("dispatch"):
-            on_thread(lambda: gpu.copy(4), b"pool")
+            gpu.copy_on_pool(4)
         on_thread(backward, b"pt_autograd_0")
     """)
     assert device_times(job) == {
@@ -328,15 +328,74 @@ def test_allocations_are_sent_on_request(run):
     ]
 
 
-def test_another_profiler_gets_one_warning(job, run):
-    done = run("with region('a'): gpu.launch(b'k', 2, 0)", STANDIN_PROFILER=1)
+@pytest.mark.parametrize("variable", ["STANDIN_PROFILER", "CUDA_INJECTION64_PATH"])
+def test_another_profiler_gets_one_warning(job, run, variable):
+    done = run("with region('a'): gpu.launch(b'k', 2, 0)", **{variable: "/opt/nsight.so"})
     assert done.stderr.count("another profiler holds CUPTI") == 1
     assert job.calls() == {"a": 1}
 
 
-def test_a_driver_that_fails_to_start_gets_one_warning(run):
-    done = run("variable('init_error').value = 100; gpu.cuInit(0); gpu.cuInit(0)", use=False)
-    assert done.stderr.count("cuInit failed with error 100") == 1
+def test_a_session_goes_on_beside_another_profiler(run):
+    source = """
+        with pyroctx.session("timer", "gpu") as session, region("a"):
+            gpu.launch(b"k", 2, 0)
+        print([(row["calls"], "device_ns" in row) for row in session.report()])
+    """
+    done = run(source, tools=None, STANDIN_PROFILER=1)
+    assert done.stderr.count("another profiler holds CUPTI") == 1
+    assert done.stdout == "[(1, False)]\n"
+
+
+def test_a_run_with_no_device_work_says_so(run):
+    assert "gpu saw no device work" in run("with region('a'): pass", use=False).stderr
+
+
+def test_the_driver_is_found_if_it_started_without_calling_us(job, run):
+    source = """
+        os.unsetenv("CUDA_INJECTION64_PATH"), gpu.use_device(0)
+        with region("a"):
+            gpu.launch(b"k", 2, 0)
+    """
+    run(source, use=False)
+    assert device_times(job)["a"] == 2
+
+
+@pytest.mark.parametrize("tools", ["gpu", "off"])
+def test_a_program_that_inherits_the_drivers_variable_runs(job, run, tools):
+    job.write("child.py", PRELUDE + "gpu.use_device(0), gpu.launch(b'k', 2, 0)")
+    source = f"""
+        import sys
+        assert os.system(f"PYROCTX_TOOLS_LIBS={tools} {{sys.executable}} child.py") == 0
+        gpu.use_device(0), gpu.launch(b"k", 2, 0)
+        os.system("env | grep CUDA_INJECTION")
+    """
+    assert run(source, use=False).stdout == ""
+    assert job.calls() == {"k": 1 + (tools == "gpu")}
+
+
+@pytest.mark.parametrize("ending", ["pyroctx_finalize();", ""])
+def test_a_program_with_no_python(job, standins, cuda, ending):
+    source = f"""
+        #include <pyroctx.h>
+        void use_device(int), launch_many(const char *, int, int);
+        int main(void) {{
+            pyroctx_initialize(), use_device(1);
+            pyroctx_push("solve"), launch_many("k", 10, 3), pyroctx_pop();
+            {ending}
+        }}
+    """
+    host = job.compile(job.write("host.c", source), "host", standins["cuda"])
+    assert "solve" in job.command(host, tools="timer,gpu", **cuda).stderr
+    assert device_times(job) == {"solve": 30, "solve/k": 30}
+
+
+def test_the_trace_has_a_track_for_each_stream(job, run):
+    run("gpu.launch(b'a', 2000, 7), gpu.launch(b'b', 2000, 8)", tools="gpu,trace")
+    job.cli("export", job.output, "--format", "chrome", "-o", "trace.json")
+    events = json.loads((job.folder / "trace.json").read_text())["traceEvents"]
+    tracks = {each["tid"]: each["args"]["name"] for each in events if each["name"] == "thread_name"}
+    kernels = {each["name"]: tracks[each["tid"]] for each in events if each.get("cat") == "gpu"}
+    assert kernels == {"a": "GPU 0 stream 7", "b": "GPU 0 stream 8"}
 
 
 @pytest.mark.parametrize(("version", "taken"), [(13000, "cu13"), (12080, "cuda_cupti")])

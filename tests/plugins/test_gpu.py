@@ -140,6 +140,10 @@ def test_jax(job, run):
         with region("jax"):
             for _ in range(20):
                 square(x).block_until_ready()
+        with region("chain"):
+            for _ in range(20):
+                x = square(x)
+            x.block_until_ready()
         with region("put"):
             jax.device_put(numpy.ones(10**6, "f4")).block_until_ready()
     """,
@@ -147,6 +151,7 @@ def test_jax(job, run):
     )
     rows = whole_rows(job)
     assert launches(rows, "jax") >= 20 and launches(rows, "jax") % 20 == 0
+    assert launches(rows, "chain") == launches(rows, "jax")
     assert launches(rows, "put", "Memcpy HtoD") == 1
 
 
@@ -315,7 +320,7 @@ def test_torch_profiler_does_no_harm_while_we_hold_cupti(job, run):
 def test_hidden_devices_get_one_warning(job, run):
     source = "with region('a'): assert not torch.cuda.is_available()"
     done = run("torch", source, CUDA_VISIBLE_DEVICES="")
-    assert done.stderr.count("pyroctx: gpu ") == 1
+    assert done.stderr.count("CUDA_VISIBLE_DEVICES='' hides every device") == 1
     assert job.calls() == {"a": 1}
 
 

@@ -94,7 +94,11 @@ class Reader(tools.Reader):
                 "device times are from event pairs on the default stream: they include the time"
                 " that it stood idle, and no other stream's work."
             )
-        elif self.launches and "device_ns" in report._sampled:
+        elif not self.launches:
+            report.notes.append(
+                "gpu saw no device work. If there should be some, try `pyroctx devices`."
+            )
+        elif "device_ns" in report._sampled:
             report._sampled.remove("device_ns")
             report.notes.append("device times and kernels are not sampled: every launch counts.")
         for (noun, text), count in zip(_GAPS, self.gaps, strict=True):
