@@ -250,6 +250,22 @@ def test_no_driver_is_started_and_forks_work(job, run, backend):
     assert (rows["late child"]["calls"], rows["late child"]["device_ns"]) == (1, 0)
 
 
+def test_a_compiled_model_fed_by_forked_workers(job, run):
+    source = """
+        model = torch.compile(lambda x: torch.nn.functional.gelu(x) * 2, fullgraph=True)
+        model(torch.ones(4, 8, device="cuda"))
+        data = torch.utils.data.DataLoader(
+            torch.ones(40, 8), 4, num_workers=2, pin_memory=True, multiprocessing_context="fork"
+        )
+        for batch in data:
+            with region("step"):
+                model(batch.cuda(non_blocking=True))
+    """
+    run("torch", source, TORCHINDUCTOR_COMPILE_THREADS=1)
+    rows = job.report()["rows"]
+    assert launches(rows, "step", "triton") == launches(rows, "step", "Memcpy HtoD") == 10
+
+
 @pytest.mark.parametrize(
     "allocator", ["backend:native", "backend:cudaMallocAsync", "expandable_segments:True"]
 )

@@ -25,14 +25,15 @@ THRUST = "thrust::THRUST_300001_SM_900_NS::"
             "direct_copy_kernel_cuda in elementwise_kernel",
         ),
         (
-            "void cub::CUB_300102_SM_900::detail::reduce::DeviceReduceKernel<cub::policy_hub<double,"
-            " unsigned int, cuda::std::__4::plus<void> >::Policy1000, double*, unsigned int,"
+            "void cub::CUB_300102_SM_900::detail::reduce::DeviceReduceKernel<cub::policy_hub<"
+            "double, unsigned int, cuda::std::__4::plus<void> >::Policy1000, double*, unsigned int,"
             " cuda::std::__4::identity>(double*, double*, unsigned int)",
             "DeviceReduceKernel<plus, double>",
         ),
         (
-            f"void {THRUST}cuda_cub::core::_kernel_agent<{THRUST}ParallelForAgent<{THRUST}for_each_f"
-            f"<{THRUST}device_ptr<float>, {THRUST}wrapped_function<Saxpy, void> >, long> >(long)",
+            f"void {THRUST}cuda_cub::core::_kernel_agent<{THRUST}ParallelForAgent<"
+            f"{THRUST}for_each_f<{THRUST}device_ptr<float>, {THRUST}wrapped_function<Saxpy, void>"
+            " >, long> >(long)",
             "Saxpy<float> in _kernel_agent",
         ),
         (
