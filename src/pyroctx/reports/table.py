@@ -1,13 +1,12 @@
 """A report as text, for a terminal or a job's log."""
 
 import itertools
-import re
 from collections.abc import Collection, Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
 from pyroctx.hooks.terminal import printable
-from pyroctx.reports import notes, units, views
+from pyroctx.reports import kernel_names, notes, units, views
 from pyroctx.reports.model import GROUP_KEYS, KEYS, RANK_KEYS, Report, Row, group_of, ordered
 
 WIDTH = 120
@@ -37,13 +36,7 @@ def grid(lines: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
 
 
 def legible(name: str, kind: str) -> str:
-    """A C++ kernel with no return type, namespaces or parameters: those come first, and would be
-    all that fits.
-    """
-    if kind != "gpu" or not name.endswith(")"):
-        return name or '""'
-    name = re.sub(r"^void |(?:\b\w+|\(anonymous namespace\))::", "", name[:2000])
-    return re.sub(r"\([^()]*(?:\([^()]*\)[^()]*)*\)$", "", name) or name
+    return (kernel_names.short(name) if kind == "gpu" else name) or '""'
 
 
 def joined(path: Sequence[str], kind: str, width: int) -> str:
