@@ -12,6 +12,7 @@ enum {
     EVICTED_SLAB = 16, /* smaller ones are not worth the system call and the page faults */
     LARGEST_SLOTS = 256,
     MAX_SPARES = 32,
+    LEAST_RESERVE = 24 << 10,
     LARGEST_RESERVE = 5 << 20,
 };
 
@@ -106,7 +107,7 @@ static slot *take_slot(store *store) {
 
 static slab *add_slab(store *store) {
     /* The rest of the cap is for names, and for the steps in which the bus grows the file. */
-    uint64_t budget = store->cap - clamp(store->cap / 4, 0, LARGEST_RESERVE);
+    uint64_t budget = store->cap - clamp(store->cap / 4, LEAST_RESERVE, LARGEST_RESERVE);
     uint32_t count = (uint32_t)clamp(store->size / 64 / sizeof(block), 1, LARGEST_SLAB);
     if (store->slab_count > 1 && store->size + count * sizeof(block) > budget)
         return NULL;

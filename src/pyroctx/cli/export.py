@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="FILE",
+        type=os.path.expanduser,
         help="- for stdout; *.gz is compressed; by default, named after the run and the format",
     )
 
@@ -59,7 +60,7 @@ def _whole_or_nothing(output: str) -> Iterator[BinaryIO]:
         return
     target = Path(os.path.realpath(output))
     unfinished = target.with_name(f".pyroctx-export-{os.urandom(8).hex()}")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with open(unfinished, "xb", buffering=1 << 18) as stream:
             yield stream
@@ -67,6 +68,7 @@ def _whole_or_nothing(output: str) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             unfinished.unlink()
+        signal.signal(signal.SIGTERM, handler)
 
 
 @contextlib.contextmanager

@@ -147,57 +147,62 @@ class TraceFile:
         The file has them by their ends, and by thread. So a first pass samples the times, to cut
         them into windows, and each window then reads only the pieces that have something in it.
         """
-        held, self.damaged = self._read_slots()
-        count = len(held)
-        last = int(held[:, _TIME].max(initial=0))
-        samples = [np.sort(held[:, _TIME])[::_SAMPLE_STRIDE]]
+        count = last = 0
+        samples = []
         waiting = np.full(len(self._pieces), LATEST_NS)  # the first begin yet to come of each
         for piece in range(len(self._pieces)):
             words, damaged = self._read_blocks(piece)
-            count += len(words)
             self.damaged += damaged
             if len(words):
+                count += len(words)
                 samples.append(np.sort(words[:, _TIME])[::_SAMPLE_STRIDE].copy())
                 waiting[piece] = samples[-1][0]
                 last = max(last, int(_ends(words).max()))
-                held = _without_twins(held, words)
-        still_open = held[:, -1] == _STILL_OPEN
-        self.still_open = int(still_open.sum())
-        held[still_open, _VALUE] |= np.minimum(last + 1 - held[still_open, _TIME], _VALUE_MASK)
+        # After the blocks, so that what is open here was still open at their last event.
+        held, damaged = self._read_slots()
+        self.damaged += damaged
+        samples.append(np.sort(held[:, _TIME])[::_SAMPLE_STRIDE])
+        until = int(held[:, _TIME].max(initial=last)) + 1
+        is_open = held[:, -1] == _STILL_OPEN
+        held[is_open, _VALUE] |= np.minimum(until - held[is_open, _TIME], _VALUE_MASK)
 
         cuts = np.sort(np.concatenate(samples))[_SAMPLES_IN_BATCH::_SAMPLES_IN_BATCH]
-        start = 0
+        start = done = 0
         for stop in [*np.unique(cuts).tolist(), LATEST_NS]:
-            found = [held[(held[:, _TIME] >= start) & (held[:, _TIME] < stop)]]
+            found = [held[:0]]
             for piece in np.flatnonzero(waiting < stop).tolist():
                 words, _ = self._read_blocks(piece)
                 time = words[:, _TIME]
                 inside = (time >= start) & (time < stop) & (_ends(words) <= last)
                 found.append(words.compress(inside, axis=0))
                 waiting[piece] = time.min(where=time >= stop, initial=LATEST_NS)
-            if size := sum(map(len, found)):
-                yield Events(_sorted(found))
-                self._on_progress(size / count * len(self.file.data))
+            words = np.concatenate(found)
+            done += len(words)
+            self._on_progress(len(words) / max(count, 1) * len(self.file.data))
+            if len(others := held[(held[:, _TIME] >= start) & (held[:, _TIME] < stop)]):
+                others = _without_twins(others, words)
+                self.still_open += int((others[:, -1] == _STILL_OPEN).sum())
+                words = np.concatenate([words, others])
+            if len(words):
+                yield Events(_sorted(words))
             start = stop
+        self.dropped += max(0, count - done)  # by a running job, between the passes
 
 
 def _without_twins(held: Array, written: Array) -> Array:
     """A span leaves its slot only after its record is written, so both can be seen."""
-    if not len(held):
-        return held
-    identity = [_TIME, _TAGGED]
-    ended = written[np.isin(written[:, _TIME], held[:, _TIME])]
+
+    def identities(words: Array) -> list[tuple[int, int]]:
+        unflagged = words[:, _TAGGED] & ~(15 << 36)
+        return list(zip(words[:, _TIME].tolist(), unflagged.tolist(), strict=True))
+
     # One that lasted no time may be the first part of a span that was cut, or a sibling.
-    ended = ended[ended[:, _VALUE] & _VALUE_MASK > 0][:, identity] & [-1, ~(15 << 36)]
-    if not len(ended):
-        return held
-    twins = set(map(tuple, ended.tolist()))
-    keys = (held[:, identity] & [-1, ~(15 << 36)]).tolist()
-    return held.compress([tuple(key) not in twins for key in keys], axis=0)
+    lasted = written[:, _VALUE] & _VALUE_MASK > 0
+    twins = set(identities(written[lasted & np.isin(written[:, _TIME], held[:, _TIME])]))
+    return held.compress([each not in twins for each in identities(held)], axis=0)
 
 
-def _sorted(parts: list[Array]) -> Array:
-    words = np.concatenate(parts)
+def _sorted(words: Array) -> Array:
     order = np.argsort(words[:, _TIME], kind="stable")
     if not np.diff(words[order, _TIME]).all():
         # A path's id is greater than its parent's.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pyroctx.reports import merge, notes, runs
-from pyroctx.reports.census import Census
+from pyroctx.reports.census import Census, state_of
 from pyroctx.reports.export.layout import Catalogue, Process
 from pyroctx.reports.export.records import LATEST_NS, TraceFile
 from pyroctx.reports.files import BadFile, RecordFile, open_file
@@ -93,7 +93,9 @@ class Timeline:
     def _note_losses(self, file: RecordFile, damaged: int) -> None:
         name = os.path.basename(file.name)
         if damaged:
-            self.notes.append(f"{name} is damaged: {damaged:,} of its records are left out.")
+            # A running job's newest records may have names that it wrote after we read those.
+            cause = "damaged" if state_of(file) in ("finished", "killed") else "still being written"
+            self.notes.append(f"{name} is {cause}: {damaged:,} of its records are left out.")
         if file.cut:
             self.notes.append(f"{name} lacks its later events: its disk could not be written.")
         self.notes += notes.filter_notes(file.run.get("tool", ""), file.run.get("filter", {}))

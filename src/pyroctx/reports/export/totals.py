@@ -46,6 +46,8 @@ def call_tree(timeline: Timeline) -> Node:
     if not any("total_ns" in row for row in report):
         for process in timeline.processes():
             _add_trace(root, process.trace)
+            if process.trace.dropped:
+                timeline.notes.append("no timer ran, so the totals lack the dropped events.")
         for _, node in root.descendants():
             if "total_ns" in node.figures:
                 inside = sum(child.figures.get("total_ns", 0) for child in node.children.values())
