@@ -31,7 +31,7 @@ static void load_next(int place) {
         void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
         if (!library)
             pyroctx_warn("KOKKOS_TOOLS_LIBS: cannot load %s", dlerror());
-        else if (!dlsym(library, "pyroctx_initialize")) /* ourselves, listed twice */
+        else if (dlsym(library, "kokkosp_init_library") != kokkosp_init_library) /* listed twice */
             kokkos_find(library, &next_tool);
     }
     free(path);

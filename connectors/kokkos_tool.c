@@ -40,7 +40,8 @@ static void close_tool(pyroctx_tool *row) {
     if (self->forked)
         return;
     const char *name = basename(pyroctx_setting(row, "pyroctx.library"));
-    pthread_mutex_lock(&self->lock);
+    if (pthread_mutex_lock(&self->lock))
+        return; /* the tool called exit(), and we are still inside it */
     KOKKOS_CALL(self->calls, finalize_library);
     self->calls = (kokkos_tool){0};
     tdestroy(self->blocks, free);
@@ -112,7 +113,8 @@ const char *pyroctx_tool_open(pyroctx_tool *row) {
     listener *self = malloc(sizeof *self);
     if (!self)
         return "out of memory";
-    *self = (listener){.calls = calls, .library = library, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (listener){
+        .calls = calls, .library = library, .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
     if (!claim(self)) {
         free(self);
         return refuse("%s is running already, and a Kokkos tool can run only once at a time.",

@@ -100,6 +100,8 @@ def _keep_apart() -> None:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to a plugin's subprocesses
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    with contextlib.suppress(OSError):  # not on the one core that the program's thread is bound to
+        os.sched_setaffinity(0, range(os.cpu_count() or 1))
     os.closerange(_RING + 1, os.sysconf("SC_OPEN_MAX"))
     for descriptor in (_SOCKET, _RING):
         os.set_inheritable(descriptor, False)
