@@ -22,6 +22,21 @@ class Recorded:
     files: list[str] = field(default_factory=list)
     images: dict[str, bytes] = field(default_factory=dict)  # files that are not whole on disk
     faults: tuple[int, ...] = ()  # in the order of `fault` in bus.h
+    lost: dict[str, int] = field(default_factory=dict)  # by the tools with no file to say it in
+
+    def add(self, tool: str, file: tuple[str, bytes | None] | None, faults: Sequence[int]) -> None:
+        *repaired, lost = faults
+        if file:
+            path, image = file
+            self.files.append(path)
+            self.images |= {path: image} if image else {}
+        elif lost:
+            self.lost[tool], lost = lost, 0
+        self.faults = tuple(map(max, [*repaired, lost], self.faults or [0] * len(faults)))
+
+    def warn_of_losses(self) -> None:
+        for tool, count in self.lost.items():
+            terminal.warn(f"{tool} lost {count:,} event(s), because a queue or a table was full.")
 
 
 class Toolset:
@@ -70,13 +85,11 @@ class Toolset:
         _running.append(self)
 
     def recorded(self) -> Recorded:
-        rows = self._rows()
-        files = [found for found in map(_bus.file_of, rows) if found]
-        return Recorded(
-            [path for path, _ in files],
-            {path: image for path, image in files if image},
-            tuple(map(max, zip(*map(_bus.faults, rows), strict=True))),
-        )
+        recorded = Recorded()
+        for tool in self.tools:
+            if tool.row:
+                recorded.add(tool.name, _bus.file_of(tool.row), _bus.faults(tool.row))
+        return recorded
 
     def finish(self) -> Recorded | None:
         """None if the tools had finished before."""
@@ -85,6 +98,7 @@ class Toolset:
         self._attached = False
         _running.remove(self)
         recorded = self._stop(self.tools, finalize=self._in_order("finalize"))
+        recorded.warn_of_losses()
         _bus.raise_held()
         return recorded
 

@@ -155,16 +155,14 @@ def _listen(program: _Program, ring: _Ring) -> None:
         pass
 
 
-def _receive_recorded(program: _Program, count: int) -> Recorded:
-    recorded, faults = Recorded(), []
+def _receive_recorded(program: _Program, tools: list[Tool]) -> Recorded:
+    recorded = Recorded()
     with contextlib.suppress(EOFError):  # killed; what is on disk still makes a table
         program.receive()
-        for _ in range(count):
-            faults.append(memoryview(program.receive()).cast("Q").tolist())
+        for tool in tools:
+            faults = memoryview(program.receive()).cast("Q").tolist()
             path, image = os.fsdecode(program.receive()), program.receive()
-            recorded.files += [path] if path else []
-            recorded.images |= {path: image} if image else {}
-    recorded.faults = tuple(map(max, zip(*faults, strict=True)))
+            recorded.add(tool.name, (path, image) if path else None, faults)
     return recorded
 
 
@@ -182,12 +180,13 @@ def _serve(program: _Program) -> None:
     except BaseException as error:
         raised.append(error)
         terminal.write(traceback.format_exc())
-    recorded = _receive_recorded(program, len(toolset.tools))
+    recorded = _receive_recorded(program, toolset.tools)
     try:
         toolset.finish()
     except BaseException as error:
         raised.append(error)
         terminal.write(traceback.format_exc())
+    recorded.warn_of_losses()
     runtime.conclude(toolset.place, recorded, prints=toolset.place.first)
     program.send(b"!" if raised else b"")
 
