@@ -100,7 +100,7 @@ static void collect_finished(void *unused) {
 static void collect_the_rest(void) {
     uint64_t began = pyroctx_now();
     uint32_t last = launches_last();
-    for (collect(0); buffers_lent(); collect(0)) {
+    for (collect(0); buffers_lent() && !driver_faulted(&cuda); collect(0)) {
         /* There is no end to wait for while another thread goes on launching. */
         if (pyroctx_now() - began > (launches_last() == last ? PATIENCE_NS : GRACE_NS))
             break;

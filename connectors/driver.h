@@ -10,6 +10,7 @@
 #include "pyroctx.h"
 
 enum { DRIVER_NOT_READY = 600, DRIVER_CAPTURE_RELAXED = 2, DRIVER_MAX_DEVICES = 64 };
+enum { DRIVER_FIRST_FAULT = 700, DRIVER_LAST_FAULT = 719 };
 
 typedef struct {
     int (*current_context)(void **context);
@@ -61,6 +62,12 @@ static inline void *driver_context(const driver *calls, int *device) {
         return NULL;
     /* HIP gives every thread a context, used or not. */
     return calls->context_state(*device, &flags, &active) == 0 && active ? context : NULL;
+}
+
+/* Whether a kernel's fault has ended the calling thread's context. Any call there says so. */
+static inline bool driver_faulted(const driver *calls) {
+    int status, result = calls->is_capturing(NULL, &status);
+    return result >= DRIVER_FIRST_FAULT && result <= DRIVER_LAST_FAULT;
 }
 
 /* Names the device in the run's metadata, unless its bit in `named` is set. Not from a tool's

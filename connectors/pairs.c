@@ -17,19 +17,21 @@ typedef struct pair {
 } pair;
 
 /* One for each tool. */
-typedef struct {
+typedef struct timer {
     recorder *to;
     driver calls;
     pair *ended; /* newest first; guarded by `lock`, as is `untimed` */
     uint64_t untimed, named_devices;
     background reader;
+    struct timer *next; /* in `reading` */
 } timer;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Pairs are used again by later tools, and go with the process. */
 static pair *spare[DRIVER_MAX_DEVICES];
 static size_t made_so_far;
-/* A child of a process that has used the device must not touch it. */
+static timer *reading; /* those whose thread has been started */
+/* A child of a process that has used the device must not touch it, nor one that is ending. */
 static _Atomic bool used, unusable;
 
 static void release(pair *done) {
@@ -120,6 +122,36 @@ static void *read_the_rest(void *self) {
     return NULL;
 }
 
+/* On a thread of its own, since reading changes the thread's context. */
+static void flush(recorder *to) {
+    timer *self = to->state;
+    pthread_mutex_lock(&lock);
+    bool started = self->reader.task;
+    pthread_mutex_unlock(&lock);
+    if (!started || unusable)
+        return;
+    background_stop(&self->reader);
+    pthread_t last;
+    if (pthread_create(&last, NULL, read_the_rest, self) == 0)
+        pthread_join(last, NULL);
+}
+
+/* A program may call exit() with the tools running. We must be done before the driver is. */
+static void at_exit(void) {
+    for (timer *each = reading; each; each = each->next)
+        flush(each->to);
+    unusable = true;
+}
+
+/* With the lock held. Not sooner than needed, so that a program with no context gets no thread. */
+static void start_reading(timer *self) {
+    static bool registered;
+    registered = registered || atexit(at_exit) == 0;
+    background_start(&self->reader, read_now_and_then, self, PERIOD_MS);
+    self->next = reading;
+    reading = self;
+}
+
 static void *context_of(timer *self, int *device) {
     void *context = unusable ? NULL : driver_context(&self->calls, device);
     return context && *device >= 0 && *device < DRIVER_MAX_DEVICES ? context : NULL;
@@ -158,15 +190,15 @@ static void end(recorder *to, const pyroctx_event *span, uint64_t data) {
         self->ended = open;
     }
     self->untimed += !timed;
-    /* Not before, so that a program with no context gets no thread. */
     if (!self->reader.task)
-        background_start(&self->reader, read_now_and_then, self, PERIOD_MS);
+        start_reading(self);
     pthread_mutex_unlock(&lock);
 }
 
 static void in_child(void) {
     pthread_mutex_init(&lock, NULL);
     unusable |= used;
+    reading = NULL;
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -188,20 +220,6 @@ static const char *start(recorder *to) {
     return error;
 }
 
-/* On a thread of its own, since reading changes the thread's context. */
-static void flush(recorder *to) {
-    timer *self = to->state;
-    pthread_mutex_lock(&lock);
-    bool started = self->reader.task;
-    pthread_mutex_unlock(&lock);
-    if (!started)
-        return;
-    background_stop(&self->reader);
-    pthread_t last;
-    if (pthread_create(&last, NULL, read_the_rest, self) == 0)
-        pthread_join(last, NULL);
-}
-
 static void stop(recorder *to) {
     timer *self = to->state;
     /* Again, for the regions that the bus has closed since. */
@@ -210,6 +228,13 @@ static void stop(recorder *to) {
         self->ended = late->next;
         to->gap(to, GAP_UNTIMED, 1);
     }
+    pthread_mutex_lock(&lock);
+    timer **link = &reading;
+    while (*link && *link != self)
+        link = &(*link)->next;
+    if (*link)
+        *link = self->next;
+    pthread_mutex_unlock(&lock);
     free(self);
 }
 

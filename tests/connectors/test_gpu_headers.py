@@ -132,6 +132,8 @@ def test_cupti_and_cuda(root, check, folders):
     conditions += [f"CUPTI_ACTIVITY_MEMCPY_KIND_{name} == {n}" for n, name in enumerate(copies, 1)]
     conditions += [
         *attributes_of(drivers.CUDA, "CU_DEVICE_ATTRIBUTE_", 0),
+        "CUDA_ERROR_ILLEGAL_ADDRESS == DRIVER_FIRST_FAULT",
+        "CUDA_ERROR_LAUNCH_FAILED == DRIVER_LAST_FAULT",
         "CUDA_ERROR_NOT_READY == DRIVER_NOT_READY",
         "CU_STREAM_CAPTURE_MODE_RELAXED == DRIVER_CAPTURE_RELAXED",
         "offsetof(cuMemFree_v2_params, dptr) + offsetof(cuMemFreeAsync_params, dptr) == 0",

@@ -387,6 +387,8 @@ def test_a_program_with_no_python(job, standins, cuda, ending):
     host = job.compile(job.write("host.c", source), "host", standins["cuda"])
     assert "solve" in job.command(host, tools="timer,gpu", **cuda).stderr
     assert device_times(job) == {"solve": 30, "solve/k": 30}
+    job.command(host, tools="gpu", PYROCTX_GPU_BACKEND="events", **cuda)
+    assert device_times(job) == {"solve": 30}
 
 
 def test_the_trace_has_a_track_for_each_stream(job, run):

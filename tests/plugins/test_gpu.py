@@ -20,6 +20,7 @@ CUDA_HOST = r"""
 __global__ void spin(long cycles) { for (long began = clock64(); clock64() - began < cycles;); }
 int main(int count, char **) {
     pyroctx_initialize();
+    cudaFree(nullptr);
     pyroctx_push("solve");
     for (int i = 0; i < 5; i++)
         spin<<<1, 1>>>(100000000);
@@ -333,6 +334,20 @@ def test_torch_profiler_does_no_harm_while_we_hold_cupti(job, run):
     assert launches(rows, "inside") == launches(rows, "after") == 1
 
 
+def test_a_faulted_device_is_not_waited_for(run):
+    source = """
+        fault = cupy.RawKernel('extern "C" __global__ void fault() { __trap(); }', "fault")
+        with pyroctx.session("gpu") as session:
+            fault((1,), (1,), ())
+            with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
+                cupy.cuda.Device().synchronize()
+            began = time.monotonic()
+        print(time.monotonic() - began < 9, *session.report().notes)
+    """
+    done = run("cupy, contextlib, time", source, tools=None)
+    assert done.stdout.startswith("True gpu lost 1 record")
+
+
 def test_hidden_devices_get_one_warning(job, run):
     source = "with region('a'): assert not torch.cuda.is_available()"
     done = run("torch", source, CUDA_VISIBLE_DEVICES="")
@@ -350,6 +365,8 @@ def test_a_cuda_program_with_no_python(job, arguments):
     job.command("nvcc", "-arch=native", job.write("host.cu", CUDA_HOST), "-o", "host", *bus)
     job.command("./host", *arguments, tools="timer,gpu", timeout=60)
     assert launches(whole_rows(job), "solve", "spin(long)") == 5
+    job.command("./host", *arguments, tools="gpu", timeout=60, PYROCTX_GPU_BACKEND="events")
+    assert job.rows()["solve"]["device_ns"] > 10**8
 
 
 @pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")

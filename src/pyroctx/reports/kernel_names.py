@@ -17,7 +17,8 @@ _GLUE = re.compile(
     r"|_*identity.*|use_default|.*policy.*|.*_iterator|.*config.*|.*_t|.*_tag|tag|.*traits"
     r"|NullType|OpaqueType|empty_type|.*TileState|.*scan_state|.*Metadata|.*_wrapper|wrapped_.*"
     r"|gpu_kernel_impl.*|ReduceOp|[AB]?(Unary|Binary|Ternary|Pointwise)(Op\w*)?Functor"
-    r"|.*OffsetCalculator|.*Without?Cast|Cuda|HIP|ParallelForAgent|for_each_f|pointer|device_ptr",
+    r"|.*OffsetCalculator|.*Without?Cast|Cuda|HIP|ParallelForAgent|for_each_f|pointer|device_ptr"
+    r"|cublas.*",
     re.IGNORECASE,
 )
 # Kernels that run whatever their arguments name, which should then stand first.

@@ -94,7 +94,7 @@ class Reader(tools.Reader):
                 "device times are from event pairs on the default stream: they include the time"
                 " that it stood idle, and no other stream's work."
             )
-        elif not self.launches:
+        elif not (self.launches or any(self.gaps)):
             report.notes.append(
                 "gpu saw no device work. If there should be some, try `pyroctx devices`."
             )
