@@ -36,8 +36,8 @@ def measure(size: int = SIZE, trials: int = TRIALS) -> list[Ratio]:
     names = {"parallel_for": parallel_for, "body": lambda part: None, "whole": slice(0, size)}
     ns = best(
         {
-            "ours": loop(f"parallel_for('x', {size}, body, space='serial')", names),
-            "call": loop("body(whole)", names),
+            "ours": loop(f"parallel_for('x', {size}, body, space='serial')", names, 1000),
+            "call": loop("body(whole)", names, 10_000),
         },
         trials,
     )

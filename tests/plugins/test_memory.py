@@ -238,11 +238,11 @@ def test_many_spaces_and_deep_regions(job, track):
 
 def test_resident_memory_and_the_timeline(job):
     source = """
-        import time, pyroctx
+        import mmap, time, pyroctx
         with pyroctx.region("untracked"):
-            data = b"x" * 100_000_000
+            data = mmap.mmap(-1, 100_000_000, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
             time.sleep(0.02)
-        del data
+        data.close()
         pyroctx.allocate("spike", 1, 7_000_000)
         pyroctx.deallocate("spike", 1, 7_000_000)
         pyroctx.allocate("plateau", 2, 1_000_000)
@@ -363,6 +363,24 @@ def test_threads_of_a_c_library(job):
     assert (allocated, allocations) == (4_000_000, 400_000)
     assert 10 <= peak <= 40
     assert report["memory"]["spaces"]["HBM"]["held_bytes"] == 0
+
+
+def test_a_program_with_no_python(job):
+    program = """
+        #include "pyroctx.h"
+
+        int main(void) {
+            pyroctx_initialize();
+            pyroctx_push("solve");
+            pyroctx_allocate(pyroctx_intern("v", 1), pyroctx_intern("Host", 4), 64, 5000);
+            pyroctx_pop();
+            pyroctx_finalize();
+        }
+    """
+    job.command(job.compile(job.write("host.c", program), "host"), tools="timer,memory")
+    report = job.report()
+    assert by_path(report["rows"], "calls", "peak_bytes") == {"solve": (1, 5000)}
+    assert held(report["memory"]["processes"][0]["held_at_end"]) == {"solve": 5000}
 
 
 def test_a_damaged_record_is_named(job, track):
