@@ -17,24 +17,17 @@ static const char owners[PYROCTX_KINDS];
 /* What Kokkos passes as the device of a fence on all devices. */
 enum { GLOBAL_FENCE = 0, DEEP_COPY_FENCE = 0xffffff, NO_DEVICE = -1 };
 
-__attribute__((noinline)) static void open_span(pyroctx_thread *thread, stack *stack, int kind,
-                                                const pyroctx_label *name, uint32_t device_id) {
-    void (*fence)(uint32_t) = PEEK(own_fence);
-    if (UNLIKELY(fence) && kind != PYROCTX_FENCE &&
-        pyroctx_bus_will_time(thread, stack, name, kind))
-        fence(GLOBAL_FENCE);
+static const pyroctx_event *detail_of(uint32_t device_id) {
     uint32_t backend = device_id >> KOKKOS_BACKEND_SHIFT;
     uint32_t device = (device_id >> KOKKOS_DEVICE_SHIFT) % KOKKOS_DEVICES;
-    const pyroctx_event *detail = backend < KOKKOS_BACKENDS ? &first_devices[backend] : NULL;
-    pyroctx_event on_other_device;
-    if (device && detail && detail->device) {
-        on_other_device = *detail;
-        on_other_device.device += device;
-        detail = &on_other_device;
-    }
-    opening what = {name, detail, &owners[kind], .kind = (uint16_t)kind, .mode = IMPLICIT};
-    pyroctx_bus_open(thread, stack, &what);
-    label_drop(name);
+    if (backend >= KOKKOS_BACKENDS)
+        return NULL;
+    if (LIKELY(!device || !first_devices[backend].device))
+        return &first_devices[backend];
+    static __thread pyroctx_event on_other_device;
+    on_other_device = first_devices[backend];
+    on_other_device.device += device;
+    return &on_other_device;
 }
 
 INLINE void begin(int kind, const char *text, uint32_t device_id) {
@@ -45,8 +38,16 @@ INLINE void begin(int kind, const char *text, uint32_t device_id) {
     const pyroctx_label *name = label_of_span(thread, text);
     if (kind != PYROCTX_REGION && kind != PYROCTX_FENCE)
         name = legible(name);
-    if (!stack_open_shunned(stack, name, &owners[kind], IMPLICIT))
-        open_span(thread, stack, kind, name, device_id);
+    if (stack_open_shunned(stack, name, &owners[kind], IMPLICIT))
+        return;
+    void (*fence)(uint32_t) = PEEK(own_fence);
+    if (UNLIKELY(fence) && kind != PYROCTX_FENCE &&
+        pyroctx_bus_will_time(thread, stack, name, kind))
+        fence(GLOBAL_FENCE);
+    opening what = {name, detail_of(device_id), &owners[kind], .kind = (uint16_t)kind,
+                    .mode = IMPLICIT};
+    pyroctx_bus_open(thread, stack, &what);
+    label_drop(name);
 }
 
 INLINE void end(int kind) {
@@ -105,6 +106,9 @@ void kokkosp_end_fence(uint64_t id) {
 }
 
 static const pyroctx_label *space_name(const kokkos_space *space) {
+    /* Any other space's allocations and copies take microseconds. */
+    if (LIKELY(memcmp(space->name, "Host", sizeof "Host") == 0))
+        return host_space;
     return pyroctx_intern(space->name, strnlen(space->name, sizeof space->name));
 }
 
@@ -135,9 +139,10 @@ void kokkosp_allocate_data(kokkos_space space, const char *name, const void *add
     /* An empty view has no address, and no free is reported for it. */
     if (!address || !PEEK(pyroctx_bus_attached))
         return;
-    pyroctx_event block = {.name = pyroctx_bus_label(name), .space = space_name(&space)};
-    pyroctx_allocate(block.name, block.space, (uintptr_t)address, nbytes);
-    event_drop(&block);
+    const pyroctx_label *view = pyroctx_bus_label(name), *where = space_name(&space);
+    pyroctx_allocate(view, where, (uintptr_t)address, nbytes);
+    label_drop(view);
+    label_drop(where);
 }
 
 void kokkosp_deallocate_data(kokkos_space space, const char *name, const void *address,

@@ -18,6 +18,7 @@ extern kokkos_tool next_tool;
 extern void (*_Atomic own_fence)(uint32_t device_id);
 /* The detail of a kernel on each backend's first device: making one costs a tenth of a kernel. */
 extern pyroctx_event first_devices[KOKKOS_BACKENDS];
+extern const pyroctx_label *host_space;
 
 /* ---- kokkos_source_names.c ---- */
 

@@ -9,11 +9,13 @@
 kokkos_tool next_tool;
 void (*_Atomic own_fence)(uint32_t);
 pyroctx_event first_devices[KOKKOS_BACKENDS];
+const pyroctx_label *host_space;
 
 static int running; /* each Python extension may bring its own copy of Kokkos */
 static bool started_tools, we_fence;
 
-__attribute__((constructor)) static void describe_backends(void) {
+__attribute__((constructor)) static void name_places(void) {
+    host_space = pyroctx_bus_label("Host");
     for (int i = 0; i < KOKKOS_BACKENDS; i++)
         first_devices[i] = (pyroctx_event){.space = pyroctx_bus_label(kokkos_backends[i].name),
                                            .device = kokkos_backends[i].has_devices};

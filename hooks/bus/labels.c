@@ -12,6 +12,7 @@ enum {
 };
 
 pthread_mutex_t labels_lock = PTHREAD_MUTEX_INITIALIZER;
+_Atomic bool pyroctx_bus_labels_counted;
 
 static label overflow = {.public = {PYROCTX_OVERFLOW, 10, "(overflow)"}};
 static label *_Atomic slots[SLOTS];
@@ -51,8 +52,10 @@ __attribute__((noinline)) static label *add(const char *text, size_t size, uint6
         (pyroctx_label){PYROCTX_OVERFLOW, (uint32_t)size, memcpy(made->text, text, size)};
     made->hash = hash;
     made->references = 1;
-    if (PEEK(count) == MAX_LABELS)
+    if (PEEK(count) == MAX_LABELS) {
+        POKE(pyroctx_bus_labels_counted, true);
         return made;
+    }
 
     size_t slot, *budget = &spent[size > LONG_LABEL];
     pthread_mutex_lock(&labels_lock);
@@ -67,6 +70,8 @@ __attribute__((noinline)) static label *add(const char *text, size_t size, uint6
         by_id[count] = made;
         count++;
         PUBLISH(slots[slot], made);
+    } else {
+        POKE(pyroctx_bus_labels_counted, true);
     }
     pthread_mutex_unlock(&labels_lock);
     return made;

@@ -41,10 +41,13 @@ static inline void label_drop(const pyroctx_label *name) {
         pyroctx_release(name);
 }
 
+/* Set for good before the first counted label is handed out. Most programs never have one. */
+extern PYROCTX_API _Atomic bool pyroctx_bus_labels_counted;
+
 /* For a copy of an event that outlives the call. */
 static inline void event_keep(const pyroctx_event *event) {
-    label_keep(event->name);
-    if (event->space) {
+    if (UNLIKELY(PEEK(pyroctx_bus_labels_counted))) {
+        label_keep(event->name);
         label_keep(event->space);
         label_keep(event->src_name);
         label_keep(event->src_space);
@@ -52,8 +55,8 @@ static inline void event_keep(const pyroctx_event *event) {
 }
 
 static inline void event_drop(const pyroctx_event *event) {
-    label_drop(event->name);
-    if (event->space) {
+    if (UNLIKELY(PEEK(pyroctx_bus_labels_counted))) {
+        label_drop(event->name);
         label_drop(event->space);
         label_drop(event->src_name);
         label_drop(event->src_space);
