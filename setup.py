@@ -31,6 +31,7 @@ def packages() -> dict[str, Path]:
 def library(name: str, sources: list[Path]) -> Extension:
     to_bus = os.path.relpath("pyroctx/hooks", "/".join(name.split(".")[:-1]))
     compile_flags = ["-std=c11", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt", "-flto"]
+    compile_flags.append("-fno-tree-slp-vectorize")  # packing an event's fields only adds stalls
     return Extension(
         name,
         sorted(map(str, sources)),
