@@ -36,9 +36,8 @@ def _metadata(what: str, pid: int, tid: int, **arguments: str) -> bytes:
 
 
 def _events(batch: Batch, pid: int, names: list[bytes]) -> Iterator[Iterator[bytes]]:
-    arguments = np.full(len(batch.time), b"", object)
-    for row, each in batch.arguments.items():
-        arguments[row] = b',"args":' + _json(each)
+    members = [b',"args":' + _json(each) if each else b"" for each in batch.arguments]
+    arguments = np.array(members, object)[batch.argument]
     start = [batch.track, *np.divmod(batch.time, 1000)]
     endings = {
         layout.SLICE: [*np.divmod(batch.value, 1000), arguments],

@@ -46,7 +46,8 @@ class Batch:
     value: Array  # a duration, or a counter's bytes
     track: Array
     name: Array  # an index into the catalogue's names
-    arguments: dict[int, Arguments]  # by row, in order, for the few that have any
+    argument: Array  # an index into the next, whose first is empty
+    arguments: list[Arguments]
 
 
 class Catalogue:
@@ -106,8 +107,8 @@ class Process:
             time = np.maximum(events.time + self._shift_ns, 0)
             track = self._place(events, shape)
             new_tracks, self._new_tracks = self._new_tracks, []
-            name = self._names(events)
-            yield Batch(new_tracks, shape, time, events.value, track, name, self._arguments(events))
+            name, arguments = self._names(events), self._arguments(events)
+            yield Batch(new_tracks, shape, time, events.value, track, name, *arguments)
 
     def _names(self, events: Events) -> Array:
         keys, rows = np.unique(events.name << 4 | events.kind, return_inverse=True)
@@ -173,29 +174,35 @@ class Process:
         lane = self._lanes[name].place(time, time + duration, track if in_task else 0)
         return self._track("lane", name, lane)
 
-    def _arguments(self, events: Events) -> dict[int, Arguments]:
-        flagged = events.flags & (records.OPEN | records.UNCLOSED) != 0
-        rows = (events.kind < records.GPU) & (flagged | events.detailed | (events.device != 0))
-        return {row: self._arguments_of(events, row) for row in np.flatnonzero(rows).tolist()}
+    def _arguments(self, events: Events) -> tuple[Array, list[Arguments]]:
+        flags = events.flags & (records.OPEN | records.UNCLOSED)
+        rows = (events.kind < records.GPU) & ((flags | events.device != 0) | events.detailed)
+        active = np.where(events.active == events.value, -1, events.active)
+        copy = events.src_name, events.src_space, events.nbytes
+        columns = events.kind, flags, events.device, active, events.space, *copy
+        distinct: dict[tuple[int, ...], int] = {}
+        keys = zip(*(column[rows].tolist() for column in columns), strict=True)
+        indices = np.zeros(len(events), np.int64)
+        indices[rows] = [distinct.setdefault(key, len(distinct) + 1) for key in keys]
+        return indices, [{}, *(self._arguments_of(*key) for key in distinct)]
 
-    def _arguments_of(self, events: Events, row: int) -> Arguments:
+    def _arguments_of(
+        self, kind: int, flags: int, device: int, active: int, space: int, *copy: int
+    ) -> Arguments:
         found: Arguments = {}
         labels = self.trace.file.labels
-        if events.detailed[row]:
-            space, src_name, src_space, nbytes = events.detail(row)
-            if events.kind.item(row) == records.DEEP_COPY:
-                named = {"dst_space": space, "src_name": src_name, "src_space": src_space}
-                found = {key: labels.get(label, "") for key, label in named.items()}
-                found["nbytes"] = nbytes
-            elif space in labels:
-                found["device"] = labels[space]
-            if (active := events.active.item(row)) != events.value.item(row):
-                found["active_ns"] = active
-        if device := events.device.item(row):
-            found["device"] = f"{found['device']} {device - 1}" if "device" in found else device - 1
-        flags = events.flags.item(row)
         if flags & records.OPEN:
             found["open"] = True
+        elif kind == records.DEEP_COPY:
+            named = {"dst_space": space, "src_name": copy[0], "src_space": copy[1]}
+            found = {key: labels.get(label, "") for key, label in named.items()}
+            found["nbytes"] = copy[2]
+        elif space in labels:
+            found["device"] = labels[space]
+        if device:
+            found["device"] = f"{found['device']} {device - 1}" if "device" in found else device - 1
+        if active >= 0:
+            found["active_ns"] = active
         if flags & records.UNCLOSED:
             found["unclosed"] = True
         return found

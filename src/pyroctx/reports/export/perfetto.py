@@ -1,6 +1,6 @@
 """Perfetto's protobuf trace.
 
-Its own classes write whatever is rare. They take microseconds for each event, so the plain events
+Its own classes write whatever is rare. They take microseconds for each event, so events
 are encoded a batch at a time, by the field numbers in their descriptors.
 """
 
@@ -32,21 +32,23 @@ def _varint(value: int | Array) -> _Parts:
     return [value >> 7 * index & 127 | (index < last) << 7 for index in range(width)]
 
 
-def _message(kind: Any, **fields: int | Array | _Parts) -> _Parts:
+def _message(kind: Any, rest: int | Array, **fields: int | Array | _Parts) -> _Parts:
+    """Only the last field may be a message. `rest` more bytes of it are to follow the row."""
     parts: _Parts = []
     for name, value in fields.items():
         key = kind.DESCRIPTOR.fields_by_name[name].number << 3
         if isinstance(value, list):
-            parts += [*_varint(key | _MESSAGE), *_varint(len(value)), *value]
+            parts += [*_varint(key | _MESSAGE), *_varint(len(value) + rest), *value]
         else:
             parts += [*_varint(key | _VARINT), *_varint(value)]
     return parts
 
 
-def _events(time: Array, **fields: int | Array) -> Array:
+def _events(time: Array, rest: int | Array = 0, **fields: int | Array) -> Array:
     """A row of bytes for each event. Traces that follow one another are one trace."""
-    packet = _message(_Packet, timestamp=time, **_INTERNED, track_event=_message(_Event, **fields))
-    parts = _message(proto.Trace, packet=packet)
+    event = _message(_Event, rest, **fields)
+    packet = _message(_Packet, rest, timestamp=time, **_INTERNED, track_event=event)
+    parts = _message(proto.Trace, rest, packet=packet)
     columns = np.empty((len(parts), len(time)), np.uint8)
     for index, part in enumerate(parts):
         columns[index] = part
@@ -88,43 +90,35 @@ def _intern(names: list[Name], first: int) -> bytes:
     return _packet(**_INTERNED, interned_data=interned)
 
 
-def _annotated_begin(batch: Batch, row: int, arguments: Arguments) -> bytes:
-    iid = batch.name.item(row) + 1
-    event = {
-        "type": _Event.TYPE_SLICE_BEGIN,
-        "track_uuid": batch.track.item(row),
-        "name_iid": iid,
-        "category_iids": [iid],
-        "debug_annotations": [
-            {"name": key, _ANNOTATIONS[type(value)]: value} for key, value in arguments.items()
-        ],
-    }
-    return _packet(timestamp=batch.time.item(row), **_INTERNED, track_event=event)
+def _annotations(arguments: Arguments) -> bytes:
+    fields = [{"name": key, _ANNOTATIONS[type(value)]: value} for key, value in arguments.items()]
+    return bytes(_Event(debug_annotations=fields).SerializeToString())
 
 
-def _named(batch: Batch, rows: Array, kind: int) -> Array:
+def _named(batch: Batch, rows: Array, kind: int, rest: int | Array = 0) -> Array:
     iid = batch.name[rows] + 1
-    return _events(
-        batch.time[rows], type=kind, track_uuid=batch.track[rows], name_iid=iid, category_iids=iid
-    )
+    fields = {"track_uuid": batch.track[rows], "name_iid": iid, "category_iids": iid}
+    return _events(batch.time[rows], rest, type=kind, **fields)
 
 
 def _slices(batch: Batch) -> Iterator[bytes]:
     """Each end follows its own begin. Perfetto sorts them by time, and keeps the order of ties."""
     rows = np.flatnonzero(batch.shape <= layout.OPEN_SLICE)
-    begins = _named(batch, rows, _Event.TYPE_SLICE_BEGIN)
+    annotations, argument = [*map(_annotations, batch.arguments)], batch.argument[rows]
+    sizes = np.take([*map(len, annotations)], argument)
+    begins = _named(batch, rows, _Event.TYPE_SLICE_BEGIN, sizes)
     ends = _events(
         (batch.time + batch.value)[rows], type=_Event.TYPE_SLICE_END, track_uuid=batch.track[rows]
     )
     pairs = np.hstack([begins, ends]).tobytes()
-    begin_size, size = begins.shape[1], begins.shape[1] + ends.shape[1]
-    written = 0
-    indices = np.searchsorted(rows, list(batch.arguments)).tolist()
-    for index, (row, arguments) in zip(indices, batch.arguments.items(), strict=True):
-        yield pairs[written : index * size]
-        yield _annotated_begin(batch, row, arguments)
-        written = index * size + (size if "open" in arguments else begin_size)
-    yield pairs[written:]
+    # A begin's annotations go between it and its end. An open slice has some, and no end.
+    annotated = np.flatnonzero(argument)
+    cuts = annotated * (begins.shape[1] + ends.shape[1]) + begins.shape[1]
+    resumes = cuts + (batch.shape[rows[annotated]] == layout.OPEN_SLICE) * ends.shape[1]
+    starts = [0, *resumes.tolist()]
+    for start, cut, index in zip(starts, cuts.tolist(), argument[annotated].tolist(), strict=False):
+        yield pairs[start:cut] + annotations[index]
+    yield pairs[starts[-1] :]
 
 
 def _points(batch: Batch) -> Iterator[bytes]:

@@ -25,6 +25,7 @@ _BLOCK = np.dtype(
     [("count", "<u4"), ("uses", "<u4"), ("own", "V16"), ("words", "<i8", (_BLOCK_RECORDS, 3))]
 )
 _VALUE_MASK = 2**56 - 1
+_U32 = 2**32 - 1
 _NAMES = 2**24
 LATEST_NS = 2**61  # leaves room in 64 bits for a duration and a shift
 
@@ -49,25 +50,24 @@ class Events:
     """A column for each field of the records."""
 
     def __init__(self, words: Array) -> None:
-        self.time, value, tagged, self._spaces, self._amount, self._source = words.T.copy()
+        self.time, value, tagged, spaces, amount, source = words.T.copy()
         self.value = value & _VALUE_MASK  # a duration, or the bytes held in a memory space
         self.device = value >> 56 & 255
-        self.track = tagged & 2**32 - 1
+        self.track = tagged & _U32
         self.kind = _kinds(tagged)
-        self.flags = tagged >> 36 & 15 | (self._source == _STILL_OPEN) * OPEN
+        self.flags = tagged >> 36 & 15 | (source == _STILL_OPEN) * OPEN
         self.name = _names(tagged)  # a span's path, or else a label
-        self.detailed = _kinds(self._source) == _DETAIL_KIND
+        self.detailed = _kinds(source) == _DETAIL_KIND
+        # The labels of a device's name or of a copy's ends, and a copy's size.
+        self.space, self.src_space = spaces & _U32, spaces >> 32 & _U32
+        self.src_name = source & _U32
+        self.nbytes = amount.view(np.uint64) * (self.kind == DEEP_COPY)
         # A span's time, without that for which its generator was suspended.
         timed = self.detailed & (self.kind != DEEP_COPY)
-        self.active = np.where(timed, self._amount & _VALUE_MASK, self.value)
+        self.active = np.where(timed, amount & _VALUE_MASK, self.value)
 
     def __len__(self) -> int:
         return len(self.time)
-
-    def detail(self, row: int) -> tuple[int, int, int, int]:
-        """The labels of the space, the source and the source's space, and a copy's size."""
-        src_space, space = divmod(self._spaces.item(row) % 2**64, 2**32)
-        return space, self._source.item(row) % 2**32, src_space, self._amount.item(row) % 2**64
 
 
 class TraceFile:

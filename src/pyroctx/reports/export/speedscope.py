@@ -9,6 +9,7 @@ import numpy as np
 
 from pyroctx.reports.export import layout
 from pyroctx.reports.export.layout import Batch, Catalogue, Name, Process
+from pyroctx.reports.export.records import Array
 from pyroctx.reports.export.timeline import Timeline
 from pyroctx.reports.export.totals import call_tree
 from pyroctx.reports.runs import NoRun
@@ -53,12 +54,13 @@ class _Profile:
         stream.write(b"".join(_CLOSE % each for each in self.stack[:0:-1]) + b"]}")
 
 
-def _frames(batch: Batch, catalogue: Catalogue) -> np.ndarray:
+def _frames(batch: Batch, catalogue: Catalogue) -> Array:
     frames = batch.name.copy()
-    for row, arguments in batch.arguments.items():
-        for key in arguments.keys() & _REMARKS:
+    for key, remark in _REMARKS.items():
+        has_it = np.take([key in each for each in batch.arguments], batch.argument)
+        for row in np.flatnonzero(has_it).tolist():
             text, category = catalogue.names[frames[row]]
-            frames[row] = catalogue.index(Name(f"{text} ({_REMARKS[key]})", category))
+            frames[row] = catalogue.index(Name(f"{text} ({remark})", category))
     return frames
 
 
