@@ -1,8 +1,8 @@
 """The gpu tool on a launch-bound transformer training step, beside Proton and torch.profiler.
 
 It needs an NVIDIA GPU, PyTorch and Triton. CUPTI takes one profiler, so each has a process of its
-own. The processes take turns, first with no profiler and then with theirs, so that a slowdown is
-free of both the machine's drift and the luck of a process.
+own. A step's time varies by as much as a profiler costs, so the processes take many short turns,
+and a slowdown is a ratio of means.
 """
 
 import contextlib
@@ -25,9 +25,10 @@ from harness import Ratio, output, show
 
 import pyroctx
 
-ROUNDS, STEPS = 60, 4
-# torch.profiler trains in one round of so many, or its table would take minutes.
-SHARE = 6
+ROUNDS, STEPS = 288, 3
+# torch.profiler trains in one round of so many, or its table would take minutes. Its counts
+# are scaled up, and the time for its table is not.
+SHARE = 24
 MEMORY_STEPS = 100
 Scope = Callable[[str], contextlib.AbstractContextManager[Any]]
 
@@ -146,18 +147,13 @@ def profilers() -> list[Ratio]:
         pipes[profiler].send(request)
         return pipes[profiler].recv()
 
-    def steps() -> dict[Any, float]:
-        """The lower quartile of each: a least value would hide work that comes now and then."""
-        taken: dict[Any, list[float]] = {each: [] for each in pipes}
-        for turn, each in itertools.product(range(ROUNDS), pipes):
-            if each is not torch_profiler or turn % SHARE == 0:
-                taken[each].append(ask(each, "train"))
-        return {each: statistics.quantiles(times)[0] for each, times in taken.items()}
-
-    before = steps()
     for each in pipes:
         ask(each, "start")
-    after = steps()
+    taken: dict[Any, list[float]] = {each: [] for each in pipes}
+    for turn, each in itertools.product(range(ROUNDS), pipes):
+        if each is not torch_profiler or turn % SHARE == 0:
+            taken[each].append(ask(each, "train"))
+    step = {each: statistics.mean(times) for each, times in taken.items()}
     our_wait, (our_launches, our_ms) = ask(ours, "finish")
     their_wait, (their_launches, their_ms) = ask(torch_profiler, "finish")
     for pipe, process in zip(pipes.values(), processes, strict=True):
@@ -168,14 +164,13 @@ def profilers() -> list[Ratio]:
     their_ms *= SHARE
     if kernels(our_launches) != kernels(their_launches):
         sys.exit(f"the kernels' counts differ:\n{our_launches}\n{their_launches}")
-    drift = after[no_profiler] / before[no_profiler]
-    slowdown = {each: (after[each] / before[each] / drift - 1) * 100 for each in pipes}
+    slowdown = {each: (step[each] / step[no_profiler] - 1) * 100 for each in pipes}
     counts = our_launches.total(), their_launches.total()
     theirs = "against torch.profiler"
     return [
         Near(f"gpu: kernels, copies and memsets, {theirs}", *counts, "", "<=", 1),
         Near(f"gpu: total device time, {theirs}", our_ms, their_ms, "ms", "<=", 1.03),
-        Ratio("gpu: a step, against no tool", after[ours], before[ours] * drift, "ms", "<=", 1.12),
+        Ratio("gpu: a step, against no tool", step[ours], step[no_profiler], "ms", "<=", 1.12),
         Ratio("gpu: slowdown, against Proton", slowdown[ours], slowdown[proton], "%", "<=", 1),
         Ratio(
             f"gpu: slowdown, {theirs}", slowdown[ours], slowdown[torch_profiler], "%", "<=", 0.33
