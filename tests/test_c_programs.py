@@ -77,9 +77,10 @@ def test_a_wrong_choice_stops_the_program_at_start_up(job, variables, cause):
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
 
 
-def test_the_python_beside_an_installed_library_is_found(job):
+@pytest.mark.parametrize("folder", ["python3.99", "python3.99t"])
+def test_the_python_beside_an_installed_library_is_found(job, folder):
     prefix = job.folder / "env"
-    hooks = prefix / "lib/python3.99/site-packages/pyroctx/hooks"
+    hooks = prefix / f"lib/{folder}/site-packages/pyroctx/hooks"
     hooks.mkdir(parents=True)
     shutil.copy(BUS, hooks)
     job.write("env/bin/python3.99", f'#!/bin/sh\necho used\nexec {sys.executable} "$@"').chmod(

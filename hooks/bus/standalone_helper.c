@@ -60,8 +60,10 @@ static void find_interpreter(const char *library, char *into, size_t size) {
         version = rest;
     int length = version ? (int)strcspn(version + 1, "/") : 0;
     const char *lib = version ? memrchr(library, '/', (size_t)(version - library)) : NULL;
-    if (lib) {
-        snprintf(into, size, "%.*s/bin/%.*s", (int)(lib - library), library, length, version + 1);
+    /* A free-threaded venv has lib/python3.13t, but only bin/python3.13. */
+    for (int cut = 0; lib && cut <= (version[length] == 't'); cut++) {
+        snprintf(into, size, "%.*s/bin/%.*s", (int)(lib - library), library, length - cut,
+                 version + 1);
         if (access(into, X_OK) == 0)
             return;
     }
@@ -84,8 +86,8 @@ typedef struct {
 static int spawn_and_leave(void *what) {
     launch *it = what;
     pid_t pid;
-    _exit(
-        posix_spawnp(&pid, it->arguments[0], &it->files, &it->attributes, it->arguments, environ));
+    return posix_spawnp(&pid, it->arguments[0], &it->files, &it->attributes, it->arguments,
+                        environ);
 }
 
 /* Through a go-between that signals nobody when it ends, so that the program gets no SIGCHLD and

@@ -1,6 +1,6 @@
 """Real Kokkos programs feed our tools: one of ours on Debian's Kokkos, and two from PyPI."""
 
-import importlib.util
+import importlib.metadata
 import json
 import subprocess
 from pathlib import Path
@@ -58,10 +58,10 @@ def strict(job):
     return job.compile(source, "strict.so", '-DNAME="strict"', "-DFIRST_ID=0")
 
 
-def needs(module):
+def needs(package):
     """Without importing it, which would start Kokkos in this process."""
-    if not importlib.util.find_spec(module):
-        pytest.skip(f"{module} is not installed")
+    if not list(importlib.metadata.distributions(name=package)):
+        pytest.skip(f"{package} is not installed")
 
 
 def kernels_in_log(job):
@@ -152,6 +152,12 @@ def test_kokkos_may_start_before_pyroctx_is_imported(job, program):
     assert done.stderr.count("pyroctx: 1 process") == 1
 
 
+def test_a_wrong_choice_stops_a_script_that_never_imports_pyroctx(job, program):
+    arguments = {"tools": "timr", "KOKKOS_PROFILE_LIBRARY": LIBRARY, "status": 2}
+    done = job.run(EXTENSION + "run_kokkos()", f"{program}.so", **arguments)
+    assert "Did you mean 'timer'?" in done.stderr
+
+
 def test_a_child_program_joins_the_run(job, program):
     source = (
         "import pyroctx, subprocess, sys\nwith pyroctx.region('r'): subprocess.run(sys.argv[1])"
@@ -174,7 +180,7 @@ def test_the_users_own_tool_hears_what_it_would_without_us(job, program, strict,
 
 
 def test_peclet_counts_equal_those_of_a_tool_that_kokkos_loads_itself(job, strict):
-    needs("peclet")
+    needs("peclet-pnm")
     job.run(PECLET, KOKKOS_TOOLS_LIBS=strict)
     expected = kernels_in_log(job)
     job.run(PECLET, tools="timer,memory")
@@ -193,7 +199,7 @@ def test_peclet_counts_equal_those_of_a_tool_that_kokkos_loads_itself(job, stric
 
 
 def test_a_program_may_set_the_variable_after_importing_us(job, strict):
-    needs("peclet")
+    needs("peclet-pnm")
     source = f"import os, pyroctx\nos.environ['KOKKOS_TOOLS_LIBS'] = '{strict}'\n{PECLET}"
     job.run(source, tools="timer")
     assert kernels_in_log(job)
@@ -201,7 +207,7 @@ def test_a_program_may_set_the_variable_after_importing_us(job, strict):
 
 
 def test_only_the_kernels_that_are_timed_are_fenced(job):
-    needs("peclet")
+    needs("peclet-pnm")
     quiet = ['-DNAME="strict"', "-DFIRST_ID=0", "-DNO_FENCES"]
     tool = job.compile(HERE / "kokkos_strict_tool.c", "strict.so", *quiet)
 
@@ -217,7 +223,7 @@ def test_only_the_kernels_that_are_timed_are_fenced(job):
 
 
 def test_lightning_kokkos_outlives_python(job):
-    needs("pennylane_lightning")
+    needs("pennylane-lightning-kokkos")
     source = """
         import pyroctx, pennylane as qml
         @qml.qnode(qml.device("lightning.kokkos", wires=4))
@@ -312,3 +318,10 @@ def test_an_extra_pop_from_kokkos_ends_no_python_region(job):
     done = job.run(CALLER + source + "pyroctx.range_pop()", LIBRARY, tools="timer")
     assert job.calls() == {"p": 1, "p/k": 1}
     assert "dropped 1 extra pop" in done.stderr
+
+
+def test_more_names_than_the_table_holds(job):
+    source = "for i in range(110_000): kernel(b'7K%06d' % i)"
+    done = job.run(CALLER + source, LIBRARY, tools="timer", PYROCTX_INCLUDE="K10|K0000")
+    assert sum(job.calls().values()) == 10_100
+    assert "overflow row" in done.stderr
