@@ -188,3 +188,12 @@ def test_a_python_without_pyroctx_says_so_and_runs(job):
     done = job.cli("run", "--", "bare/bin/python", "-c", "print(1)")
     assert done.stdout == "1\n"
     assert "runs without tools: No module named 'pyroctx'" in done.stderr
+
+
+def test_a_kokkos_binary(job, root):
+    source = root / "tests/connectors/kokkos_program.cpp"
+    flags = ["-std=c++14", "-I/usr/include/trilinos", "-ltrilinos_kokkoscore", "-ldl"]
+    job.command("c++", source, *flags, "-o", "program")
+    done = job.cli("run", "--", "sh", "-c", "./program && ./program")
+    assert done.stderr.count("axpy") == 1
+    assert job.calls()["solve/axpy"] == 10

@@ -41,6 +41,7 @@ def start() -> None:
     def after_the_table() -> None:
         if pid == os.getpid():
             warn_unmatched(place, instrumentation.unmatched)
+            runtime.stay_interrupted()
 
     entries = patterns.parse([variables.get(variables.INSTRUMENT)], variables.INSTRUMENT)
     instrumentation = switch.Instrumentation(entries, on_match)
