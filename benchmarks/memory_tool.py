@@ -20,18 +20,29 @@ print(1e3 * timeit.timeit(main, number=1))
 
 TEMPORARIES = """
 import contextlib, timeit, numpy as np, pyroctx
-a, b, c = np.ones((3, 8))
+a, b, c = np.ones((3, {length}))
 {setup}
 with {tracker}, pyroctx.region("solve"), pyroctx.region("step"):
-    print(min(timeit.repeat("a * b + c", globals=globals(), number=1000, repeat=100)) * 1e6)
+    print(min(timeit.repeat("a * b + c", globals=globals(), number=1000, repeat=50)) * 1e6)
 """
 
 
-def temporaries(
-    setup: str = "", tracker: str = "contextlib.nullcontext()", tools: str = ""
-) -> Callable[[], float]:
-    command = [sys.executable, "-c", TEMPORARIES.format(setup=setup, tracker=tracker)]
-    return lambda: float(output(command, PYROCTX_TOOLS_LIBS=tools))
+def temporaries(length: int) -> dict[str, float]:
+    """ns for one run of the statement, on each side."""
+
+    def side(
+        setup: str = "", tracker: str = "contextlib.nullcontext()", tools: str = ""
+    ) -> Callable[[], float]:
+        source = TEMPORARIES.format(length=length, setup=setup, tracker=tracker)
+        return lambda: float(output([sys.executable, "-c", source], PYROCTX_TOOLS_LIBS=tools))
+
+    sides = {
+        "off": side(),
+        "memory": side(tools="memory"),
+        "memray": side("import memray", "memray.Tracker('memray.bin')"),
+        "tracemalloc": side("import tracemalloc; tracemalloc.start()"),
+    }
+    return best(sides, rounds=4)
 
 
 def solver(tools: str, whole_ms: list[float]) -> Callable[[], float]:
@@ -44,39 +55,35 @@ def solver(tools: str, whole_ms: list[float]) -> Callable[[], float]:
     return main_ms
 
 
-def measure() -> list[Ratio]:
-    whole: dict[str, list[float]] = {"off": [], "timer,memory": []}
-    ms = best({tools: solver(tools, whole[tools]) for tools in whole}, rounds=8)
-    ns = best(
-        {
-            "off": temporaries(),
-            "memory": temporaries(tools="memory"),
-            "memray": temporaries("import memray", "memray.Tracker('memray.bin')"),
-            "tracemalloc": temporaries("import tracemalloc; tracemalloc.start()"),
-        },
-        rounds=5,
-    )
-    added = {name: each - ns["off"] for name, each in ns.items()}
-    on, off = min(whole["timer,memory"]), min(whole["off"])
-    tiny = "tiny temporaries"
+def solver_ratios() -> list[Ratio]:
+    whole: dict[str, list[float]] = {"timer,memory": [], "off": []}
+    on, off = best({tools: solver(tools, whole[tools]) for tools in whole}, rounds=8).values()
+    whole_on, whole_off = map(min, whole.values())
     return [
+        Ratio("the solver, `timer,memory` / no tool", on, off, "ms", "<=", 1.05),
         Ratio(
-            "the solver, `timer,memory` / no tool", ms["timer,memory"], ms["off"], "ms", "<=", 1.05
-        ),
-        Ratio("the same, with start-up and the table at exit", on, off, "ms", "<=", 1.05),
-        Ratio(f"{tiny}, `memory` / no tool", ns["memory"], ns["off"], "ns", "<=", 1.3),
-        *(
-            Ratio(
-                f"{tiny}, added by `memory` / by {peer}",
-                added["memory"],
-                added[peer],
-                "ns",
-                "<=",
-                1,
-            )
-            for peer in ("memray", "tracemalloc")
+            "the same, with start-up and the table at exit", whole_on, whole_off, "ms", "<=", 1.05
         ),
     ]
+
+
+def temporary_ratios() -> list[Ratio]:
+    """NumPy reuses blocks under 1 KiB from a cache of its own, so memray does not see those."""
+    ratios = []
+    for length, what, unseen in (8, "64 B", ", which sees none"), (128, "1 KiB", ""):
+        ns = temporaries(length)
+        what = f"temporaries of {what}"
+        ratios.append(
+            Ratio(f"{what}, `memory` / no tool", ns["memory"], ns["off"], "ns", "<=", 1.3)
+        )
+        for peer, remark in ("memray", unseen), ("tracemalloc", ""):
+            name = f"{what}, `memory` / {peer}{remark}"
+            ratios.append(Ratio(name, ns["memory"], ns[peer], "ns", "<=", 1))
+    return ratios
+
+
+def measure() -> list[Ratio]:
+    return solver_ratios() + temporary_ratios()
 
 
 if __name__ == "__main__":
