@@ -183,11 +183,13 @@ def test_the_output_names_the_format(job):
     assert "frame" in json.loads((job.folder / "a.hatchet.json").read_text())[0]
 
 
-def test_a_full_disk_leaves_no_output(job):
+@pytest.mark.parametrize(("format", "what"), [("perfetto", "out/t"), ("speedscope", "a scratch")])
+def test_a_full_disk_leaves_no_output(job, format, what):
     trace_of(job, MARKS, 20_000)
     (job.folder / "out").mkdir()
-    done = job.command("prlimit", "--fsize=100000", PYROCTX, "export", "-o", "out/t", status=2)
-    assert "cannot write out/t: File too large" in done.stderr
+    export = [PYROCTX, "export", "-f", format, "-o", "out/t"]
+    done = job.command("prlimit", "--fsize=100000", *export, status=2)
+    assert f"cannot write {what}" in done.stderr and "File too large" in done.stderr
     assert not os.listdir(job.folder / "out")
 
 

@@ -84,7 +84,14 @@ def _write_tracks(timeline: Timeline, stream: BinaryIO) -> bool:
     separator = b""
     for process in timeline.processes():
         with tempfile.TemporaryFile() as scratch:
-            for title, profile in _collect(process, timeline.catalogue, scratch).items():
+            try:
+                profiles = _collect(process, timeline.catalogue, scratch)
+            except OSError as error:
+                raise OSError(
+                    f"cannot write a scratch file in {tempfile.gettempdir()}: {error.strerror}."
+                    " Set TMPDIR to a folder with room."
+                ) from None
+            for title, profile in profiles.items():
                 stream.write(separator)
                 profile.write(scratch, f"{process.name}: {title}", stream)
                 separator = b",\n"
