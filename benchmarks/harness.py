@@ -7,7 +7,10 @@ import tempfile
 import timeit
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
+
+ROOT = Path(__file__).resolve().parent.parent
 
 
 @dataclass
@@ -46,6 +49,7 @@ def loop(statement: str, names: Mapping[str, object], count: int = 20_000) -> Ca
 def output(command: Sequence[object], **variables: str) -> str:
     """Run a command in a scratch folder, with none of the caller's pyroctx settings."""
     env = {name: value for name, value in os.environ.items() if "PYROCTX" not in name}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile an editable install
     with tempfile.TemporaryDirectory() as folder:
         arguments = [str(part) for part in command]
         done = subprocess.run(

@@ -1,6 +1,5 @@
 """The cost of a begin/end pair, and of the import."""
 
-import compileall
 import contextlib
 import ctypes
 import os
@@ -10,7 +9,7 @@ from collections.abc import Callable
 
 import nvtx
 import pluggy
-from harness import Ratio, best, loop, output, show
+from harness import ROOT, Ratio, best, loop, output, show
 
 import pyroctx
 from pyroctx.hooks import specs
@@ -49,13 +48,18 @@ def through_pluggy(*plugins: object) -> Callable[[], float]:
 
 
 def import_ms(module: str) -> Callable[[], float]:
-    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-    return lambda: 1e3 * float(output([sys.executable, "-c", code]))
+    """With no .pth file run, since an editable install's imports much of what pluggy needs."""
+    folders = [os.path.dirname(each.__path__[0]) for each in (pyroctx, pluggy)]
+    code = (
+        f"import os, sys, time; sys.path += {folders}; began = time.perf_counter();"
+        f" import {module}; print(time.perf_counter() - began)"
+    )
+    return lambda: 1e3 * float(output([sys.executable, "-S", "-c", code]))
 
 
 def measure() -> list[Ratio]:
-    """Needs PYROCTX_ROCTX_LIBRARY, which benchmarks/run sets."""
-    roctx = ctypes.CDLL(os.environ["PYROCTX_ROCTX_LIBRARY"])
+    found = output([ROOT / "tests/get-roctx.sh", ROOT / "build/roctx"])
+    roctx = ctypes.CDLL(found.strip())  # the connector takes the copy that is loaded
     ns = best(
         {
             "with": loop("with region('x'): pass", OURS),
@@ -74,9 +78,6 @@ def measure() -> list[Ratio]:
         },
         rounds=40,
     )
-    # As pip does when it installs a wheel.
-    for package in (pyroctx, pyroctx.hooks):
-        compileall.compile_dir(package.__path__[0], quiet=1)
     ms = best({name: import_ms(name) for name in ("pyroctx", "pluggy")})
     return [
         Ratio("`with region`, no tool / `nullcontext`", ns["with"], ns["null"], "ns", "<=", 1),

@@ -6,11 +6,10 @@ Each side has a process of its own, since NumPy's allocator stays wrapped after 
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-from harness import Ratio, best, output, show
+from harness import ROOT, Ratio, best, output, show
 
-POISSON = Path(__file__).resolve().parent.parent / "examples/poisson.py"
+POISSON = ROOT / "examples/poisson.py"
 
 SOLVE = f"""
 import runpy, timeit

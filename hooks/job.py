@@ -1,6 +1,5 @@
 """Which run this process belongs to, and its place in it."""
 
-import hashlib
 import itertools
 import json
 import os
@@ -68,6 +67,8 @@ def _new_folder(launch: launchers.Launch | None) -> str:
         return os.path.join(output, re.sub(r"^\.|[^\w.+=-]", "_", name))
     if not launch:
         return new_place(output).folder
+    import hashlib  # here, since loading OpenSSL would slow every start
+
     digest = hashlib.sha256(os.fsencode(launch.secret)).hexdigest()[:10]
     folder = os.path.join(output, f"{launch.name}-{digest}")
     return _next_unclaimed(folder, launch.rank) if launch.may_repeat else folder

@@ -86,5 +86,8 @@ def test_libraries_export_only_our_own_names():
 
 
 def test_no_folder_installs_as_a_top_level_module(job):
-    source = "import importlib.util as u; print([u.find_spec(n) for n in ('hooks', 'plugins', 'connectors')])"
+    source = """
+        from importlib.util import find_spec
+        print([find_spec(name) for name in ("hooks", "plugins", "connectors")])
+    """
     assert job.run(source).stdout == "[None, None, None]\n"

@@ -1,4 +1,4 @@
-"""The machine misbehaves, or the program does. The program must not notice us, nor the report lie."""
+"""The machine or the program misbehaves. The program must not notice us, nor the report lie."""
 
 import os
 import random
