@@ -207,6 +207,13 @@ def test_a_narrow_table_drops_lesser_columns_and_json_keeps_them(written, job):
     assert "stddev_ns" in job.cli("report", run.folder, "--format=json", COLUMNS=100).stdout
 
 
+def test_a_long_kernel_name_gets_a_line_to_itself(run):
+    name = "sm90_xmma_gemm_f32f32_tf32f32_f32_nn_n_tilesize128x128x32_warpgroupsize1x1x1_kernel"
+    run.gpu(f"solve/{name}:gpu", 7000)
+    lines = str(pyroctx.report(run)).splitlines()
+    assert "7.00 us" in lines[lines.index(f"  {name}") + 1]
+
+
 @pytest.mark.parametrize("format", ["table", "json", "csv", "html"])
 def test_head_gives_no_traceback(written, job, format):
     run = written()

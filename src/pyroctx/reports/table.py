@@ -97,10 +97,10 @@ def footer(report: Report, left_out: int) -> list[str]:
     return lines + [line for section in report._sections.values() for line in section.lines]
 
 
-def _name(row: Row, room: int) -> str:
+def _name(row: Row, room: int, longest: int = _NAMES[-1]) -> str:
     depth = len(row["path"]) - 1
     indent = "  " * min(depth, _DEEPEST_INDENT) + (f"[{depth}] " * (depth > _DEEPEST_INDENT))
-    width = min(max(room - len(indent), _NAMES[0]), _NAMES[-1])
+    width = min(max(room - len(indent), _NAMES[0]), longest)
     return indent + shorten(legible(row["path"][-1], row["kind"]), width)
 
 
@@ -121,14 +121,23 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
             del columns[key], widths[key]
             dropped.append(units.heading(key))
 
-    names = ["path", *(_name(row, width - sum(widths.values())) for row in rows)]
+    names = [_name(row, width - sum(widths.values())) for row in rows]
+    # Kernels differ late in their names, so one that is cut gets a line to itself.
+    alone = {
+        index: _name(row, width, longest=width)
+        for index, row in enumerate(rows)
+        if row["kind"] == "gpu" and names[index].endswith("...")
+    }
+    names = ["path", *("" if index in alone else name for index, name in enumerate(names))]
     lines = grid([*zip(names, *columns.values(), strict=True)], range(1 + ("kind" in columns)))
     yield lines[0]
     group: Row = {}
-    for row, line in zip(rows, lines[1:], strict=True):
+    for index, row in enumerate(rows):
         if group != (group := group_of(row)):
             yield f"-- {group_title(group)}"
-        yield line
+        if index in alone:
+            yield alone[index]
+        yield lines[index + 1]
     if dropped:
         yield f"No room for: {notes.listing(dropped)}. See `pyroctx report --format csv`."
 
