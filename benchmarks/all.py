@@ -12,12 +12,13 @@ NAMES = ["hooks", "dispatch", "memory_tool", "from_c", "instrumenting", "tracing
 MEASURE = """
 import dataclasses, importlib, json, sys
 sys.path.insert(0, sys.argv[1])
-print(json.dumps([dataclasses.asdict(each) for each in importlib.import_module(sys.argv[2]).measure()]))
+ratios = importlib.import_module(sys.argv[2]).measure()
+print(json.dumps([dataclasses.asdict(each) for each in ratios]))
 """
 
 if __name__ == "__main__":
     ratios = []
-    for name in sys.argv[1:] or [*NAMES, "gpu_step"]:
+    for name in sys.argv[1:] or [*NAMES, "free_threads", "gpu_step"]:
         print(f"{name}...", file=sys.stderr)
         text = output([sys.executable, "-c", MEASURE, FOLDER, Path(name).stem])
         ratios += [Ratio(**each) for each in json.loads(text.splitlines()[-1])]

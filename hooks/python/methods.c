@@ -52,6 +52,10 @@ static PyTypeObject method_type = {
 int light_method(PyTypeObject *type, const char *name, PyObject *(*function)(scope *self)) {
     PyObject *made = PyType_Ready(&method_type) ? NULL : method_new(&method_type, function, NULL);
     int failed = !made || PyDict_SetItemString(type->tp_dict, name, made);
+#ifdef Py_GIL_DISABLED
+    if (made) /* a count this high makes it immortal, so that threads do not fight over it */
+        Py_SET_REFCNT(made, PY_SSIZE_T_MAX);
+#endif
     Py_XDECREF(made);
     PyType_Modified(type);
     return -failed;
