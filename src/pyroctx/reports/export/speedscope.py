@@ -70,7 +70,8 @@ def _collect(process: Process, catalogue: Catalogue, scratch: IO[bytes]) -> dict
     for batch in process.batches():
         titles |= {track.id: track.title for track in batch.new_tracks}
         columns = _frames(batch, catalogue), batch.time, batch.time + batch.value
-        slices = np.flatnonzero(batch.shape <= layout.OPEN_SLICE)
+        # One that lasted no time cannot be seen, and at its parent's end would get the wrong stack.
+        slices = np.flatnonzero((batch.shape <= layout.OPEN_SLICE) & (batch.value > 0))
         slices = slices[np.argsort(batch.track[slices], kind="stable")]
         tracks, firsts = np.unique(batch.track[slices], return_index=True)
         for track, rows in zip(tracks.tolist(), np.split(slices, firsts)[1:], strict=True):
