@@ -94,7 +94,8 @@ def test_instrumented_code_compiles_to_the_same_graphs(job, run):
         import nvtx, torch, warnings
         from torch import nn
         def backend(graph, inputs):
-            print([str(node.target).split(" at ")[0] for node in graph.graph.nodes if node.op[0] == "c"])
+            calls = [node for node in graph.graph.nodes if node.op.startswith("call")]
+            print([str(node.target).split(" at ")[0] for node in calls])
             return graph.forward
         def pairs(x):
             yield x.sin()
