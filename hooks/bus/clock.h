@@ -28,9 +28,8 @@ static inline uint64_t clock_read(thread_clock *clock) {
     uint64_t passed = clock_cycles() - clock->cycles;
     uint64_t now = LIKELY(passed < clock->valid) ? clock->ns + (passed * clock->scale >> 32)
                                                  : clock_set(clock);
-    if (LIKELY(now > clock->last))
-        clock->last = now;
-    return clock->last;
+    /* Never the same twice: viewers tell what is inside what by the times alone. */
+    return clock->last = LIKELY(now > clock->last) ? now : clock->last + 1;
 }
 
 #endif
