@@ -4,6 +4,8 @@ import contextlib
 import io
 import itertools
 import json
+import os
+import shutil
 import signal
 import struct
 import subprocess
@@ -114,3 +116,22 @@ def cli():
         return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
 
     return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    webdriver = pytest.importorskip("selenium.webdriver")
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not chromium or not driver:
+        pytest.skip("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    flags = "headless enable-unsafe-swiftshader disable-quic no-first-run window-size=1400,1100"
+    flags += " disable-background-networking disable-component-update disable-sync"
+    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        browser.implicitly_wait(20)
+        yield browser

@@ -1,8 +1,5 @@
 """The HTML report, as a local file in a real browser."""
 
-import os
-import shutil
-
 import pytest
 
 HOSTILE = [
@@ -11,24 +8,6 @@ HOSTILE = [
     "<a href='x'>link</a> &amp;",
     "<b>$x$</b> %{value} {{7}} <!--",
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    webdriver = pytest.importorskip("selenium.webdriver")
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not chromium or not driver:
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run window-size=1400,1100"
-    flags += " disable-background-networking disable-component-update disable-sync"
-    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        browser.implicitly_wait(20)
-        yield browser
 
 
 class Page:

@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import os
 import shutil
 import subprocess
 from collections import defaultdict
@@ -122,29 +121,21 @@ document.dispatchEvent(new KeyboardEvent("keydown", {key: "s", ctrlKey: true, bu
 
 
 @pytest.fixture(scope="module")
-def speedscope(root, tmp_path_factory):
+def speedscope(root, browser):
     """Loads a file into the real page. Gives what the page then saves."""
     release = root / "build/node/node_modules/speedscope/dist/release"
-    jsonschema, webdriver = map(pytest.importorskip, ["jsonschema", "selenium.webdriver"])
-    if not release.exists() or not shutil.which("chromedriver"):
-        pytest.skip("needs chromedriver, and: npm install --prefix build/node speedscope")
+    jsonschema = pytest.importorskip("jsonschema")
+    if not release.exists():
+        pytest.skip("needs: npm install --prefix build/node speedscope")
     from selenium.webdriver.support.wait import WebDriverWait
 
-    options = webdriver.ChromeOptions()
-    flags = ["headless", "enable-unsafe-swiftshader", "disable-background-networking"]
-    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('chromium')}")
     schema = json.loads((release / "file-format-schema.json").read_text())
-    service = webdriver.ChromeService(shutil.which("chromedriver"))
-    with webdriver.Chrome(options, service) as browser:
 
-        def load(path):
-            jsonschema.validate(json.loads(path.read_text()), schema)
-            browser.get((release / "index.html").as_uri())
-            browser.find_element("id", "file").send_keys(str(path))
-            WebDriverWait(browser, 30, 0.1).until(lambda _: browser.title != "speedscope")
-            return json.loads(browser.execute_async_script(SAVE))
+    def load(path):
+        jsonschema.validate(json.loads(path.read_text()), schema)
+        browser.get((release / "index.html").as_uri())
+        browser.find_element("id", "file").send_keys(str(path))
+        WebDriverWait(browser, 30, 0.1).until(lambda _: browser.title != "speedscope")
+        return json.loads(browser.execute_async_script(SAVE))
 
-        yield load
+    return load
