@@ -112,6 +112,7 @@ def test_past_the_depth_limit_calls_go_to_one_overflow_row(job):
     assert rows["(overflow)"]["total_ns"] <= rows["r"]["total_ns"]
 
 
+@pytest.mark.unsanitized
 def test_five_million_labels_are_counted_in_bounded_memory(job):
     source = """
         import atexit, resource

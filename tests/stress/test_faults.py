@@ -330,7 +330,7 @@ def test_recursion_until_python_stops_it(job):
     assert "unclosed" not in done.stderr
 
 
-@pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="it holds freed memory")
+@pytest.mark.unsanitized
 def test_ten_million_events_leak_nothing(job):
     source = """
         import sys, pyroctx

@@ -1,6 +1,9 @@
 import platform
 
+import pytest
 
+
+@pytest.mark.unsanitized
 def test_the_bus_and_the_tools_under_thread_sanitizer(job, root):
     flags = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-fsanitize=thread", "-pthread"]
     flags += [f"-I{root}/{folder}" for folder in ("hooks/include", "hooks/bus", "connectors")]
