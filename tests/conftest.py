@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -81,6 +82,10 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith(("PYROCTX_", "_PYROCTX_", "KOKKOS_")):
             del os.environ[name]
+    # A background job ignores these, and the programs that tests signal would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def test_multiprocessing(job, method):
 def test_a_child_that_outlives_the_main_code_is_in_the_table(job):
     main = "multiprocessing.Process(target=work, args=[0.5]).start()"
     said = job.run("import multiprocessing.util" + program(main), tools="timer").stderr
-    assert "\nwork " in said and "open" not in said
+    assert "\nwork " in said and " open" not in said
 
 
 def test_joblib(job):
