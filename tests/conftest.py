@@ -28,7 +28,9 @@ class Job:
         return path
 
     def _arguments(self, tools, keywords):
-        env = {**os.environ, **{k: str(v) for k, v in keywords.items() if k[0].isupper()}}
+        # Without what the sessions of earlier tests have set in this process.
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("_PYROCTX_", "KOKKOS_"))}
+        env |= {k: str(v) for k, v in keywords.items() if k[0].isupper()}
         env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
         if tools is not None:
             env["PYROCTX_TOOLS_LIBS"] = str(tools)
