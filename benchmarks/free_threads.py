@@ -10,24 +10,26 @@ from harness import Ratio, best, output, show
 
 PYTHON = os.environ.get("FREE_THREADED_PYTHON", sys.executable)
 SOURCE = """
-import threading, time
+import os, threading, time
 from pyroctx import range_pop, range_push, region
 
-def work():
+def work(core):
+    os.sched_setaffinity(0, [core])
     ready.wait()
-    for _ in range(200_000):
+    for _ in range(20_000):
 {body}
 
 def ns_a_pair():
-    threads = [threading.Thread(target=work) for _ in range({threads})]
+    threads = [threading.Thread(target=work, args=[core]) for core in cores]
     [thread.start() for thread in threads]
     began = time.perf_counter_ns()
     ready.wait()
     [thread.join() for thread in threads]
-    return (time.perf_counter_ns() - began) / 1e6 / {threads}
+    return (time.perf_counter_ns() - began) / 1e5 / {threads}
 
+cores = sorted(os.sched_getaffinity(0))[:{threads}]
 ready = threading.Barrier({threads} + 1)
-print(min(ns_a_pair() for _ in range(4)))
+print(min(ns_a_pair() for _ in range(20)))
 """
 PAIRS = {"push/pop": "range_push('x'); range_pop()", "`with region`": "with region('x'): pass"}
 
@@ -37,7 +39,7 @@ def ratio(what: str) -> Ratio:
         source = SOURCE.format(body=f"        {PAIRS[what]}\n" * 5, threads=threads)
         return float(output([PYTHON, "-c", source], PYROCTX_TOOLS_LIBS="timer"))
 
-    ns = best({"one": lambda: side(1), "two": lambda: side(2)}, rounds=4)
+    ns = best({"one": lambda: side(1), "two": lambda: side(2)}, rounds=6)
     return Ratio(
         f"no GIL: {what}, `timer`, two threads / one", ns["two"], ns["one"], "ns", ">=", 1.8
     )

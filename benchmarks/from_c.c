@@ -1,5 +1,6 @@
 /* Calls a Kokkos tool as Kokkos does, and prints the least ns for one step of a workload.
  * usage: from_c LIBRARY kernels|steps THREADS */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -50,7 +51,20 @@ static void step(void) {
 /* From the first thread's start to the last one's end, so that taking turns on a core shows. */
 static double starts[ROUNDS][MAX_THREADS], ends[ROUNDS][MAX_THREADS];
 
+/* A core for each thread: the scheduler is slow to part two that wake each other. */
+static cpu_set_t allowed;
+
+static void take_core(int number) {
+    int core = 0;
+    while (core < CPU_SETSIZE - 1 && (!CPU_ISSET(core, &allowed) || number--))
+        core++;
+    cpu_set_t one = {0};
+    CPU_SET(core, &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
 static void *work(void *number) {
+    take_core((int)(intptr_t)number);
     for (int round = 0; round < ROUNDS; round++) {
         pthread_barrier_wait(&together);
         starts[round][(intptr_t)number] = now();
@@ -77,6 +91,7 @@ int main(int count, char **arguments) {
     void (*finalize)(void) = dlsym(tool, "kokkosp_finalize_library");
 
     initialize(0, 20240906, 0, NULL);
+    sched_getaffinity(0, sizeof allowed, &allowed);
     pthread_t other;
     pthread_barrier_init(&together, NULL, last + 1);
     if (last)

@@ -57,7 +57,7 @@ def measure() -> list[Ratio]:
         driver = Path(folder, "from_c")
         source = Path(__file__).resolve().with_suffix(".c")
         output(["cc", "-O2", source, "-o", driver, "-pthread", "-ldl"])
-        ns = best(_sides(driver), rounds=5)
+        ns = best(_sides(driver), rounds=12)
     return [
         Ratio(what, ns[ours], ns[peer], "ns", test, target)
         for what, ours, peer, test, target in ROWS

@@ -101,7 +101,7 @@ def against_plain(source: str, entry: str, rounds: int) -> tuple[float, float]:
     """In µs. Where a process lies in memory changes its speed, so each side gets several."""
     source = NO_PROFILER + source
     sides = {"ours": (source, ["--instrument", entry]), "plain": (source, None)}
-    taken = [compare(sides, rounds) for _ in range(3)]
+    taken = [compare(sides, rounds) for _ in range(5)]
     return min(each["ours"] for each in taken) / 1e3, min(each["plain"] for each in taken) / 1e3
 
 

@@ -3,9 +3,11 @@
 Each side has a process of its own, since NumPy's allocator stays wrapped after a session.
 """
 
+import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import ROOT, Ratio, best, output, show
 
@@ -41,23 +43,23 @@ def temporaries(length: int) -> dict[str, float]:
         "memray": side("import memray", "memray.Tracker('memray.bin')"),
         "tracemalloc": side("import tracemalloc; tracemalloc.start()"),
     }
-    return best(sides, rounds=4)
+    return best(sides, rounds=10)
 
 
-def solver(tools: str, whole_ms: list[float]) -> Callable[[], float]:
-    def main_ms() -> float:
-        began = time.perf_counter()
-        printed = output([sys.executable, "-c", SOLVE], PYROCTX_TOOLS_LIBS=tools)
-        whole_ms.append(1e3 * (time.perf_counter() - began))
-        return float(printed.split()[-1])
-
-    return main_ms
+def solver(tools: str) -> tuple[float, float]:
+    """ms for the solver, and for its whole process."""
+    began = time.perf_counter()
+    printed = output([sys.executable, "-c", SOLVE], PYROCTX_TOOLS_LIBS=tools)
+    return float(printed.split()[-1]), 1e3 * (time.perf_counter() - began)
 
 
 def solver_ratios() -> list[Ratio]:
-    whole: dict[str, list[float]] = {"timer,memory": [], "off": []}
-    on, off = best({tools: solver(tools, whole[tools]) for tools in whole}, rounds=8).values()
-    whole_on, whole_off = map(min, whole.values())
+    """The sides run at the same time, since a shared machine drifts by far more than 5%."""
+    with ThreadPoolExecutor(2) as pool:
+        rounds = [[*pool.map(solver, ("timer,memory", ""))] for _ in range(12)]
+    (on, whole_on), (off, whole_off) = (
+        map(statistics.fmean, zip(*side, strict=True)) for side in zip(*rounds, strict=True)
+    )
     return [
         Ratio("the solver, `timer,memory` / no tool", on, off, "ms", "<=", 1.05),
         Ratio(

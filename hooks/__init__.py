@@ -1,6 +1,5 @@
 """The bus, and the choice of tools. What is imported here is public; the modules are private."""
 
-from pyroctx.hooks.plugin import ConfigError, Native, Option, Run, Unavailable
-from pyroctx.hooks.terminal import echo
+from pyroctx.hooks.plugin import ConfigError, Native, Option, Run, Unavailable, echo
 
 __all__ = ["ConfigError", "Native", "Option", "Run", "Unavailable", "echo"]

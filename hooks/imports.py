@@ -1,7 +1,5 @@
 """Run code once the program has imported a module, without importing it ourselves."""
 
-from __future__ import annotations
-
 import _thread
 import sys
 
@@ -12,11 +10,11 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
+_waiting: "dict[str, list[Callable[[ModuleType], None]]]" = {}
 _searching: set[tuple[int, str]] = set()
 
 
-def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, callback: "Callable[[ModuleType], None]") -> None:
     """Calls back at once if the module is there, or else before its import returns."""
     if module := sys.modules.get(name):
         callback(module)
@@ -29,8 +27,8 @@ def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
 class _Finder:
     @staticmethod
     def find_spec(
-        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+        name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
         if name not in _waiting or (search := (_thread.get_ident(), name)) in _searching:
             return None
         _searching.add(search)
@@ -49,14 +47,14 @@ class _Finder:
 class _Loader:
     """Stands in for the real loader until the module runs, and leaves no trace on it."""
 
-    def __init__(self, spec: ModuleSpec) -> None:
+    def __init__(self, spec: "ModuleSpec") -> None:
         self._spec = spec
         self._loader: Any = spec.loader
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
 
-    def exec_module(self, module: ModuleType) -> None:
+    def exec_module(self, module: "ModuleType") -> None:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
         for callback in _waiting.pop(self._spec.name, ()):

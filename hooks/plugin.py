@@ -1,7 +1,5 @@
 """What a plugin uses. It is imported with tools off too, so it imports next to nothing."""
 
-from __future__ import annotations
-
 import os
 
 TYPE_CHECKING = False
@@ -22,6 +20,13 @@ else:
         return HookimplMarker("pyroctx")(function, **options)
 
 
+def echo(line: str) -> None:
+    """Print one line on stderr. Escape codes in it do nothing, and nor does a closed stderr."""
+    from pyroctx.hooks import terminal
+
+    terminal.write(terminal.printable(line) + "\n")
+
+
 class ConfigError(ValueError):
     """The choice of tools, or one of their options, is wrong. The job should not start."""
 
@@ -39,11 +44,11 @@ class Option:
 
     def __init__(
         self,
-        default: Any,
+        default: "Any",
         help: str,
         *,
-        choices: Sequence[str] = (),
-        parse: Callable[[str], Any] | None = None,
+        choices: "Sequence[str]" = (),
+        parse: "Callable[[str], Any] | None" = None,
     ) -> None:
         self.default = default
         self.help = help
@@ -58,7 +63,7 @@ class Native:
     """
 
     def __init__(
-        self, library: str | os.PathLike[str], settings: Mapping[str, object] | None = None
+        self, library: str | os.PathLike[str], settings: "Mapping[str, object] | None" = None
     ) -> None:
         self.library = os.path.abspath(library)
         self.settings = dict(settings or {})
@@ -72,7 +77,7 @@ class Run:
         self.rank = rank
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> "Path":
         """The folder that all processes of the run share. Asking for it creates it."""
         from pathlib import Path
 

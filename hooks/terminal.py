@@ -36,10 +36,5 @@ def write(text: str) -> None:
         return  # the program has closed it, or is in the middle of writing to it
 
 
-def echo(line: str) -> None:
-    """Print one line on stderr. Escape codes in it do nothing, and nor does a closed stderr."""
-    write(printable(line) + "\n")
-
-
 def warn(message: str) -> None:
     write("pyroctx: " + "\n".join(map(printable, message.split("\n"))) + "\n")

@@ -1,7 +1,5 @@
 """The PYROCTX_* variables that belong to no tool, and the reading of a value as people type it."""
 
-from __future__ import annotations
-
 import os
 
 from pyroctx.hooks.plugin import ConfigError
@@ -70,7 +68,7 @@ def unknown() -> list[str]:
     )
 
 
-def suggestion(given: str, candidates: Iterable[str], cutoff: float = 0.6) -> str:
+def suggestion(given: str, candidates: "Iterable[str]", cutoff: float = 0.6) -> str:
     """A sentence that names the closest candidate, with a space before it; or nothing."""
     import difflib
 
@@ -78,7 +76,7 @@ def suggestion(given: str, candidates: Iterable[str], cutoff: float = 0.6) -> st
     return f" Did you mean {closest[0]!r}?" if closest else ""
 
 
-def warn_misspelt(name: str, candidates: Iterable[str]) -> None:
+def warn_misspelt(name: str, candidates: "Iterable[str]") -> None:
     from pyroctx.hooks.terminal import warn
 
     warned = os.environ.get(_WARNED, "").split()

@@ -244,8 +244,7 @@ def test_off_imports_nothing_heavy_and_creates_no_file(job):
             pyroctx.mark("m")
         print(*(name for name in set(sys.modules) - before if not name.startswith("pyroctx")))
     """)
-    assert set(done.stdout.split()) <= {"__future__"}
-    assert done.stderr == ""
+    assert (done.stdout, done.stderr) == ("\n", "")
     assert [path.name for path in job.folder.iterdir()] == ["job.py"]
 
 

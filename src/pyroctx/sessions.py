@@ -1,7 +1,5 @@
 """Tools and reports from inside a program: for notebooks, tests and analysis."""
 
-from __future__ import annotations
-
 import os
 
 TYPE_CHECKING = False
@@ -20,9 +18,9 @@ def report(
     sort: str | None = None,
     filter: str | None = None,
     top: int | None = None,
-    per: Literal["rank", "process", "thread"] | None = None,
-    ranks: int | str | Iterable[int] | None = None,
-) -> Report:
+    per: 'Literal["rank", "process", "thread"] | None' = None,
+    ranks: "int | str | Iterable[int] | None" = None,
+) -> "Report":
     """The rows of a run's folder, or of the newest run in an output folder, as a list of dicts.
 
     flat: one row for each name, whoever called it.
@@ -52,7 +50,7 @@ class session:
         self._toolset: Toolset | None = None
         self._recorded: Recorded | None = None
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         from pyroctx import runtime
         from pyroctx.hooks import job
 
@@ -90,9 +88,9 @@ class session:
         sort: str | None = None,
         filter: str | None = None,
         top: int | None = None,
-        per: Literal["rank", "process", "thread"] | None = None,
-        ranks: int | str | Iterable[int] | None = None,
-    ) -> Report:
+        per: 'Literal["rank", "process", "thread"] | None' = None,
+        ranks: "int | str | Iterable[int] | None" = None,
+    ) -> "Report":
         """What the tools have recorded, inside the block or after it. Printed, it is the table.
 
         The arguments are those of `pyroctx.report`.

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from pyroctx.hooks import imports, variables
+from pyroctx.hooks import imports
 
 
 def _is_own_command() -> bool:
@@ -26,6 +26,8 @@ def _teach_dynamo(_: object) -> None:
 
 
 def start_tools() -> None:
+    from pyroctx.hooks import variables
+
     if variables.get(variables.INSTRUMENT).lower() in variables.NOTHING:
         from pyroctx.runtime import start
     else:
@@ -35,8 +37,10 @@ def start_tools() -> None:
 
 def on_import() -> None:
     imports.when_imported("torch._dynamo", _teach_dynamo)
-    if _is_own_command():
+    if "PYROCTX" not in " ".join(os.environ).upper() or _is_own_command():
         return
+    from pyroctx.hooks import variables
+
     if variables.tools_wanted():
         start_tools()
     else:

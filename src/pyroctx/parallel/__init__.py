@@ -3,8 +3,6 @@
 `import pyroctx` imports this module, so the others here are imported at their first use.
 """
 
-from __future__ import annotations
-
 import sys
 
 from pyroctx.hooks import _bus
@@ -23,11 +21,11 @@ if TYPE_CHECKING:
 
 def parallel_for(
     label: str,
-    n: SupportsIndex,
-    body: Callable[[slice], object],
+    n: "SupportsIndex",
+    body: "Callable[[slice], object]",
     *,
-    space: str | Executor = "threads",
-    chunk: SupportsIndex | None = None,
+    space: "str | Executor" = "threads",
+    chunk: "SupportsIndex | None" = None,
 ) -> None:
     """Call `body` with slices that together cover range(n) once, and wait for them all.
 
@@ -47,14 +45,14 @@ def parallel_for(
 
 def parallel_reduce(
     label: str,
-    n: SupportsIndex,
-    body: Callable[[slice], T],
-    op: Callable[[T, T], T] | None = None,
+    n: "SupportsIndex",
+    body: "Callable[[slice], T]",
+    op: "Callable[[T, T], T] | None" = None,
     *,
-    initial: T | None = None,
-    space: str | Executor = "threads",
-    chunk: SupportsIndex | None = None,
-) -> T:
+    initial: "T | None" = None,
+    space: "str | Executor" = "threads",
+    chunk: "SupportsIndex | None" = None,
+) -> "T":
     """Combine what `body` returns for each slice of range(n), from left to right, by `op` or `+`.
 
     The slices depend on `n` and `chunk` alone, so the result has the same bits in any space.
@@ -66,15 +64,15 @@ def parallel_reduce(
 
 def parallel_scan(
     label: str,
-    n: SupportsIndex,
-    body: Callable[[slice], ArrayLike],
-    op: Callable[[Any, Any], Any] | None = None,
+    n: "SupportsIndex",
+    body: "Callable[[slice], ArrayLike]",
+    op: "Callable[[Any, Any], Any] | None" = None,
     *,
     exclusive: bool = False,
-    initial: Any = None,
-    space: str | Executor = "threads",
-    chunk: SupportsIndex | None = None,
-) -> NDArray[Any]:
+    initial: "Any" = None,
+    space: "str | Executor" = "threads",
+    chunk: "SupportsIndex | None" = None,
+) -> "NDArray[Any]":
     """The running totals, by `op` or `np.add`, of the values that `body` returns for each slice.
 
     An exclusive scan leaves each value out of its own total. The bits are the same in any space.
@@ -85,12 +83,12 @@ def parallel_scan(
 
 
 def deep_copy(
-    dst: NDArray[Any],
-    src: ArrayLike,
+    dst: "NDArray[Any]",
+    src: "ArrayLike",
     *,
     dst_name: str = "dst",
     src_name: str = "src",
-    space: str | Executor = "threads",
+    space: "str | Executor" = "threads",
 ) -> None:
     """Copy an array into another of the same shape, or fill an array with a scalar."""
     from pyroctx.parallel import copies
