@@ -69,6 +69,7 @@ def kernels_in_log(job):
     return [line.removeprefix("kernel ").rpartition(" on ")[0] for line in lines if " on 0" in line]
 
 
+@pytest.mark.unsanitized
 def test_an_unmodified_program_needs_only_the_two_variables(job, program):
     library = job.cli("kokkos-lib").stdout.strip()
     variables = [f"KOKKOS_PROFILE_LIBRARY={library}", "PYROCTX_TOOLS_LIBS=timer,memory"]
