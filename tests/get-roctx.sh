@@ -3,6 +3,8 @@
 # Debian 13's package from the machine's own mirror and unpack it under FOLDER, installing nothing.
 set -euo pipefail
 folder=$(realpath -m "${1:?usage: get-roctx.sh FOLDER}")
+mkdir -p "$folder"
+exec 9>"$folder/lock" && flock 9 # test workers may ask at the same time
 
 found() { find "$folder" /opt/rocm/lib/ /usr/lib/*-linux-gnu/ -name libroctx64.so.4 2>/dev/null | grep -m1 .; }
 (set +o pipefail; found) && exit
