@@ -163,7 +163,7 @@ def test_a_job_can_record_on_a_local_disk(job):
         import glob, multiprocessing
         with multiprocessing.Pool(2) as pool:
             pool.map(work, [0.0] * 10)
-        assert glob.glob("local/*/*.pyroctx") and not os.path.exists("pyroctx-out")
+            assert glob.glob("local/*/*.pyroctx") and not os.path.exists("pyroctx-out")
     """
     said = job.run(program(main), tools="timer", PYROCTX_LOCAL_DIR="local").stderr
     assert one_run(job, said)["calls"] == 10
