@@ -39,7 +39,7 @@ def ratio(what: str) -> Ratio:
         source = SOURCE.format(body=f"        {PAIRS[what]}\n" * 5, threads=threads)
         return float(output([PYTHON, "-c", source], PYROCTX_TOOLS_LIBS="timer"))
 
-    ns = best({"one": lambda: side(1), "two": lambda: side(2)}, rounds=6)
+    ns = best({"one": lambda: side(1), "two": lambda: side(2)}, rounds=16)
     return Ratio(
         f"no GIL: {what}, `timer`, two threads / one", ns["two"], ns["one"], "ns", ">=", 1.8
     )
