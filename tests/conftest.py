@@ -105,7 +105,8 @@ def root():
 def libroctx():
     """AMD's real library. A machine that cannot get it fails these tests, and skips none."""
     command = [ROOT / "tests/get-roctx.sh", ROOT / "build/roctx"]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    env = os.environ | {"LD_PRELOAD": ""}  # apt's gpgv hangs under a preloaded sanitizer
+    return subprocess.check_output(command, env=env, text=True, timeout=600).strip()
 
 
 class Recorder:
