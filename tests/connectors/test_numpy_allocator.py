@@ -1,8 +1,7 @@
 """NumPy's allocations as events, against tracemalloc and memray."""
 
-import random
+import json
 import sys
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -100,28 +99,22 @@ def test_other_tools_get_the_events(make_recorder):
     assert times == sorted(times)
 
 
-STEPS = {
-    "empty": lambda n, x: np.empty(n, "int16"),
-    "zeros": lambda n, x: np.zeros((n, 3)),
-    "arithmetic": lambda n, x: x * 2 + x,
-    "view": lambda n, x: x[::2],
-    "concatenate": lambda n, x: np.concatenate([x.ravel()[:n], np.arange(n)]),
-    "sort": lambda n, x: np.sort(x.ravel()),
-    "fromiter": lambda n, x: np.fromiter(iter(range(n % 5000)), "int32"),  # grows by realloc
-    "mask": lambda n, x: x[x > 0],
-}
+RANDOM_PROGRAM = """
+    import gc, json, random, sys, threading, tracemalloc
+    import numpy as np
+    import pyroctx
 
-
-def traced():
-    domain = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
-    return sum(each.size for each in tracemalloc.take_snapshot().filter_traces([domain]).traces)
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_random_programs_against_tracemalloc(job, monkeypatch, seed):
-    monkeypatch.setenv("PYROCTX_OUTPUT_DIR", str(job.output))
-    rng, arrays, peaks = random.Random(seed), [np.ones(10)], {}
+    STEPS = {
+        "empty": lambda n, x: np.empty(n, "int16"),
+        "zeros": lambda n, x: np.zeros((n, 3)),
+        "arithmetic": lambda n, x: x * 2 + x,
+        "view": lambda n, x: x[::2],
+        "concatenate": lambda n, x: np.concatenate([x.ravel()[:n], np.arange(n)]),
+        "sort": lambda n, x: np.sort(x.ravel()),
+        "fromiter": lambda n, x: np.fromiter(iter(range(n % 5000)), "int32"),  # grows by realloc
+        "mask": lambda n, x: x[x > 0],
+    }
+    rng, arrays, peaks = random.Random(int(sys.argv[1])), [np.ones(10)], {}
 
     def step(name):
         n = rng.randint(0, 10 ** rng.randint(0, 6))
@@ -131,22 +124,33 @@ def test_random_programs_against_tracemalloc(job, monkeypatch, seed):
 
     for name in STEPS:  # NumPy imports some things at their first use
         step(name)
-    with ThreadPoolExecutor(1) as pool, pyroctx.session("memory"):
+    gc.disable()  # so that nothing is freed between the two sides' readings
+    with pyroctx.session("memory"):
         tracemalloc.start()
-        try:
-            for number in range(150):
-                name = rng.choice(list(STEPS))
-                if number % 5 == 0:
-                    pool.submit(step, name).result()
-                    continue
-                tracemalloc.reset_peak()
-                before, _ = tracemalloc.get_traced_memory()
-                with region(f"{number} {name}"):
-                    step(name)
-                peaks[f"{number} {name}"] = tracemalloc.get_traced_memory()[1] - before
-            held = traced()
-        finally:
-            tracemalloc.stop()
+        for number in range(150):
+            name = rng.choice(list(STEPS))
+            if number % 5 == 0:
+                # No pool: with no GIL, a living thread's array is freed only when it next runs.
+                thread = threading.Thread(target=step, args=[name])
+                thread.start()
+                thread.join()
+                continue
+            tracemalloc.reset_peak()
+            before, _ = tracemalloc.get_traced_memory()
+            with pyroctx.region(f"{number} {name}"):
+                step(name)
+            peaks[f"{number} {name}"] = tracemalloc.get_traced_memory()[1] - before
+        domain = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+        traces = tracemalloc.take_snapshot().filter_traces([domain]).traces
+    print(json.dumps([sum(each.size for each in traces), peaks]))
+"""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs_against_tracemalloc(job, seed):
+    done = job.run(RANDOM_PROGRAM, seed, PYROCTX_OUTPUT_DIR=job.output)
+    assert "Traceback" not in done.stderr
+    held, peaks = json.loads(done.stdout)
     assert job.report()["memory"]["processes"][0]["held_bytes"] == held
     rows = job.rows()
     assert max(peaks.values()) > 500_000
