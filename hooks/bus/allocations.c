@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "instants.h"
 #include "system.h"
 
 enum { SHARDS = 64, FIRST_SLOTS = 64 };
@@ -67,23 +68,10 @@ static void erase(shard *shard, block *slot) {
     shard->count--;
 }
 
-/* Reading the clock is a quarter of the cost of a block, so it waits for a tool that wants it. */
 static inline void deliver(pyroctx_thread *thread, const stack *stack, toolset tools,
                            pyroctx_event *event) {
-    const table *table = ACQUIRE(current_table);
-    const calling_order *order = &table->order[event->kind];
-    event->thread = thread;
-    event->thread_id = thread->id;
-    event->track = stack->track;
-    for (int i = 0; i < order->count; i++) {
-        int slot = order->first[i];
-        pyroctx_tool *row = &table->tools[slot]->row;
-        if (!(tools >> slot & 1))
-            continue;
-        if (!(row->flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
-            event->time_ns = clock_read(&thread->clock);
-        row->mark(row, event);
-    }
+    instant_stamp(thread, stack, event);
+    deliver_instant(ACQUIRE(current_table), tools, event);
 }
 
 static inline void deliver_free(pyroctx_thread *thread, const stack *stack, const block *freed,

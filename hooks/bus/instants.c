@@ -14,6 +14,7 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
         event->thread = thread;
     } else {
         instant_stamp(thread, stack, event);
+        event->time_ns = clock_read(&thread->clock);
         event->path = stack->top->path;
     }
     if (event->kind == PYROCTX_METADATA)

@@ -91,16 +91,6 @@ static inline void deliver_end(pyroctx_thread *thread, span *span, uint64_t now,
         pyroctx_bus_fault(FAULT_UNCLOSED, span->tools);
 }
 
-static inline void deliver_instant(const table *table, toolset tools, const pyroctx_event *event) {
-    const calling_order *order = &table->order[event->kind];
-    for (int i = 0; i < order->count; i++) {
-        int slot = order->first[i];
-        pyroctx_tool *row = &table->tools[slot]->row;
-        if (tools >> slot & 1)
-            row->mark(row, event);
-    }
-}
-
 /* Copies of open spans, taken to end them for tools that are being detached. */
 typedef struct {
     toolset tools;

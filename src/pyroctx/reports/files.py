@@ -7,14 +7,14 @@ import os
 import stat
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 VERSION = 1
 SUFFIX = ".pyroctx"
 KINDS = ("region", "range", "for", "reduce", "scan", "fence", "deep_copy", "gpu")
-ROOT, OVERFLOW = 0, 1
+ROOT = 0
 MAX_DEPTH = 512
 MAX_COLUMNS = 256
 NO_MINIMUM = 2**64 - 1
@@ -97,12 +97,6 @@ class RecordFile:
                 # With room to spare, so that no sum over files overflows.
                 raise BadFile(f"damaged: its column {name} holds what is no number")
         return paths, threads, columns
-
-    def rows(self) -> Iterator[tuple[int, int, list[Any]]]:
-        """Path, thread, and values in the order of `columns`."""
-        paths, threads, columns = self.values()
-        for path, thread, *values in zip(paths, threads, *columns.values(), strict=True):
-            yield path, thread, values
 
     def forget(self, offset: int) -> None:
         """Take what was read near `offset` out of resident memory, with the pages around it."""
