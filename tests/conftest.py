@@ -109,6 +109,21 @@ def libroctx():
     return subprocess.check_output(command, env=env, text=True, timeout=600).strip()
 
 
+@pytest.fixture(scope="session")
+def kokkos_program(tmp_path_factory):
+    """A program on Debian's Kokkos, with the same code as a library beside it."""
+    headers = Path("/usr/include/trilinos")
+    if not (headers / "Kokkos_Core.hpp").exists():
+        pytest.skip("needs Kokkos: Debian's libtrilinos-kokkos-dev")
+    folder = tmp_path_factory.mktemp("kokkos")
+    source = ["-std=c++14", "-fPIC", f"-I{headers}", ROOT / "tests/connectors/kokkos_program.cpp"]
+    link = ["program.o", "-ltrilinos_kokkoscore", "-ldl", "-o"]
+    for step in (["-c", *source, "-o", "program.o"], [*link, "program"]):
+        subprocess.run(["c++", *step], cwd=folder, check=True)
+    subprocess.run(["c++", "-shared", *link, "program.so"], cwd=folder, check=True)
+    return folder / "program"
+
+
 class Recorder:
     """A plugin that keeps each event as (hook, its arguments), for `pyroctx.session`."""
 

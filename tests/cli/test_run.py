@@ -190,10 +190,7 @@ def test_a_python_without_pyroctx_says_so_and_runs(job):
     assert "runs without tools: No module named 'pyroctx'" in done.stderr
 
 
-def test_a_kokkos_binary(job, root):
-    source = root / "tests/connectors/kokkos_program.cpp"
-    flags = ["-std=c++14", "-I/usr/include/trilinos", "-ltrilinos_kokkoscore", "-ldl"]
-    job.command("c++", source, *flags, "-o", "program")
-    done = job.cli("run", "--", "sh", "-c", "./program && ./program")
+def test_a_kokkos_binary(job, kokkos_program):
+    done = job.cli("run", "--", "sh", "-c", '"$0" && "$0"', kokkos_program)
     assert done.stderr.count("axpy") == 1
     assert job.calls()["solve/axpy"] == 10

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -40,18 +39,6 @@ with pyroctx.region("pores"):
 """
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    """The program, with the same code as a library beside it."""
-    folder = tmp_path_factory.mktemp("kokkos")
-    source = ["-std=c++14", "-fPIC", "-I/usr/include/trilinos", HERE / "kokkos_program.cpp"]
-    link = ["program.o", "-ltrilinos_kokkoscore", "-ldl", "-o"]
-    for step in (["-c", *source, "-o", "program.o"], [*link, "program"]):
-        subprocess.run(["c++", *step], cwd=folder, check=True)
-    subprocess.run(["c++", "-shared", *link, "program.so"], cwd=folder, check=True)
-    return folder / "program"
-
-
 @pytest.fixture
 def strict(job):
     source = HERE / "kokkos_strict_tool.c"
@@ -70,10 +57,10 @@ def kernels_in_log(job):
 
 
 @pytest.mark.unsanitized
-def test_an_unmodified_program_needs_only_the_two_variables(job, program):
+def test_an_unmodified_program_needs_only_the_two_variables(job, kokkos_program):
     library = job.cli("kokkos-lib").stdout.strip()
     variables = [f"KOKKOS_PROFILE_LIBRARY={library}", "PYROCTX_TOOLS_LIBS=timer,memory"]
-    done = job.command("env", "-i", *variables, program)
+    done = job.command("env", "-i", *variables, kokkos_program)
     assert done.stdout == "10000\n"
     assert "axpy" in done.stderr
     assert "high-water mark" in done.stderr
@@ -85,8 +72,8 @@ def test_an_unmodified_program_needs_only_the_two_variables(job, program):
     assert job.report()["metadata"]["mesh"] == "fine"
 
 
-def test_the_peak_is_the_sum_of_what_kokkos_tells_its_own_tool(job, program, strict):
-    job.command(program, tools="memory", KOKKOS_PROFILE_LIBRARY=f"{LIBRARY};{strict}")
+def test_the_peak_is_the_sum_of_what_kokkos_tells_its_own_tool(job, kokkos_program, strict):
+    job.command(kokkos_program, tools="memory", KOKKOS_PROFILE_LIBRARY=f"{LIBRARY};{strict}")
     held = peak = 0
     for verb, *words in map(str.split, (job.folder / "strict.log").read_text().splitlines()):
         if verb in ("allocate", "free"):
@@ -95,7 +82,7 @@ def test_the_peak_is_the_sum_of_what_kokkos_tells_its_own_tool(job, program, str
     assert job.rows()["solve"]["peak_bytes"] == peak > 3 << 20
 
 
-def test_a_python_plugin_watches_a_compiled_program(job, program):
+def test_a_python_plugin_watches_a_compiled_program(job, kokkos_program):
     job.write(
         "watch.py",
         """
@@ -109,7 +96,7 @@ def test_a_python_plugin_watches_a_compiled_program(job, program):
         def mark(name): print(name)
     """,
     )
-    done = job.command(program, tools="watch.py", KOKKOS_PROFILE_LIBRARY=LIBRARY)
+    done = job.command(kokkos_program, tools="watch.py", KOKKOS_PROFILE_LIBRARY=LIBRARY)
     assert done.stderr.splitlines()[-7:] == [
         "scan prefix Serial",
         "for solve::{lambda(int)#4} Serial",
@@ -121,61 +108,61 @@ def test_a_python_plugin_watches_a_compiled_program(job, program):
     ]
 
 
-def test_a_kokkos_tool_listens_to_a_kokkos_program_through_us(job, program, strict):
-    job.command(program, tools=f"timer,{strict}", KOKKOS_PROFILE_LIBRARY=LIBRARY)
+def test_a_kokkos_tool_listens_to_a_kokkos_program_through_us(job, kokkos_program, strict):
+    job.command(kokkos_program, tools=f"timer,{strict}", KOKKOS_PROFILE_LIBRARY=LIBRARY)
     assert kernels_in_log(job).count("dot") == job.calls()["solve/dot"] == 5
 
 
-def test_with_no_tools_nothing_happens(job, program):
-    done = job.command(program, KOKKOS_PROFILE_LIBRARY=LIBRARY)
+def test_with_no_tools_nothing_happens(job, kokkos_program):
+    done = job.command(kokkos_program, KOKKOS_PROFILE_LIBRARY=LIBRARY)
     assert (done.stdout, done.stderr, job.output.exists()) == ("10000\n", "", False)
 
 
-def test_an_extension_reports_under_the_python_region_with_no_second_variable(job, program):
+def test_an_extension_reports_under_the_python_region_with_no_second_variable(job, kokkos_program):
     source = "import pyroctx\nwith pyroctx.region('python'): run_kokkos()"
-    job.run(EXTENSION + source, f"{program}.so", tools="timer")
+    job.run(EXTENSION + source, f"{kokkos_program}.so", tools="timer")
     assert job.calls()["python/solve/axpy"] == 5
 
 
-def test_a_session_needs_no_variable_at_all(job, program):
+def test_a_session_needs_no_variable_at_all(job, kokkos_program):
     source = (
         "import json, pyroctx\nwith pyroctx.session() as s: run_kokkos()\n"
         "print(json.dumps({'/'.join(row['path']): row['calls'] for row in s.report()}))"
     )
-    assert json.loads(job.run(EXTENSION + source, f"{program}.so").stdout) == CALLS
+    assert json.loads(job.run(EXTENSION + source, f"{kokkos_program}.so").stdout) == CALLS
 
 
-def test_kokkos_may_start_before_pyroctx_is_imported(job, program):
+def test_kokkos_may_start_before_pyroctx_is_imported(job, kokkos_program):
     source = "run_kokkos()\nimport pyroctx\nwith pyroctx.region('later'): pass"
     arguments = {"tools": "timer", "KOKKOS_PROFILE_LIBRARY": LIBRARY}
-    done = job.run(EXTENSION + source, f"{program}.so", **arguments)
+    done = job.run(EXTENSION + source, f"{kokkos_program}.so", **arguments)
     assert job.calls() == {**CALLS, "later": 1}
     assert done.stderr.count("pyroctx: 1 process") == 1
 
 
-def test_a_wrong_choice_stops_a_script_that_never_imports_pyroctx(job, program):
+def test_a_wrong_choice_stops_a_script_that_never_imports_pyroctx(job, kokkos_program):
     arguments = {"tools": "timr", "KOKKOS_PROFILE_LIBRARY": LIBRARY, "status": 2}
-    done = job.run(EXTENSION + "run_kokkos()", f"{program}.so", **arguments)
+    done = job.run(EXTENSION + "run_kokkos()", f"{kokkos_program}.so", **arguments)
     assert "Did you mean 'timer'?" in done.stderr
 
 
-def test_a_child_program_joins_the_run(job, program):
+def test_a_child_program_joins_the_run(job, kokkos_program):
     source = (
         "import pyroctx, subprocess, sys\nwith pyroctx.region('r'): subprocess.run(sys.argv[1])"
     )
-    done = job.run(source, program, tools="timer")
+    done = job.run(source, kokkos_program, tools="timer")
     assert job.calls() == {**CALLS, "r": 1}
     assert done.stderr.count("pyroctx: ") == done.stderr.count("pyroctx: 2 processes") == 1
 
 
 @pytest.mark.parametrize("variable", ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"])
-def test_the_users_own_tool_hears_what_it_would_without_us(job, program, strict, variable):
-    job.run(EXTENSION + "run_kokkos()", f"{program}.so", KOKKOS_PROFILE_LIBRARY=strict)
+def test_the_users_own_tool_hears_what_it_would_without_us(job, kokkos_program, strict, variable):
+    job.run(EXTENSION + "run_kokkos()", f"{kokkos_program}.so", KOKKOS_PROFILE_LIBRARY=strict)
     log = job.folder / "strict.log"
     alone = log.read_text()
     log.unlink()
     source = EXTENSION + "import pyroctx; run_kokkos()"
-    job.run(source, f"{program}.so", tools="timer", **{variable: strict})
+    job.run(source, f"{kokkos_program}.so", tools="timer", **{variable: strict})
     assert log.read_text() == alone.replace("init 0", "init 1")
     assert job.calls() == CALLS
 
@@ -270,9 +257,9 @@ def test_fencing_follows_the_tools_and_can_be_set(job, tools, setting, fences):
     assert done.stdout == f"{fences}\n"
 
 
-def test_a_bad_fence_setting_fails_at_start_up(job, program):
+def test_a_bad_fence_setting_fails_at_start_up(job, kokkos_program):
     variables = {"KOKKOS_PROFILE_LIBRARY": LIBRARY, "PYROCTX_KOKKOS_FENCE": "often"}
-    done = job.command(program, tools="timer", status=2, **variables)
+    done = job.command(kokkos_program, tools="timer", status=2, **variables)
     assert "PYROCTX_KOKKOS_FENCE: bad value 'often'" in done.stderr
 
 
