@@ -155,8 +155,9 @@ def test_random_programs_against_tracemalloc(job, seed):
     rows = job.rows()
     assert max(peaks.values()) > 500_000
     for path, peak in peaks.items():
-        # tracemalloc has one peak for all domains, with Python's objects and a ufunc's buffers.
-        assert rows[path]["peak_bytes"] <= peak <= rows[path]["peak_bytes"] + 150_000, path
+        # tracemalloc has one peak for all domains. A ufunc's buffers raise it, and Python's own
+        # frees lower it: a thread's state, for one, may go well after `join` has returned.
+        assert -5_000 <= peak - rows[path]["peak_bytes"] <= 150_000, path
 
 
 def test_the_example_against_memray(job, root):
