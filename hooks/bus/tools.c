@@ -154,8 +154,6 @@ bool pyroctx_bus_attach(tool *const *tools, int count, const uint8_t *order) {
         for (int i = 0; i < count; i++) {
             next->tools[tools[i]->slot] = tools[i];
             next->filtered |= (toolset)(tools[i]->filter != NULL) << tools[i]->slot;
-            if (tools[i]->row.flags & PYROCTX_UNTIMED_SPANS)
-                next->untimed |= 1u << tools[i]->slot;
             added |= 1u << tools[i]->slot;
         }
         for (int kind = 0; kind < PYROCTX_KINDS; kind++)
@@ -187,7 +185,6 @@ static bool remove_tools(toolset gone, table **unused) {
             next->hears[kind] &= ~gone;
         }
         next->filtered &= ~gone;
-        next->untimed &= ~gone;
         swap_table(next);
         *unused = retired;
         retired = NULL;

@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct table {
     toolset hears[PYROCTX_KINDS];
-    toolset filtered, untimed;
+    toolset filtered;
     uint32_t epoch;
     calling_order order[PYROCTX_KINDS];
     tool *tools[MAX_TOOLS];

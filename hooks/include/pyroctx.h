@@ -132,7 +132,6 @@ PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address
 enum {
     PYROCTX_NEEDS_FENCES = 1,   /* ask sources to wait for each kernel, for its true time */
     PYROCTX_UNTIMED_BLOCKS = 2, /* time_ns of an allocate or deallocate may be 0, which is faster */
-    PYROCTX_UNTIMED_SPANS = 4,  /* the same for a begin or end, whose times may then be anything */
 };
 
 /* A tool's row. Callbacks run on the program's threads, several at once, and must not run Python.
