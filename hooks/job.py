@@ -44,7 +44,10 @@ def output_folder() -> str:
 
 
 def new_place(output: str) -> Place:
-    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
+    # Names sort by time, to tell the newest of runs whose folders' coarse times are equal.
+    seconds, micro = divmod(time.time_ns() // 1000, 10**6)
+    began = time.strftime("%Y%m%d-%H%M%S", time.localtime(seconds))
+    name = f"{began}-{micro:06}-{os.urandom(4).hex()}"
     return Place(os.path.join(output, name), _absolute(), first=True)
 
 

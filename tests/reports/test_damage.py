@@ -95,6 +95,19 @@ def test_the_newest_run_of_an_output_folder_is_read(written, tmp_path):
     assert pyroctx.report(tmp_path)[0]["path"] == ["newer"]
 
 
+def test_the_newest_run_is_found_where_folders_times_are_coarse(job):
+    source = """
+    import pyroctx
+    for number in range(50):
+        with pyroctx.session(), pyroctx.region(str(number)):
+            pass
+    """
+    job.run(source, PYROCTX_OUTPUT_DIR=job.output)
+    for run in job.output.iterdir():
+        os.utime(run, (0, 0))
+    assert job.calls() == {"49": 1}
+
+
 class Target:
     """A real run of two ranks, but for the gpu tool. Rank 1's files take turns at being damaged."""
 
