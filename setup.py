@@ -1,7 +1,8 @@
 """Find the packages and the C code, so that a new tool needs no line here.
 
-Under plugins/ and connectors/, NAME.c and every NAME_*.c beside it become libNAME.so, a plain
-shared library that links against the bus and not against Python.
+The C files of a folder under plugins/ or connectors/ become one plain shared library in that
+folder, which links against the bus and not against Python. plugins/timer/ makes libtimer.so, and
+connectors/gpu/cupti/ makes libgpu_cupti.so.
 """
 
 import os
@@ -17,6 +18,8 @@ FOLDERS = {
     "pyroctx.plugins": "plugins",
 }
 BUS = "pyroctx.hooks.libpyroctx"
+# Job scripts hold this library's path, so it stays where it was released.
+PINNED = {"pyroctx.connectors.kokkos.source": "pyroctx.connectors"}
 
 
 def packages() -> dict[str, Path]:
@@ -28,14 +31,14 @@ def packages() -> dict[str, Path]:
     }
 
 
-def library(name: str, sources: list[Path]) -> Extension:
+def library(name: str, *folders: Path) -> Extension:
     to_bus = os.path.relpath("pyroctx/hooks", "/".join(name.split(".")[:-1]))
     compile_flags = ["-std=c11", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt", "-flto"]
     compile_flags.append("-fno-tree-slp-vectorize")  # packing an event's fields only adds stalls
     return Extension(
         name,
-        sorted(map(str, sources)),
-        include_dirs=["hooks/include", "hooks/bus", "connectors"],
+        sorted(str(source) for folder in folders for source in folder.glob("*.c")),
+        include_dirs=["hooks/include", "hooks/bus", "hooks/standalone"],
         depends=sorted(str(path) for top in FOLDERS.values() for path in Path(top).rglob("*.h")),
         define_macros=[("_GNU_SOURCE", "1")],
         libraries=["dl", "pthread", "m"] + ([] if name == BUS else ["pyroctx"]),
@@ -53,15 +56,13 @@ def library(name: str, sources: list[Path]) -> Extension:
 
 def libraries() -> list[Extension]:
     found = [
-        library(BUS, [*Path("hooks/bus").glob("*.c")]),
-        library("pyroctx.hooks._bus", [*Path("hooks/python").glob("*.c")]),
+        library(BUS, Path("hooks/bus"), Path("hooks/standalone")),
+        library("pyroctx.hooks._bus", Path("hooks/python")),
     ]
     for package, folder in packages().items():
-        sources = sorted(folder.glob("*.c"))
-        for main in sources:
-            if not any(main.stem.startswith(f"{other.stem}_") for other in sources):
-                parts = [main, *folder.glob(f"{main.stem}_*.c")]
-                found.append(library(f"{package}.lib{main.stem}", parts))
+        top, *below = folder.parts
+        if top in ("plugins", "connectors") and any(folder.glob("*.c")):
+            found.append(library(f"{PINNED.get(package, package)}.lib{'_'.join(below)}", folder))
     return found
 
 

@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from pathlib import Path
+    from types import ModuleType
     from typing import Any
 
     from pluggy import HookimplMarker
@@ -22,9 +23,16 @@ else:
 
 def echo(line: str) -> None:
     """Print one line on stderr. Escape codes in it do nothing, and nor does a closed stderr."""
-    from pyroctx.hooks import terminal
+    from pyroctx.support import terminal
 
     terminal.write(terminal.printable(line) + "\n")
+
+
+def when_imported(module: str, callback: "Callable[[ModuleType], None]") -> None:
+    """Call back with the module once the program has imported it, or now if it has."""
+    from pyroctx.support import imports
+
+    imports.when_imported(module, callback)
 
 
 class ConfigError(ValueError):

@@ -23,5 +23,5 @@ if [ ! -x "$VENV/bin/python" ]; then
     echo "Setting up $VENV" >&2
     "${PYTHON:-python3}" -m venv "$VENV"
 fi
-when_changed build "pyproject.toml setup.py hooks/*/*.[ch] plugins/*.[ch] connectors/*.[ch]" \
-    pip_install --editable "$root"
+sources=$(cd "$root" && find hooks plugins connectors -name '*.[ch]' | sort)
+when_changed build "pyproject.toml setup.py $sources" pip_install --editable "$root"

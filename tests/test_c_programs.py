@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pyroctx.hooks.installation import BUS
+from pyroctx.hooks.standalone.installation import BUS
 
 HEADERS = "errno fcntl pthread pyroctx signal stdio stdlib sys/wait unistd"
 COUNTER = """

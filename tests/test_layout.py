@@ -73,7 +73,7 @@ def test_libraries_export_only_our_own_names():
     libraries = [
         path
         for part in ("hooks", "plugins", "connectors")
-        for path in package.glob(f"{part}/lib*.so")
+        for path in package.glob(f"{part}/**/lib*.so")
     ]
     assert len(libraries) >= 5
     for library in libraries:

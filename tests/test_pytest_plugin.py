@@ -42,7 +42,7 @@ def test_without_the_option_nothing_starts(job):
         import os, sys
         def test_off(request):
             assert request.config.pluginmanager.has_plugin("pyroctx")
-            assert not {"pyroctx.runtime", "pyroctx.instrument"} & set(sys.modules)
+            assert not {"pyroctx.runtime.process", "pyroctx.instrument"} & set(sys.modules)
             assert not [name for name in os.environ if "PYROCTX" in name]
         """,
     )

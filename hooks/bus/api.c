@@ -37,11 +37,36 @@ void pyroctx_stop(uint64_t range_id) {
     pyroctx_bus_stop(thread_self(), range_id, 0);
 }
 
-void pyroctx_begin(const pyroctx_event *span, const void *owner) {
+/* The size of an event in version 1 of the header, whose callers pass no size. */
+enum { FIRST_EVENT_SIZE = offsetof(pyroctx_event, span_id) };
+
+/* Fields that the caller does not know are 0, and those that we do not know are left out. */
+static pyroctx_event event_from(size_t size, const pyroctx_event *given) {
+    pyroctx_event event = {0};
+    memcpy(&event, given, size < sizeof event ? size : sizeof event);
+    return event;
+}
+
+static bool kind_in(unsigned kind, uint32_t kinds) {
+    return kind < PYROCTX_KINDS && (PYROCTX_BIT(kind) & kinds);
+}
+
+/* A span of a kind that we do not know still needs a frame, for its end to close. */
+void pyroctx_begin_sized(size_t size, const pyroctx_event *span, const void *owner) {
+    pyroctx_event resized;
+    if (UNLIKELY(size != sizeof resized)) {
+        resized = event_from(size, span);
+        span = &resized;
+    }
     pyroctx_thread *thread = thread_self();
-    bool heard = pyroctx_enabled() && span->kind < PYROCTX_GPU && span->kind != PYROCTX_RANGE;
+    bool heard =
+        pyroctx_enabled() && kind_in(span->kind, PYROCTX_SPANS & ~PYROCTX_BIT(PYROCTX_RANGE));
     opening what = {heard ? span->name : NULL, span, owner, .kind = span->kind, .mode = IMPLICIT};
     pyroctx_bus_open(thread, thread_stack(thread), &what);
+}
+
+void(pyroctx_begin)(const pyroctx_event *span, const void *owner) {
+    pyroctx_begin_sized(FIRST_EVENT_SIZE, span, owner);
 }
 
 void pyroctx_end(const void *owner) {
@@ -55,11 +80,18 @@ static void emit(pyroctx_event *event) {
     pyroctx_bus_instant(thread, thread_stack(thread), event);
 }
 
-void pyroctx_emit(const pyroctx_event *instant) {
-    pyroctx_event event = *instant;
+void pyroctx_emit_sized(size_t size, const pyroctx_event *instant) {
+    const uint32_t have_own_functions =
+        PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_ALLOCATE) | PYROCTX_BIT(PYROCTX_DEALLOCATE) |
+        PYROCTX_BIT(PYROCTX_METADATA) | PYROCTX_BIT(PYROCTX_PAUSE) | PYROCTX_BIT(PYROCTX_RESUME);
+    pyroctx_event event = event_from(size, instant);
     event.flags = 0;
-    if (event.kind == PYROCTX_MARK || event.kind == PYROCTX_GPU)
+    if (kind_in(event.kind, ~have_own_functions))
         emit(&event);
+}
+
+void(pyroctx_emit)(const pyroctx_event *instant) {
+    pyroctx_emit_sized(FIRST_EVENT_SIZE, instant);
 }
 
 void pyroctx_mark(const char *name) {
@@ -83,8 +115,8 @@ void pyroctx_declare_metadata(const char *key, const char *value) {
 /* With every field given, GCC stores each once. Else it starts with a slow `rep stos`. */
 static inline pyroctx_event block_event(const pyroctx_label *name, const pyroctx_label *space,
                                         uint64_t address, uint64_t nbytes) {
-    return (pyroctx_event){0,      0, 0, 0,    0,     0,    0,    address,
-                           nbytes, 0, 0, name, space, NULL, NULL, NULL};
+    return (pyroctx_event){0, 0, 0,    0,     0,    0,    0,    address, nbytes,
+                           0, 0, name, space, NULL, NULL, NULL, 0,       0};
 }
 
 void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space, uint64_t address,

@@ -33,6 +33,8 @@ typedef enum {
     FAULT_COUNT
 } fault;
 
+_Static_assert(PYROCTX_KINDS <= 32, "a set of kinds has 32 bits");
+
 /* One bit for each attached tool. */
 typedef uint32_t toolset;
 #define ALL_TOOLS ((toolset)((1u << MAX_TOOLS) - 1))

@@ -65,6 +65,13 @@ static tool *create(const char *const *settings) {
     return NULL;
 }
 
+/* A tool that asks for every kind must get none that is newer than its header. */
+static uint32_t kinds_known_to(uint32_t abi) {
+    static const int last_kind[PYROCTX_ABI + 1] = {[1] = PYROCTX_RESUME,
+                                                   [PYROCTX_ABI] = PYROCTX_KINDS - 1};
+    return (uint32_t)(((uint64_t)2 << last_kind[abi]) - 1);
+}
+
 tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const *settings,
                        char *error, size_t error_size) {
     if (!open) {
@@ -84,13 +91,13 @@ tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const
         const char *refusal = open(row);
         if (refusal) {
             snprintf(error, error_size, "%s", refusal);
-        } else if (row->abi != PYROCTX_ABI) {
-            snprintf(error, error_size, "it was built for version %u of pyroctx.h, not %d",
+        } else if (!row->abi || row->abi > PYROCTX_ABI) {
+            snprintf(error, error_size, "it was built for version %u of pyroctx.h, not 1 to %d",
                      row->abi, PYROCTX_ABI);
         } else {
             row->begin = row->begin ? row->begin : no_begin;
             row->end = row->end ? row->end : no_end;
-            row->kinds &= row->mark ? ~0u : PYROCTX_SPANS;
+            row->kinds &= kinds_known_to(row->abi) & (row->mark ? ~0u : PYROCTX_SPANS);
             return made;
         }
     }

@@ -14,7 +14,8 @@
 extern "C" {
 #endif
 
-#define PYROCTX_ABI 1
+/* The bus loads tools that were built for this version of the header, or for an earlier one. */
+#define PYROCTX_ABI 2
 #define PYROCTX_API __attribute__((visibility("default")))
 
 /* ---- Marking a program: as the Python functions of the same purpose ---- */
@@ -37,28 +38,33 @@ PYROCTX_API void pyroctx_finalize(void);
 
 /* ---- Events ---- */
 
-typedef enum {
-    /* Spans: a tool's begin and end. */
-    PYROCTX_REGION,
-    PYROCTX_RANGE,
-    PYROCTX_FOR,
-    PYROCTX_REDUCE,
-    PYROCTX_SCAN,
-    PYROCTX_FENCE,
-    PYROCTX_DEEP_COPY,
-    /* Instants: a tool's mark. */
-    PYROCTX_GPU, /* finished device work: time_ns is its start, track its stream */
-    PYROCTX_MARK,
-    PYROCTX_ALLOCATE,
-    PYROCTX_DEALLOCATE, /* repeats its allocation's name, path and size */
-    PYROCTX_METADATA,
-    PYROCTX_PAUSE,
-    PYROCTX_RESUME,
-    PYROCTX_KINDS
-} pyroctx_kind;
+/* Every kind of event: its constant, its name in files and reports, and whether it is a span.
+ * A tool hears a span by its `begin` and `end`, and an instant by its `mark`. Files store a kind's
+ * place in this table, so a new kind goes last. hooks/kinds.py reads these lines too. */
+#define PYROCTX_EACH_KIND(X)                   \
+    X(PYROCTX_REGION, "region", true)          \
+    X(PYROCTX_RANGE, "range", true)            \
+    X(PYROCTX_FOR, "for", true)                \
+    X(PYROCTX_REDUCE, "reduce", true)          \
+    X(PYROCTX_SCAN, "scan", true)              \
+    X(PYROCTX_FENCE, "fence", true)            \
+    X(PYROCTX_DEEP_COPY, "deep_copy", true)    \
+    X(PYROCTX_GPU, "gpu", false)               \
+    X(PYROCTX_MARK, "mark", false)             \
+    X(PYROCTX_ALLOCATE, "allocate", false)     \
+    X(PYROCTX_DEALLOCATE, "deallocate", false) \
+    X(PYROCTX_METADATA, "metadata", false)     \
+    X(PYROCTX_PAUSE, "pause", false)           \
+    X(PYROCTX_RESUME, "resume", false)
+
+/* PYROCTX_GPU is finished device work: time_ns is its start, and track its stream.
+ * PYROCTX_DEALLOCATE repeats its allocation's name, path and size. */
+#define PYROCTX_CONSTANT_(kind, name, is_span) kind,
+typedef enum { PYROCTX_EACH_KIND(PYROCTX_CONSTANT_) PYROCTX_KINDS } pyroctx_kind;
 
 #define PYROCTX_BIT(kind) (1u << (kind))
-#define PYROCTX_SPANS (PYROCTX_BIT(PYROCTX_GPU) - 1)
+#define PYROCTX_SPAN_BIT_(kind, name, is_span) | ((is_span) ? PYROCTX_BIT(kind) : 0u)
+#define PYROCTX_SPANS (0u PYROCTX_EACH_KIND(PYROCTX_SPAN_BIT_))
 
 /* Without PYROCTX_OVERLAPS, the spans of a thread end on that thread, last begun first. */
 enum {
@@ -99,6 +105,9 @@ typedef struct pyroctx_event {
     const pyroctx_label *src_name;
     const pyroctx_label *src_space;
     pyroctx_thread *thread; /* the calling thread */
+    /* For a tool with PYROCTX_NEEDS_IDS. No two spans of a process have the same span_id. parent_id
+     * is that of the nearest span around this event that the tool heard begin. 0 means none. */
+    uint64_t span_id, parent_id;
 } pyroctx_event;
 
 PYROCTX_API uint64_t pyroctx_now(void);
@@ -122,6 +131,12 @@ PYROCTX_API void pyroctx_begin(const pyroctx_event *span, const void *owner);
 PYROCTX_API void pyroctx_end(const void *owner);
 /* A mark, or device work, which brings its own times, path and thread_id. */
 PYROCTX_API void pyroctx_emit(const pyroctx_event *instant);
+/* The event grows from version to version, so calls of pyroctx_begin and pyroctx_emit pass on the
+ * size that the caller was built with. The plain functions read no further than `thread`. */
+PYROCTX_API void pyroctx_begin_sized(size_t size, const pyroctx_event *span, const void *owner);
+PYROCTX_API void pyroctx_emit_sized(size_t size, const pyroctx_event *instant);
+#define pyroctx_begin(...) pyroctx_begin_sized(sizeof(pyroctx_event), __VA_ARGS__)
+#define pyroctx_emit(...) pyroctx_emit_sized(sizeof(pyroctx_event), __VA_ARGS__)
 PYROCTX_API void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space,
                                   uint64_t address, uint64_t nbytes);
 /* No tool hears the free of an unknown address. It is counted as a fault if `expected`. */
@@ -132,9 +147,11 @@ PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address
 enum {
     PYROCTX_NEEDS_FENCES = 1,   /* ask sources to wait for each kernel, for its true time */
     PYROCTX_UNTIMED_BLOCKS = 2, /* time_ns of an allocate or deallocate may be 0, which is faster */
+    PYROCTX_UNTIMED_SPANS = 4,  /* the times of a begin or end may be anything, which is faster */
+    PYROCTX_NEEDS_IDS = 8,      /* fill in span_id and parent_id */
 };
 
-/* A tool's row. Callbacks run on the program's threads, several at once, and must not run Python.
+/* A tool's callbacks. They run on the program's threads, several at once, and must not run Python.
  * Events that they cause are not delivered. Any callback may be null. */
 typedef struct pyroctx_tool pyroctx_tool;
 struct pyroctx_tool {
@@ -155,7 +172,8 @@ struct pyroctx_tool {
     void (*close)(pyroctx_tool *tool);
 };
 
-/* A tool's library defines this. It fills in the zeroed row and returns null, or says what failed.
+/* A tool's library defines this. It fills in the zeroed struct and returns null, or says what
+ * failed.
  */
 PYROCTX_API const char *pyroctx_tool_open(pyroctx_tool *tool);
 

@@ -13,8 +13,9 @@ static void unlock_in_child(void) {
 }
 
 int names_setup(void) {
-    const char *names[] = {"region", "range", "for", "reduce", "scan", "fence", "deep_copy", "gpu"};
-    for (int kind = 0; kind <= PYROCTX_GPU; kind++)
+#define KIND_NAME(kind, name, is_span) name,
+    const char *names[] = {PYROCTX_EACH_KIND(KIND_NAME)};
+    for (int kind = 0; kind < PYROCTX_KINDS; kind++)
         if (!(kind_names[kind] = PyUnicode_InternFromString(names[kind])))
             return -1;
     return pthread_atfork(NULL, NULL, unlock_in_child);

@@ -4,7 +4,6 @@ Everything imported here loads with tools off too, so each module keeps its own 
 This word keeps pytest from rewriting the package of its plugin: PYTEST_DONT_REWRITE
 """
 
-from pyroctx import startup as _startup
 from pyroctx.hooks._bus import (
     allocate,
     deallocate,
@@ -22,7 +21,8 @@ from pyroctx.hooks._bus import (
 )
 from pyroctx.hooks.plugin import hookimpl
 from pyroctx.parallel import deep_copy, fence, parallel_for, parallel_reduce, parallel_scan
-from pyroctx.sessions import report, session
+from pyroctx.runtime import startup as _startup
+from pyroctx.runtime.sessions import report, session
 
 __all__ = [
     "allocate",
@@ -51,7 +51,7 @@ __all__ = [
 
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext pyroctx` adds the cell magic `%%pyroctx`."""
-    from pyroctx import ipython
+    from pyroctx.integrations import ipython
 
     ipython.register(shell)
 

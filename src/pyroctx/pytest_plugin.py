@@ -1,40 +1,5 @@
-"""`pytest --pyroctx` makes a region of each test. Without it, no test meets a hook of ours."""
+"""The target of the pytest11 entry point, and of `-p`. The code is in integrations/pytest.py."""
 
-from __future__ import annotations
+from pyroctx.integrations.pytest import pytest_addoption, pytest_configure
 
-import os
-
-from pyroctx.hooks import _bus, variables
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Generator
-    from typing import Any
-
-
-def pytest_addoption(parser: Any) -> None:
-    parser.getgroup("pyroctx").addoption(
-        "--pyroctx",
-        action="store_true",
-        help="make a region of each test, for the tools in PYROCTX_TOOLS_LIBS (default: timer)",
-    )
-
-
-def pytest_configure(config: Any) -> None:
-    if not config.getoption("pyroctx"):
-        return
-    import pluggy
-
-    from pyroctx import startup
-
-    if not variables.get(variables.TOOLS):
-        os.environ[variables.TOOLS] = "timer"  # so that pytest-xdist's workers join the run
-        startup.start_tools()
-
-    class Regions:
-        @pluggy.HookimplMarker("pytest")(wrapper=True)
-        def pytest_runtest_protocol(self, item: Any) -> Generator[None, object, object]:
-            with _bus.implicit_scope(item.nodeid):
-                return (yield)
-
-    config.pluginmanager.register(Regions(), "pyroctx-regions")
+__all__ = ["pytest_addoption", "pytest_configure"]

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cupti_abi.h"
+#include "gpu/cupti/abi.h"
 
 enum { NOT_INITIALIZED = 3, NOT_READY = 600, IMPLICIT_CAPTURE = 906, RECORD_BYTES = 216 };
 enum {

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from pyroctx.connectors import drivers, latency, libraries
+from pyroctx.connectors import libraries
+from pyroctx.connectors.gpu.driver import drivers, latency
 
 # Ours, and the start of the name of CUPTI's or CUDA's, which ends in a version.
 STRUCTS = {
@@ -75,7 +76,9 @@ def check(job, root):
     """Compiles each condition as a static assertion, and the calls."""
 
     def check(headers, flags, conditions, calls):
-        lines = [f"#include <{name}>" for name in (*headers, "driver.h", "cupti_abi.h")]
+        lines = [
+            f"#include <{name}>" for name in (*headers, "gpu/driver/driver.h", "gpu/cupti/abi.h")
+        ]
         lines += [f'_Static_assert((long){each}, "{each}");' for each in conditions]
         lines += ["void calls(void *p) {", *(f"{each};" for each in calls), "}"]
         errors = ["-Werror=implicit-function-declaration", "-Werror=int-conversion"]
@@ -113,7 +116,7 @@ def test_cupti_and_cuda(root, check, folders):
     includes = [next(libraries.in_packages(f"nvidia/{each}/include"), None) for each in folders]
     if not all(includes) or not (includes[-1] / "crt").exists():
         pytest.skip("needs NVIDIA's wheels of CUPTI, the runtime and the compiler's headers")
-    abi = (root / "connectors/cupti_abi.h").read_text()
+    abi = (root / "connectors/gpu/cupti/abi.h").read_text()
     header = (includes[0] / "cupti_activity.h").read_text()
     constants = re.findall(r"^    ([A-Z0-9_]+) = ", abi, re.MULTILINE)
     conditions = [f"CUPTI_{name} == {name}" for name in constants]
@@ -166,7 +169,7 @@ def hip(job):
     """The path of the real runtime, on a machine that has no AMD GPU. It is not loaded here."""
     if os.path.exists("/dev/kfd"):
         pytest.skip("this machine has an AMD GPU")
-    source = "from pyroctx.connectors.drivers import *; print(find(HIP).path)"
+    source = "from pyroctx.connectors.gpu.driver.drivers import *; print(find(HIP).path)"
     done = job.run(source, status=None)
     if done.returncode:
         pytest.skip("needs HIP's runtime: Debian's libamdhip64-5")
@@ -195,7 +198,7 @@ def test_regions_do_not_start_the_real_runtime(job, hip):
 
 def test_the_real_hiprtc_compiles_the_empty_kernel(job, hip):
     source = f"""
-        from pyroctx.connectors import latency
+        from pyroctx.connectors.gpu.driver import latency
         open("code", "wb").write(latency.compile_for_hip({hip!r}, "gfx90a"))
     """
     job.run(source)

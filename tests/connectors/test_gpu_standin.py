@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pyroctx.connectors import drivers
+from pyroctx.connectors.gpu.driver import drivers
 
 PRELUDE = """
 import ctypes, os, threading, time

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pyroctx.connectors.kokkos_source import LIBRARY
+from pyroctx.connectors.kokkos.source import LIBRARY
 
 HERE = Path(__file__).parent
 CALLS = {

@@ -11,7 +11,8 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from pyroctx.hooks import ConfigError, terminal
+from pyroctx.hooks import ConfigError
+from pyroctx.support import terminal
 
 
 def _parser() -> argparse.ArgumentParser:

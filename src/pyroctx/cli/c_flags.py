@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.hooks import installation
+    from pyroctx.hooks.standalone import installation
 
     installation.leave_link_to_python()
     folder = installation.FOLDER

@@ -6,10 +6,11 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 import pyroctx
-from pyroctx.hooks import Unavailable, terminal, variables
+from pyroctx.hooks import Unavailable
+from pyroctx.support import terminal, variables
 
 if TYPE_CHECKING:
-    from pyroctx.connectors.drivers import Driver
+    from pyroctx.connectors.gpu.driver.drivers import Driver
 
 Device = dict[str, Any]
 
@@ -49,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _device_records(driver: Driver, index: int) -> list[int]:
     """As the gpu tool reads them. Apart from the other clocks, which CUPTI would slow."""
-    from pyroctx.connectors import latency
+    from pyroctx.connectors.gpu.driver import latency
 
     records = []
 
@@ -84,7 +85,7 @@ def _summary(times: list[int]) -> dict[str, int] | None:
 
 
 def _add_latencies(driver: Driver, devices: list[Device]) -> None:
-    from pyroctx.connectors import drivers, latency
+    from pyroctx.connectors.gpu.driver import drivers, latency
 
     timed = [latency.measure(driver, each["index"], _WARM_LAUNCHES) for each in devices]
     for device, times in zip(devices, timed, strict=True):
@@ -95,7 +96,7 @@ def _add_latencies(driver: Driver, devices: list[Device]) -> None:
 
 def _survey(with_latency: bool) -> tuple[list[Device], list[str]]:
     """The devices, and a sentence for each vendor that has none."""
-    from pyroctx.connectors import drivers, properties
+    from pyroctx.connectors.gpu.driver import drivers, properties
 
     path = variables.get(drivers.DRIVER_VARIABLE)
     given = drivers.given(path) if path else None

@@ -8,7 +8,7 @@ import re
 
 from pyroctx.cli import unless_closed
 from pyroctx.cli.report import add_row_choices, stdout, word
-from pyroctx.hooks import terminal
+from pyroctx.support import terminal
 
 _NUMBER = r"\+?(\d+[.,]?\d*|[.,]\d+)\s*"
 _UNITS = {"ns": 1, "us": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9}

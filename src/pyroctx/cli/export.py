@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from pyroctx.cli.report import add_folder, word
-from pyroctx.hooks import ConfigError, terminal
+from pyroctx.hooks import ConfigError
+from pyroctx.support import terminal
 
 # The suffix of each format, and where its file goes next. A longer suffix stands before its tail.
 _FORMATS = {

@@ -11,8 +11,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.connectors import kokkos_source
-    from pyroctx.hooks import installation
+    from pyroctx.connectors.kokkos import source as kokkos_source
+    from pyroctx.hooks.standalone import installation
 
     installation.leave_link_to_python()
     print(kokkos_source.LIBRARY)

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from pyroctx.hooks import ConfigError, terminal
+from pyroctx.hooks import ConfigError
+from pyroctx.support import terminal
 
 _FORMATS = ["table", "json", "csv", "html"]
 

@@ -4,7 +4,7 @@ import argparse
 import inspect
 
 from pyroctx.hooks import ConfigError, Unavailable
-from pyroctx.hooks.terminal import printable
+from pyroctx.support.terminal import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _describe(name: str) -> list[str]:
-    from pyroctx.hooks import options, selection, tool
+    from pyroctx.hooks.loading import options, selection, tool
 
     lines = []
     try:
@@ -32,7 +32,7 @@ def _describe(name: str) -> list[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.hooks import filters, selection
+    from pyroctx.hooks.loading import filters, selection
 
     for name, point in selection.installed().items():
         origin = f"{point.dist.name} {point.dist.version}, " if point.dist else ""

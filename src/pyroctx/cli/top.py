@@ -13,7 +13,7 @@ import time
 from typing import TYPE_CHECKING
 
 from pyroctx.cli.report import add_folder, stdout
-from pyroctx.hooks.terminal import printable
+from pyroctx.support.terminal import printable
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -14,10 +14,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from pyroctx import runtime
-from pyroctx.connectors import kokkos_source
-from pyroctx.hooks import ConfigError, job, options, selection, terminal, toolset, variables
+from pyroctx.connectors.kokkos import source as kokkos_source
+from pyroctx.hooks import ConfigError
+from pyroctx.hooks.loading import options, selection, toolset
 from pyroctx.instrument import patterns, process, switch
+from pyroctx.runtime import job
+from pyroctx.runtime import process as runtime
+from pyroctx.support import terminal, variables
 
 _BOOTSTRAP = str(Path(__file__).parent.with_name("bootstrap"))
 _PASSED_ON = {

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from importlib_metadata import EntryPoint, entry_points
 
-from pyroctx.hooks import ConfigError, variables
+from pyroctx.hooks import ConfigError
+from pyroctx.support import variables
 
 SCRIPT = "__main__.*"
 

@@ -6,7 +6,9 @@ import sys
 import traceback
 from types import CodeType, FunctionType, MethodType
 
-from pyroctx.hooks import ConfigError, _bus, terminal, tool, variables
+from pyroctx.hooks import ConfigError, _bus
+from pyroctx.hooks.loading import tool
+from pyroctx.support import terminal, variables
 
 if sys.version_info >= (3, 12):
 

@@ -8,9 +8,11 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from pyroctx import runtime
-from pyroctx.hooks import job, toolset, variables
+from pyroctx.hooks.loading import toolset
 from pyroctx.instrument import patterns, switch
+from pyroctx.runtime import job
+from pyroctx.runtime import process as runtime
+from pyroctx.support import variables
 
 # In the run's folder until the end. Other processes tell the first which entries they have matched.
 _MATCHED = ".matched"

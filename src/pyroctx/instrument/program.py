@@ -6,8 +6,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from pyroctx.hooks import imports
 from pyroctx.instrument import probes
+from pyroctx.support import imports
 
 
 class Program:

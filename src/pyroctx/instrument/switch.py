@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from pyroctx.hooks import ConfigError, terminal, variables
+from pyroctx.hooks import ConfigError
 from pyroctx.instrument import patterns
 from pyroctx.instrument.functions import Functions
 from pyroctx.instrument.program import Program
+from pyroctx.support import terminal, variables
 
 
 def _load(name: str) -> Callable[[Program], None]:

@@ -13,7 +13,8 @@ from concurrent.futures import Executor, Future, wait
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
-from pyroctx.hooks import _bus, terminal, variables
+from pyroctx.hooks import _bus
+from pyroctx.support import terminal, variables
 
 T = TypeVar("T")
 Item = TypeVar("Item")

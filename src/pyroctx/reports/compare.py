@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pyroctx.hooks.terminal import printable
 from pyroctx.reports import notes, shapes, table, units
 from pyroctx.reports.files import ROOT
 from pyroctx.reports.model import Report, Row, time_of
 from pyroctx.reports.tree import Tree
+from pyroctx.support.terminal import printable
 
 _STANDARD_ERRORS = 2  # about 95%
 _LEAST_BYTES = 1_000_000  # a smaller growth fails no build

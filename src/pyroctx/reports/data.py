@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TextIO
 
-from pyroctx.hooks.terminal import printable
 from pyroctx.reports.model import Report, Row
+from pyroctx.support.terminal import printable
 
 FORMAT_VERSION = 1
 

@@ -5,10 +5,10 @@ from typing import Any, TextIO
 
 import jinja2
 
-from pyroctx.hooks.terminal import printable
 from pyroctx.reports import notes, shapes, table, views
 from pyroctx.reports.merge import Merger
 from pyroctx.reports.model import Report, Row, group_of
+from pyroctx.support.terminal import printable
 
 _NOTEBOOK_ROWS = 100
 _LONGEST_NAME = 400

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from pyroctx.hooks import job
 from pyroctx.reports import merge, notes, runs
 from pyroctx.reports.model import Report
 from pyroctx.reports.views import WHOLE, BadView, View
+from pyroctx.runtime import job
 
 Folder = str | os.PathLike[str] | None
 

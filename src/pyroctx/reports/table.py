@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from pyroctx.hooks.terminal import printable
 from pyroctx.reports import kernel_names, notes, units, views
 from pyroctx.reports.model import GROUP_KEYS, KEYS, RANK_KEYS, Report, Row, group_of, ordered
+from pyroctx.support.terminal import printable
 
 WIDTH = 120
 _NAMES = range(24, 61)  # how long a name may be, as the room allows

@@ -1,0 +1,1 @@
+"""GPUs as a source of device work."""

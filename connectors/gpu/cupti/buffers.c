@@ -1,0 +1,143 @@
+/* The buffers that CUPTI fills, and the records in them. CUPTI may return a buffer on any thread
+ * and with its locks held, so it only joins a queue there. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend_parts.h"
+
+/* A buffer holds about 4,800 kernels. Past the limit CUPTI drops records, and counts them. */
+enum { BUFFER_BYTES = 1 << 20, MAX_BUFFERS = 256, NAME_SLOTS = 1 << 12 };
+
+typedef struct {
+    uint8_t *bytes;
+    size_t valid;
+    uint64_t turn; /* the order of their return */
+    enum { FREE, LENT, FULL } state;
+} buffer;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static buffer buffers[MAX_BUFFERS];
+static size_t count;
+static uint64_t turns;
+
+/* The first in this state; of the full ones, the first to have come back. With the lock held. */
+static buffer *first(unsigned state) {
+    buffer *found = NULL;
+    for (buffer *each = buffers; each < buffers + count; each++)
+        if (each->state == state && (!found || (state == FULL && each->turn < found->turn)))
+            found = each;
+    return found;
+}
+
+void buffers_lend(uint8_t **bytes, size_t *size, size_t *most_records) {
+    pthread_mutex_lock(&lock);
+    buffer *lent = first(FREE);
+    if (!lent && count < MAX_BUFFERS && (buffers[count].bytes = malloc(BUFFER_BYTES)))
+        lent = &buffers[count++];
+    if (lent)
+        lent->state = LENT;
+    pthread_mutex_unlock(&lock);
+    *bytes = lent ? lent->bytes : NULL;
+    *size = lent ? BUFFER_BYTES : 0;
+    *most_records = 0;
+}
+
+/* A buffer that is not ours was lent by an earlier profiler, and is left alone. */
+void buffers_take_back(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t valid) {
+    (void)context, (void)stream, (void)size;
+    pthread_mutex_lock(&lock);
+    for (buffer *each = buffers; each < buffers + count; each++)
+        if (each->bytes == bytes)
+            *each = (buffer){bytes, valid, turns++, FULL};
+    pthread_mutex_unlock(&lock);
+}
+
+bool buffers_lent(void) {
+    pthread_mutex_lock(&lock);
+    bool any = first(LENT);
+    pthread_mutex_unlock(&lock);
+    return any;
+}
+
+/* A label that lasts: past the limit of labels, the overflow label. */
+static const pyroctx_label *lasting(const char *text) {
+    const pyroctx_label *label = pyroctx_intern(text, strlen(text));
+    uint32_t id = label->id;
+    pyroctx_release(label);
+    return pyroctx_label_of(id);
+}
+
+static const pyroctx_label *demangled(const pyroctx_label *symbol) {
+    static char *(*demangle)(const char *symbol, char *into, size_t *size, int *status);
+    if (strncmp(symbol->text, "_Z", 2))
+        return symbol;
+    void *library = demangle ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
+    if (library)
+        demangle = dlsym(library, "__cxa_demangle");
+    int status;
+    char *text = demangle ? demangle(symbol->text, NULL, NULL, &status) : NULL;
+    const pyroctx_label *name = text ? lasting(text) : symbol;
+    free(text);
+    return name;
+}
+
+static const pyroctx_label *kernel_name(const char *text) {
+    static struct {
+        const pyroctx_label *symbol, *name;
+    } known[NAME_SLOTS];
+    const pyroctx_label *symbol = lasting(text ? text : "(unnamed kernel)");
+    size_t slot = symbol->id % NAME_SLOTS;
+    if (known[slot].symbol != symbol) {
+        known[slot].symbol = symbol;
+        known[slot].name = demangled(symbol);
+    }
+    return known[slot].name;
+}
+
+static const pyroctx_label *copy_name(const copy_record *copy) {
+    static const char *const names[ACTIVITY_MEMCPY_KIND_PTOP + 1] = {
+        "Memcpy",      "Memcpy HtoD", "Memcpy DtoH", "Memcpy HtoA", "Memcpy AtoH", "Memcpy AtoA",
+        "Memcpy AtoD", "Memcpy DtoA", "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
+    if (copy->kind == ACTIVITY_KIND_MEMSET)
+        return lasting("Memset");
+    return lasting(names[copy->copyKind <= ACTIVITY_MEMCPY_KIND_PTOP ? copy->copyKind : 0]);
+}
+
+static void read_record(const void *record, void (*each)(pyroctx_event *, uint32_t, uint64_t)) {
+    const kernel_record *kernel = record;
+    const copy_record *copy = record;
+    const peer_copy_record *peer_copy = record;
+    uint32_t kind = *(const uint32_t *)record;
+    pyroctx_event work = {.kind = PYROCTX_GPU};
+    if (kind == ACTIVITY_KIND_CONCURRENT_KERNEL) {
+        work.name = kernel_name(kernel->name);
+        work.time_ns = kernel->start;
+        work.device = kernel->deviceId + 1;
+        work.track = kernel->streamId;
+        each(&work, kernel->correlationId, kernel->end);
+    } else if (kind == ACTIVITY_KIND_MEMCPY || kind == ACTIVITY_KIND_MEMSET ||
+               kind == ACTIVITY_KIND_MEMCPY2) {
+        work.name = copy_name(copy);
+        work.time_ns = copy->start;
+        work.device = copy->deviceId + 1;
+        work.track = copy->streamId;
+        work.nbytes = copy->bytes;
+        bool peer = kind == ACTIVITY_KIND_MEMCPY2;
+        each(&work, peer ? peer_copy->correlationId : copy->correlationId, copy->end);
+    }
+}
+
+void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns)) {
+    pthread_mutex_lock(&lock);
+    /* Not those that come back meanwhile, of which there may be no end. */
+    uint64_t until = turns;
+    for (buffer *full; (full = first(FULL)) && full->turn < until; full->state = FREE) {
+        pthread_mutex_unlock(&lock);
+        void *record = NULL;
+        while (full->valid && cupti.ActivityGetNextRecord(full->bytes, full->valid, &record) == 0)
+            read_record(record, each);
+        pthread_mutex_lock(&lock);
+    }
+    pthread_mutex_unlock(&lock);
+}

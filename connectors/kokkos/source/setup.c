@@ -1,0 +1,120 @@
+/* Kokkos starts and finishes: the tools, the next tool in KOKKOS_TOOLS_LIBS, and who fences. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fences.h"
+#include "source.h"
+#include "standalone.h"
+
+kokkos_tool next_tool;
+void (*_Atomic own_fence)(uint32_t);
+pyroctx_event first_devices[KOKKOS_BACKENDS];
+const pyroctx_label *host_space;
+
+static int running; /* each Python extension may bring its own copy of Kokkos */
+static bool started_tools, we_fence;
+
+__attribute__((constructor)) static void name_places(void) {
+    host_space = pyroctx_bus_label("Host");
+    for (int i = 0; i < KOKKOS_BACKENDS; i++)
+        first_devices[i] = (pyroctx_event){.space = pyroctx_bus_label(kokkos_backends[i].name),
+                                           .device = kokkos_backends[i].has_devices};
+}
+
+/* As upstream's sampler and filter do: a tool is told its place in the list, and loads the next. */
+static void load_next(int place) {
+    const char *list = getenv("KOKKOS_TOOLS_LIBS");
+    list = list ? list : getenv("KOKKOS_PROFILE_LIBRARY");
+    for (int i = 0; list && i <= place; i++)
+        if ((list = strchr(list, ';')))
+            list++;
+    char *path = list ? strndup(list, strcspn(list, ";")) : NULL;
+    if (path && *path) {
+        void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+        if (!library)
+            pyroctx_warn("KOKKOS_TOOLS_LIBS: cannot load %s", dlerror());
+        else if (dlsym(library, "kokkosp_init_library") != kokkosp_init_library) /* listed twice */
+            kokkos_find(library, &next_tool);
+    }
+    free(path);
+}
+
+void kokkosp_init_library(int place, uint64_t version, uint32_t count, void *devices) {
+    running++;
+    started_tools |= pyroctx_bus_initialize();
+    load_next(place);
+    KOKKOS_CALL(next_tool, init_library, place + 1, version, count, devices);
+}
+
+void kokkosp_finalize_library(void) {
+    own_fence = NULL; /* it may belong to this copy */
+    KOKKOS_CALL(next_tool, finalize_library);
+    if (running && !--running && started_tools) {
+        started_tools = false;
+        pyroctx_finalize();
+    }
+}
+
+/* Kokkos asks once. Its own fences are right if every kernel will be timed from now on. Under a
+ * filter, a sampler or a session, they would slow kernels that nobody times, so we fence. */
+void kokkosp_request_tool_settings(uint32_t count, kokkos_settings *settings) {
+    bool next_needs = next_tool.begin_parallel_for || next_tool.push_profile_region;
+    if (next_tool.request_tool_settings) {
+        next_tool.request_tool_settings(count, settings);
+        next_needs = settings->fences;
+    }
+    const char *forced = getenv("_PYROCTX_KOKKOS_FENCE"); /* see kokkos_source.py */
+    const char *tools = getenv("PYROCTX_TOOLS_LIBS");
+    bool automatic = !forced || !*forced, needs;
+    if (!automatic)
+        needs = *forced == '1';
+    else if (running > 1) /* we cannot tell which copy's fence an event calls for */
+        needs = pyroctx_bus_needs_fences();
+    else
+        needs = tools && *tools && pyroctx_bus_times_everything();
+    settings->fences = needs || next_needs;
+    we_fence = automatic && running == 1 && !settings->fences;
+}
+
+void kokkosp_provide_tool_programming_interface(uint32_t count, kokkos_actions actions) {
+    if (we_fence && count)
+        own_fence = actions.fence;
+    KOKKOS_CALL(next_tool, provide_tool_programming_interface, count, actions);
+}
+
+void kokkosp_print_help(char *program) {
+    puts("pyroctx takes no arguments: PYROCTX_TOOLS_LIBS picks its tools, which `pyroctx tools` "
+         "lists.");
+    KOKKOS_CALL(next_tool, print_help, program);
+}
+
+/* The rest are for the next tool alone. */
+
+void kokkosp_parse_args(int count, char **arguments) {
+    KOKKOS_CALL(next_tool, parse_args, count, arguments);
+}
+
+void kokkosp_declare_input_type(const char *name, size_t id, void *about) {
+    KOKKOS_CALL(next_tool, declare_input_type, name, id, about);
+}
+
+void kokkosp_declare_output_type(const char *name, size_t id, void *about) {
+    KOKKOS_CALL(next_tool, declare_output_type, name, id, about);
+}
+
+void kokkosp_request_values(size_t context, size_t inputs, const void *given, size_t outputs,
+                            void *wanted) {
+    KOKKOS_CALL(next_tool, request_values, context, inputs, given, outputs, wanted);
+}
+
+void kokkosp_begin_context(size_t context) {
+    KOKKOS_CALL(next_tool, begin_context, context);
+}
+
+void kokkosp_end_context(size_t context, kokkos_value value) {
+    KOKKOS_CALL(next_tool, end_context, context, value);
+}
+
+void kokkosp_declare_optimization_goal(size_t context, kokkos_goal goal) {
+    KOKKOS_CALL(next_tool, declare_optimization_goal, context, goal);
+}

@@ -1,0 +1,130 @@
+/* Loading, starting and finishing a library in PYROCTX_TOOLS_LIBS. */
+#include "tool.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_ARGUMENTS = 64 };
+
+/* A library has one state, so it can serve one row at a time. */
+static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
+static listener *running;
+
+static bool claim(listener *self) {
+    pthread_mutex_lock(&running_lock);
+    const listener *other = running;
+    while (other && other->library != self->library)
+        other = other->next;
+    if (!other) {
+        self->next = running;
+        running = self;
+    }
+    pthread_mutex_unlock(&running_lock);
+    return !other;
+}
+
+static void release(const listener *self) {
+    pthread_mutex_lock(&running_lock);
+    listener **link = &running;
+    while (*link != self)
+        link = &(*link)->next;
+    *link = self->next;
+    pthread_mutex_unlock(&running_lock);
+}
+
+static void close_tool(pyroctx_tool *row) {
+    listener *self = row->context;
+    if (self->forked)
+        return;
+    const char *name = basename(pyroctx_setting(row, "pyroctx.library"));
+    if (pthread_mutex_lock(&self->lock))
+        return; /* the tool called exit(), and we are still inside it */
+    KOKKOS_CALL(self->calls, finalize_library);
+    self->calls = (kokkos_tool){0};
+    tdestroy(self->blocks, free);
+    self->blocks = NULL;
+    pthread_mutex_unlock(&self->lock);
+    if (self->cut_short)
+        pyroctx_warn("%s cannot take overlap, so %" PRIu64 " call(s) were ended early for it: its "
+                     "counts are right, and those times are too short.",
+                     name, self->cut_short);
+    if (pyroctx_setting(row, "pyroctx.every") || pyroctx_setting(row, "pyroctx.share"))
+        pyroctx_warn("%s was sampled: its figures cover only the sampled calls.", name);
+    /* Not freed: a thread that the bus gave up waiting for may still come to the lock. */
+    release(self);
+}
+
+static void forked(pyroctx_tool *row) {
+    ((listener *)row->context)->forked = true;
+    pthread_mutex_init(&running_lock, NULL);
+}
+
+/* The source has fenced already, if the tool asked for that. */
+static void no_fence(uint32_t device_id) {
+    (void)device_id;
+}
+
+static void pass_arguments(const listener *self, const char *text) {
+    char *words = strdup(text ? text : ""), *rest;
+    char *arguments[MAX_ARGUMENTS + 1] = {program_invocation_name};
+    int count = 1;
+    while (words && count < MAX_ARGUMENTS &&
+           (arguments[count] = strtok_r(count == 1 ? words : NULL, " \t", &rest)))
+        count++;
+    KOKKOS_CALL(self->calls, parse_args, count, arguments);
+    free(words);
+}
+
+/* In Kokkos's order. */
+static void start(pyroctx_tool *row, const listener *self) {
+    kokkos_settings settings = {.fences = true};
+    KOKKOS_CALL(self->calls, init_library, 0, KOKKOS_INTERFACE, 0, NULL);
+    KOKKOS_CALL(self->calls, request_tool_settings, 1, &settings);
+    KOKKOS_CALL(self->calls, provide_tool_programming_interface, 1,
+                (kokkos_actions){.fence = no_fence});
+    pass_arguments(self, pyroctx_setting(row, "args"));
+    row->flags = settings.fences && (row->kinds & PYROCTX_SPANS) ? PYROCTX_NEEDS_FENCES : 0;
+}
+
+__attribute__((format(printf, 1, 0))) static const char *refuse(const char *format,
+                                                                const char *detail) {
+    static __thread char text[1024];
+    snprintf(text, sizeof text, format, detail);
+    return text;
+}
+
+const char *pyroctx_tool_open(pyroctx_tool *row) {
+    const char *path = pyroctx_setting(row, "pyroctx.library");
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return refuse("not a shared library that can be loaded: %s", dlerror());
+    const char *(*open_native)(pyroctx_tool *) = dlsym(library, "pyroctx_tool_open");
+    if (open_native)
+        return open_native(row);
+
+    kokkos_tool calls;
+    if (!kokkos_find(library, &calls))
+        return refuse("%s is no tool: it exports no kokkosp_* function that Kokkos calls, and no "
+                      "pyroctx_tool_open. In C++, declare them extern \"C\".",
+                      path);
+    listener *self = malloc(sizeof *self);
+    if (!self)
+        return "out of memory";
+    *self = (listener){
+        .calls = calls, .library = library, .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
+    if (!claim(self)) {
+        free(self);
+        return refuse("%s is running already, and a Kokkos tool can run only once at a time.",
+                      path);
+    }
+    row->abi = PYROCTX_ABI;
+    row->context = self;
+    row->forked = forked;
+    row->close = close_tool;
+    stream_connect(row);
+    start(row, self);
+    return NULL;
+}

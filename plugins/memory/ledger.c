@@ -1,0 +1,49 @@
+#include "ledger.h"
+
+#include <stdlib.h>
+
+static account *append_account(pyroctx_tool *tool, ledger *book, uint32_t path,
+                               const account *model) {
+    pyroctx_define_path(tool, path);
+    account *made = pyroctx_append(tool, ACCOUNT_RECORD, sizeof *made);
+    if (!made)
+        return NULL;
+    account filled = model ? *model : (account){0};
+    filled.ledger = (uint16_t)book->totals->number;
+    filled.parent = (uint16_t)pyroctx_parent_path(path);
+    filled.path = path;
+    *made = filled;
+    atomic_store_explicit(&book->accounts[path], made, memory_order_release);
+    return made;
+}
+
+account *ledger_add_account(pyroctx_tool *tool, ledger *book, uint32_t path) {
+    /* Outermost first, with no recursion: the program's thread may have a small stack. */
+    while (!ledger_find(book, path)) {
+        uint32_t missing = path, parent;
+        while ((parent = pyroctx_parent_path(missing)) && !ledger_find(book, parent))
+            missing = parent;
+        if (!append_account(tool, book, missing, NULL))
+            return NULL;
+    }
+    return ledger_find(book, path);
+}
+
+ledger *ledger_create(pyroctx_tool *tool, uint32_t number, uint32_t space, ledger *model) {
+    pyroctx_define_label(tool, space);
+    ledger *made = calloc(1, sizeof *made);
+    if (!made || !(made->totals = pyroctx_append(tool, LEDGER_RECORD, sizeof *made->totals))) {
+        free(made);
+        return NULL;
+    }
+    ledger_totals filled = model ? *model->totals : (ledger_totals){0};
+    filled.number = number;
+    filled.space = space;
+    *made->totals = filled;
+    for (uint32_t path = 0; model && path < PATHS; path++) {
+        const account *original = ledger_find(model, path);
+        if (original && !append_account(tool, made, path, original))
+            break; /* no account may be without its parent */
+    }
+    return made;
+}

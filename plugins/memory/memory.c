@@ -1,0 +1,269 @@
+/* Memory for each path, each space and the process.
+ *
+ * An exact peak needs the allocations of all threads in one order, so they take the tool's lock.
+ * A span writes only to its own thread's row, unless its path's last call left the level changed.
+ */
+#include <sched.h>
+#include <stdlib.h>
+
+#include "ledger.h"
+#include "timeline.h"
+
+#define COLUMNS "allocated_bytes:tree peak_bytes:max allocations:tree _open:sum _entered:max"
+
+/* One for all spaces together, and the last for all that find no other. */
+enum { LEDGERS = 34 };
+/* Small blocks come too often to read the clock for each, and hardly show on the timeline. */
+enum { LARGE_BLOCK = 16 << 10, SMALL_BLOCKS_PER_CLOCK = 32 };
+
+typedef struct {
+    uint64_t allocated, peak, allocations;
+    _Atomic int64_t open; /* another thread's row may undo it */
+    uint64_t entered;     /* 1 once it is among its path's `visitors` */
+} row;
+
+typedef struct visitor {
+    const row *row;
+    struct visitor *next;
+} visitor;
+
+typedef struct {
+    _Atomic uint64_t next_reading_ns;
+    _Atomic uint32_t ledger_count;
+    /* The first covers all spaces. While there is only one space, it has no other ledger. */
+    ledger *ledgers[LEDGERS];
+    _Atomic bool locked; /* far enough from the count, which every span reads */
+    bool forked;
+    uint32_t blocks;
+    uint64_t start_ns;
+    timeline *timeline;
+    visitor **visitors; /* by path: the rows of the threads that have entered it */
+} tracker;
+
+static inline void lock(tracker *self) {
+    while (UNLIKELY(atomic_exchange_explicit(&self->locked, true, memory_order_acquire)))
+        do
+            sched_yield();
+        while (PEEK(self->locked));
+}
+
+static inline void unlock(tracker *self) {
+    atomic_store_explicit(&self->locked, false, memory_order_release);
+}
+
+/* With the lock held, as is all down to `begin`. */
+__attribute__((noinline)) static void take_reading(pyroctx_tool *tool, uint64_t now_ns) {
+    tracker *self = tool->context;
+    if (!self->timeline) {
+        if (!(self->timeline = pyroctx_append(tool, TIMELINE_RECORD, sizeof(timeline))))
+            return;
+        self->timeline->start_ns = self->start_ns;
+    }
+    uint64_t held = self->ledgers[0] ? self->ledgers[0]->totals->held : 0;
+    POKE(self->next_reading_ns, timeline_advance(self->timeline, now_ns, held));
+}
+
+static void read_if_due(pyroctx_tool *tool, uint64_t now_ns) {
+    if (now_ns >= PEEK(((tracker *)tool->context)->next_reading_ns))
+        take_reading(tool, now_ns);
+}
+
+static bool is_open(const tracker *self, uint32_t path) {
+    int64_t open = 0;
+    for (visitor *each = self->visitors ? self->visitors[path] : NULL; each; each = each->next)
+        open += PEEK(each->row->open);
+    return open > 0;
+}
+
+static void add_visitor(tracker *self, row *own, uint32_t path) {
+    if (!self->visitors && !(self->visitors = calloc(PATHS, sizeof(visitor *))))
+        return;
+    visitor *made = malloc(sizeof *made);
+    if (made) {
+        *made = (visitor){own, self->visitors[path]};
+        self->visitors[path] = made;
+        own->entered = 1;
+    }
+}
+
+static ledger *add_ledger(pyroctx_tool *tool, uint32_t space, ledger *model) {
+    tracker *self = tool->context;
+    uint32_t count = self->ledger_count;
+    if ((self->ledgers[count] = ledger_create(tool, count, space, model)))
+        self->ledger_count++;
+    return self->ledgers[count];
+}
+
+static ledger *ledger_for(pyroctx_tool *tool, uint32_t space) {
+    tracker *self = tool->context;
+    for (uint32_t i = 0; i < self->ledger_count; i++)
+        if (self->ledgers[i]->totals->space == space)
+            return self->ledgers[i];
+    if (self->ledger_count == 1) {
+        ledger *all = self->ledgers[0];
+        if (!add_ledger(tool, all->totals->space, all))
+            return NULL;
+        all->totals->space = 0;
+    }
+    if (self->ledger_count >= LEDGERS - 1 && space != PYROCTX_OVERFLOW)
+        return ledger_for(tool, PYROCTX_OVERFLOW);
+    return add_ledger(tool, space, NULL);
+}
+
+/* A path whose begin a filter or sampling kept from us has no level at entry, and so no peak. */
+__attribute__((noinline)) static void raise_peaks(pyroctx_tool *tool, ledger *book, account *each,
+                                                  pyroctx_thread *thread) {
+    tracker *self = tool->context;
+    for (; each; each = ledger_parent(book, each)) {
+        int64_t above = PEEK(each->above);
+        row *own = above > each->peak ? pyroctx_row(tool, thread, each->path) : NULL;
+        if (own && (!each->path || PEEK(own->open) > 0 || is_open(self, each->path))) {
+            each->peak = above;
+            if (book == self->ledgers[0])
+                own->peak = (uint64_t)above;
+        }
+    }
+}
+
+static inline __attribute__((always_inline)) void post(pyroctx_tool *tool, ledger *book,
+                                                       const pyroctx_event *event) {
+    if (event->kind == PYROCTX_DEALLOCATE) {
+        ledger_free(tool, book, event);
+        return;
+    }
+    account *passed = ledger_allocate(tool, book, event);
+    if (UNLIKELY(passed))
+        raise_peaks(tool, book, passed, event->thread);
+}
+
+/* Posts to the space's own ledger, and returns the one for all spaces. */
+__attribute__((noinline)) static ledger *post_to_space(pyroctx_tool *tool,
+                                                       const pyroctx_event *event) {
+    tracker *self = tool->context;
+    ledger *book = ledger_for(tool, event->space->id);
+    if (book && book != self->ledgers[0])
+        post(tool, book, event);
+    return self->ledgers[0];
+}
+
+/* Calls of one path that overlap count as one, so only the first of them sets the level. */
+__attribute__((noinline)) static void enter(tracker *self, row *own, uint32_t path) {
+    lock(self);
+    if (!own->entered)
+        add_visitor(self, own, path);
+    for (uint32_t i = is_open(self, path) ? 0 : self->ledger_count; i-- > 0;) {
+        account *entered = ledger_find(self->ledgers[i], path);
+        if (entered)
+            POKE(entered->above, 0);
+    }
+    POKE(own->open, PEEK(own->open) + 1);
+    unlock(self);
+}
+
+static inline bool level_has_moved(tracker *self, uint32_t path) {
+    for (uint32_t i = atomic_load_explicit(&self->ledger_count, memory_order_acquire); i-- > 0;) {
+        const account *entered = ledger_find(self->ledgers[i], path);
+        if (entered && PEEK(entered->above))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
+    row *own = pyroctx_row(tool, event->thread, event->path);
+    if (UNLIKELY(!own))
+        return 0;
+    if (UNLIKELY(!own->entered || level_has_moved(tool->context, event->path)))
+        enter(tool->context, own, event->path);
+    else
+        POKE(own->open, PEEK(own->open) + 1);
+    return (uintptr_t)own;
+}
+
+__attribute__((noinline)) static row *row_for_end(pyroctx_tool *tool, const pyroctx_event *event) {
+    tracker *self = tool->context;
+    row *own = pyroctx_row(tool, event->thread, event->path);
+    if (own && !own->entered) {
+        lock(self);
+        add_visitor(self, own, event->path);
+        unlock(self);
+    }
+    return own;
+}
+
+static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
+    tracker *self = tool->context;
+    row *own = (row *)(uintptr_t)data;
+    if (UNLIKELY(event->flags & PYROCTX_ELSEWHERE) && own)
+        own = row_for_end(tool, event);
+    if (own)
+        POKE(own->open, PEEK(own->open) - 1);
+    if (UNLIKELY(event->time_ns >= PEEK(self->next_reading_ns))) {
+        lock(self);
+        read_if_due(tool, event->time_ns);
+        unlock(self);
+    }
+}
+
+static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+    tracker *self = tool->context;
+    bool allocates = event->kind == PYROCTX_ALLOCATE;
+    row *own = allocates ? pyroctx_row(tool, event->thread, event->path) : NULL;
+    if (own) {
+        own->allocated += event->nbytes;
+        own->allocations++;
+    }
+    lock(self);
+    ledger *all = self->ledgers[0];
+    if (UNLIKELY(!all || ++self->blocks % SMALL_BLOCKS_PER_CLOCK == 0 ||
+                 event->nbytes >= LARGE_BLOCK ||
+                 (allocates && all->totals->held + event->nbytes > all->totals->peak)))
+        read_if_due(tool, pyroctx_now());
+    if (UNLIKELY(!all || all->totals->space != event->space->id))
+        all = post_to_space(tool, event);
+    if (all) {
+        post(tool, all, event);
+        if (allocates && self->timeline)
+            timeline_raise(self->timeline, all->totals->held);
+    }
+    unlock(self);
+}
+
+/* Another thread may have been half way through a change, so nothing is freed. */
+static void forked(pyroctx_tool *tool) {
+    *(tracker *)tool->context = (tracker){.forked = true, .start_ns = pyroctx_now()};
+}
+
+static void close_tool(pyroctx_tool *tool) {
+    tracker *self = tool->context;
+    /* A forked child that did nothing leaves no file. */
+    if (self->timeline || !self->forked)
+        take_reading(tool, pyroctx_now());
+    for (uint32_t i = 0; i < self->ledger_count; i++)
+        free(self->ledgers[i]);
+    for (uint32_t path = 0; self->visitors && path < PATHS; path++) {
+        for (visitor *each = self->visitors[path], *next; each; each = next) {
+            next = each->next;
+            free(each);
+        }
+    }
+    free(self->visitors);
+    free(self);
+}
+
+const char *pyroctx_tool_open(pyroctx_tool *tool) {
+    tracker *self = tool->context = calloc(1, sizeof *self);
+    if (!self)
+        return "out of memory";
+    self->start_ns = pyroctx_now();
+    tool->abi = PYROCTX_ABI;
+    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_ALLOCATE) | PYROCTX_BIT(PYROCTX_DEALLOCATE);
+    tool->flags = PYROCTX_UNTIMED_BLOCKS;
+    tool->begin = begin;
+    tool->end = end;
+    tool->mark = mark;
+    tool->forked = forked;
+    tool->close = close_tool;
+    pyroctx_record(tool, "memory", 1, COLUMNS);
+    return NULL;
+}

@@ -1,0 +1,1 @@
+"""What lets marks work inside other programs: torch.compile, IPython and pytest."""

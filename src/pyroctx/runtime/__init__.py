@@ -1,0 +1,1 @@
+"""The life of a run: start-up, sessions, launchers and exit."""

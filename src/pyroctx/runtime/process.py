@@ -1,0 +1,137 @@
+"""The tools of the process: started at import, finished and reported at exit."""
+
+import atexit
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Iterable
+
+from pyroctx.connectors.kokkos import source as kokkos_source
+from pyroctx.hooks import _bus
+from pyroctx.hooks.loading import options, selection
+from pyroctx.hooks.loading.toolset import Recorded, Toolset, running
+from pyroctx.runtime import gather, job
+from pyroctx.support import terminal, variables
+
+EXIT_ROWS = 100
+EXIT_FILES = 2000  # reading more would keep the job's nodes waiting
+_LAST = -(10**9)
+
+_toolset: Toolset | None = None
+_first_pid: int | None = None
+
+
+def prepare(choices: Iterable[object], source: str, place: job.Place) -> Toolset:
+    selected = selection.select(choices, source, place.base)
+    if place.speaks and source == variables.TOOLS:
+        options.warn_misspelt(selected)
+    toolset = Toolset(selected, place)
+    kokkos_source.offer()
+    return toolset
+
+
+def start() -> None:
+    """Start the tools that PYROCTX_TOOLS_LIBS names. A second call does nothing."""
+    global _toolset, _first_pid
+    # A C program that embeds Python may have started them, and our events then go to those.
+    if _toolset or (_bus.enabled() and not running()):
+        return
+    place = job.join()
+    toolset = prepare([os.environ.get(variables.TOOLS, "")], variables.TOOLS, place)
+    toolset.start()
+    _toolset = toolset
+    _first_pid = os.getpid() if place.first else None
+    atexit.register(_at_exit)
+    _finish_without_atexit()
+    os.register_at_fork(after_in_child=_finish_without_atexit)
+
+
+def _finish_without_atexit() -> None:
+    """Children of multiprocessing leave by os._exit, but run its finalizers first."""
+    util = sys.modules.get("multiprocessing.util")
+    if util and _toolset and _first_pid != os.getpid():
+        util.Finalize(None, finish, exitpriority=_LAST)
+        # A forked child clears the finalizers, and then calls this.
+        util.register_after_fork(
+            _toolset, lambda _: util.Finalize(None, finish, exitpriority=_LAST)
+        )
+
+
+def _at_exit() -> None:
+    util = sys.modules.get("multiprocessing.util")
+    if util and not util.is_exiting() and sys.modules["multiprocessing"].active_children():
+        # Its own exit handler is still to come, and waits for the children.
+        util.Finalize(None, finish, exitpriority=_LAST)
+    else:
+        finish()
+
+
+def finish() -> None:
+    recorded = _toolset.finish() if _toolset else None
+    if _toolset and recorded:
+        conclude(_toolset.place, recorded, prints=_first_pid == os.getpid())
+        stay_interrupted()
+
+
+def stay_interrupted() -> None:
+    """After an uncaught Ctrl-C, Python ends by SIGINT, unless source text has run since, as it does
+    in many imports. It goes by how the last such text ended."""
+    if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
+
+
+def conclude(place: job.Place, recorded: Recorded, prints: bool) -> None:
+    """What is left to do once a process's tools have finished."""
+    if prints:
+        print_report(place, recorded)
+    else:
+        _collect(place, recorded)
+
+
+def warn_of_faults(recorded: Recorded) -> None:
+    if any(recorded.faults):
+        from pyroctx.reports.notes import fault_notes
+
+        for note in fault_notes(recorded.faults):
+            terminal.warn(note)
+
+
+def _collect(place: job.Place, recorded: Recorded) -> str:
+    """Returns the folder in which this process's files now are."""
+    try:
+        gather.move_from_local(place, set(recorded.files) - recorded.images.keys())
+    except OSError as error:
+        terminal.warn(f"cannot copy to {place.folder}: {error}. The files stay in {place.local}.")
+        return place.local or place.folder
+    return place.folder
+
+
+def print_report(place: job.Place, recorded: Recorded) -> None:
+    """For a rank's first process, once its tools have finished. The last rank prints."""
+    folder = _collect(place, recorded)
+    if not recorded.files and not os.path.isdir(folder):
+        warn_of_faults(recorded)
+        return
+    later = f"`pyroctx report {shlex.quote(folder)}` prints the table."
+    if not (gather.is_last_rank(place) if place.ranks else place.rank == 0):
+        if place.rank == 0 and not gather.others_finish_within(place, seconds=2):
+            terminal.warn(f"other ranks are missing or still running. The last one, or {later}")
+        return
+    try:
+        _print_table(folder, recorded, later)
+    except Exception as error:  # such as no descriptor or memory left: the program itself is done
+        terminal.warn(f"cannot print the table: {type(error).__name__}: {error}. {later}")
+
+
+def _print_table(folder: str, recorded: Recorded, later: str) -> None:
+    from pyroctx.reports import merge, runs, table
+
+    files = runs.files_of(folder, recorded.images)
+    if len(files) > EXIT_FILES:
+        terminal.warn(f"the run has {len(files):,} files. {later}")
+    elif files:
+        terminal.write(table.render(merge.merge(folder, files, most=EXIT_ROWS), most=EXIT_ROWS))
+    else:
+        warn_of_faults(recorded)

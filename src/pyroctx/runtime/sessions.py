@@ -1,0 +1,112 @@
+"""Tools and reports from inside a program: for notebooks, tests and analysis."""
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Literal, Self
+
+    from pyroctx.hooks.loading.toolset import Recorded, Toolset
+    from pyroctx.reports.model import Report
+
+
+def report(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    flat: bool = False,
+    sort: str | None = None,
+    filter: str | None = None,
+    top: int | None = None,
+    per: 'Literal["rank", "process", "thread"] | None' = None,
+    ranks: "int | str | Iterable[int] | None" = None,
+) -> "Report":
+    """The rows of a run's folder, or of the newest run in an output folder, as a list of dicts.
+
+    flat: one row for each name, whoever called it.
+    sort: a column, largest first, or "path".
+    filter: a regular expression, sought in the path joined with slashes. Ancestors stay.
+    top: keep this many rows.
+    per: rows for each rank, process or thread, and not merged.
+    ranks: read only these, as in `[0, 4]` or "0,4-7".
+
+    Raises FileNotFoundError if no run can be read there, and ValueError for a wrong view.
+    """
+    from pyroctx.reports import read, views
+
+    return read.read(folder, views.View.of(flat, sort, filter, top, per, ranks))
+
+
+class session:
+    """Run tools inside a `with` block, beside those that PYROCTX_TOOLS_LIBS chose.
+
+    Each tool is an entry as in that variable, a class or an object; the default is "timer".
+    Their files go into a new run under PYROCTX_OUTPUT_DIR if that is set, and otherwise into a
+    temporary folder that lasts as long as this object.
+    """
+
+    def __init__(self, *tools: object) -> None:
+        self._choices = tools or ("timer",)
+        self._toolset: Toolset | None = None
+        self._recorded: Recorded | None = None
+
+    def __enter__(self) -> "Self":
+        from pyroctx.runtime import job, process
+
+        if self._toolset and not self._recorded:
+            raise RuntimeError("this session is running already")
+        toolset = process.prepare(self._choices, "session", job.new_place(self._output()))
+        toolset.start()
+        self._toolset, self._recorded = toolset, None
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        from pyroctx.runtime import process
+
+        if self._toolset and (recorded := self._toolset.finish()):
+            self._recorded = recorded
+            process.warn_of_faults(recorded)
+
+    def _output(self) -> str:
+        import secrets
+        import tempfile
+        import weakref
+
+        from pyroctx.runtime import job
+        from pyroctx.support import variables
+
+        if variables.get(variables.OUTPUT):
+            return job.output_folder()
+        folder = os.path.join(tempfile.gettempdir(), f"pyroctx-{secrets.token_hex(8)}")
+        weakref.finalize(self, _remove, folder, os.getpid())
+        return folder
+
+    def report(
+        self,
+        *,
+        flat: bool = False,
+        sort: str | None = None,
+        filter: str | None = None,
+        top: int | None = None,
+        per: 'Literal["rank", "process", "thread"] | None' = None,
+        ranks: "int | str | Iterable[int] | None" = None,
+    ) -> "Report":
+        """What the tools have recorded, inside the block or after it. Printed, it is the table.
+
+        The arguments are those of `pyroctx.report`.
+        """
+        from pyroctx.reports import merge, runs, views
+
+        if not self._toolset:
+            raise RuntimeError("this session has not run: use it in a `with` statement")
+        folder = self._toolset.place.folder
+        images = (self._recorded or self._toolset.recorded()).images
+        view = views.View.of(flat, sort, filter, top, per, ranks)
+        return merge.merge(folder, runs.files_of(folder, images), view)
+
+
+def _remove(folder: str, pid: int) -> None:
+    import shutil
+
+    if pid == os.getpid():  # a forked child's exit must not take the parent's data
+        shutil.rmtree(folder, ignore_errors=True)
