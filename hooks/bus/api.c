@@ -11,10 +11,10 @@ bool pyroctx_enabled(void) {
 int pyroctx_push(const char *name) {
     pyroctx_thread *thread = thread_self();
     stack *stack = thread_stack(thread);
-    if (stack_open_unheard(stack, NULL, 0))
+    if (stack_push_if_off(stack, NULL, 0))
         return stack->top->level - 1;
     opening what = {.name = pyroctx_enabled() ? label_of_span(thread, name) : NULL};
-    if (what.name && stack_open_shunned(stack, what.name, NULL, 0))
+    if (what.name && stack_push_if_filtered(stack, what.name, NULL, 0))
         return stack->top->level - 1;
     int level = pyroctx_bus_open(thread, stack, &what);
     label_drop(what.name);

@@ -32,4 +32,9 @@ static inline uint64_t clock_read(thread_clock *clock) {
     return clock->last = LIKELY(now > clock->last) ? now : clock->last + 1;
 }
 
+/* Not the time, but in order with this thread's other readings. */
+static inline uint64_t clock_tick(thread_clock *clock) {
+    return ++clock->last;
+}
+
 #endif

@@ -7,7 +7,7 @@ static toolset timing(const table *table, toolset tools) {
     toolset found = 0;
     for (; tools; tools &= tools - 1) {
         int slot = __builtin_ctz(tools);
-        if (table->tools[slot]->row.flags & PYROCTX_NEEDS_FENCES)
+        if (table->tools[slot]->public.flags & PYROCTX_NEEDS_FENCES)
             found |= 1u << slot;
     }
     return found;

@@ -178,13 +178,13 @@ static bool create(tool *owner) {
     struct timespec wall;
     clock_gettime(CLOCK_REALTIME, &wall);
     uint64_t now = clock_kernel_ns();
-    const char *prefix = pyroctx_setting(&owner->row, "pyroctx.prefix");
+    const char *prefix = pyroctx_setting(&owner->public, "pyroctx.prefix");
     char unfinished[sizeof file->path + 8];
     snprintf(file->path, sizeof file->path, "%s.%ld.%llx.pyroctx", prefix ? prefix : "",
              (long)getpid(), (unsigned long long)now);
     snprintf(unfinished, sizeof unfinished, "%s.new", file->path);
     file->in_memory = !prefix;
-    const char *run = pyroctx_setting(&owner->row, "pyroctx.run");
+    const char *run = pyroctx_setting(&owner->public, "pyroctx.run");
     if (!add_chunk(file, unfinished, (run ? strlen(run) : 0) + strlen(file->columns) + 1024))
         return false;
 
@@ -232,7 +232,7 @@ static void end_writing(struct file *file) {
 }
 
 void file_start(tool *owner) {
-    struct file *file = begin_writing(&owner->row);
+    struct file *file = begin_writing(&owner->public);
     if (file)
         end_writing(file);
 }
@@ -287,7 +287,7 @@ void pyroctx_note(pyroctx_tool *row, const char *text) {
 }
 
 void file_declare(tool *owner, const pyroctx_label *key, const pyroctx_label *value) {
-    struct file *file = begin_writing(&owner->row);
+    struct file *file = begin_writing(&owner->public);
     if (!file)
         return;
     size_t size = key->size + value->size + 2 * sizeof(record);
@@ -314,7 +314,7 @@ __attribute__((noinline)) static void *add_row(tool *owner, pyroctx_thread *thre
         state->rows = larger;
         state->row_count = count;
     }
-    struct file *file = begin_writing(&owner->row);
+    struct file *file = begin_writing(&owner->public);
     if (!file)
         return NULL;
     write_path(owner, path);

@@ -22,7 +22,7 @@ struct filter {
 };
 
 static bool compile(tool *owner, const char *key, pattern *into, char *error, size_t error_size) {
-    const char *text = pyroctx_setting(&owner->row, key);
+    const char *text = pyroctx_setting(&owner->public, key);
     if (!text)
         return true;
     static const char ANY_CASE[] = "(?i)";
@@ -43,7 +43,7 @@ static bool compile(tool *owner, const char *key, pattern *into, char *error, si
 }
 
 static uint64_t number(tool *owner, const char *key) {
-    const char *text = pyroctx_setting(&owner->row, key);
+    const char *text = pyroctx_setting(&owner->public, key);
     return text ? strtoull(text, NULL, 10) : 0;
 }
 

@@ -41,8 +41,8 @@ static inline toolset filter_apply(const table *table, const pyroctx_label *name
 
 /* The whole of a begin whose name every tool is known to exclude. It needs no gate, and takes over
  * no reference, so it leaves a counted label alone. False: call the bus. */
-static inline bool stack_open_shunned(stack *stack, const pyroctx_label *name, const void *owner,
-                                      uint32_t mode) {
+static inline bool stack_push_if_filtered(stack *stack, const pyroctx_label *name,
+                                          const void *owner, uint32_t mode) {
     uint64_t verdict = PEEK(((label *)name)->verdict);
     if ((PEEK(pyroctx_bus_listening) & ~(toolset)verdict) ||
         verdict >> 32 != PEEK(pyroctx_bus_epoch) || stack->top == stack->last ||

@@ -19,12 +19,13 @@ static inline void deliver_instant(const table *table, toolset tools, pyroctx_ev
     const calling_order *order = &table->order[event->kind];
     for (int i = 0; i < order->count; i++) {
         int slot = order->first[i];
-        pyroctx_tool *row = &table->tools[slot]->row;
+        pyroctx_tool *public = &table->tools[slot]->public;
         if (!(tools >> slot & 1))
             continue;
-        if (!(row->flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
+        if (!(public->flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
             event->time_ns = clock_read(&event->thread->clock);
-        row->mark(row, event);
+      public
+        ->mark(public, event);
     }
 }
 

@@ -61,6 +61,12 @@ INLINE uint64_t next_kernel_id(pyroctx_thread *thread, unsigned flags) {
     return ++thread->last_kernel;
 }
 
+/* The clock is the dearest part of an event, and markers do not need it. */
+INLINE uint64_t time_for(pyroctx_thread *thread, toolset tools) {
+    return LIKELY(tools & ~ACQUIRE(current_table)->untimed) ? clock_read(&thread->clock)
+                                                            : clock_tick(&thread->clock);
+}
+
 INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, uint32_t parent,
                      uint32_t path, toolset tools) {
     pyroctx_event *event = &span->event;
@@ -78,7 +84,7 @@ INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, ui
     event_keep(event);
     span->idle_ns = 0;
     span->tools = tools;
-    event->time_ns = clock_read(&thread->clock);
+    event->time_ns = time_for(thread, tools);
 }
 
 static bool begin_floating(pyroctx_thread *thread, const table *table, const opening *what,
@@ -156,7 +162,7 @@ INLINE void end_frame(pyroctx_thread *thread, const frame *closed, unsigned flag
     if (LIKELY(closed->mode & NESTED)) {
         thread_enter(thread);
         span *span = &thread->spans[--thread->span_count];
-        deliver_end(thread, span, clock_read(&thread->clock), flags);
+        deliver_end(thread, span, time_for(thread, span->tools), flags);
         event_drop(&span->event);
         thread_leave(thread);
     } else if (closed->key) {

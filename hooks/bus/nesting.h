@@ -60,14 +60,14 @@ static inline frame *stack_push(stack *stack, const void *owner, uint32_t mode) 
 }
 
 /* The whole of a begin and of an end while no tool listens. False: call the bus. */
-static inline bool stack_open_unheard(stack *stack, const void *owner, uint32_t mode) {
+static inline bool stack_push_if_off(stack *stack, const void *owner, uint32_t mode) {
     if (UNLIKELY(PEEK(pyroctx_bus_listening) || stack->top == stack->last))
         return false;
     stack_push(stack, owner, mode);
     return true;
 }
 
-static inline bool stack_close_unheard(stack *stack, const void *owner) {
+static inline bool stack_pop_if_unheard(stack *stack, const void *owner) {
     const frame *top = stack->top;
     if (UNLIKELY(top->owner != owner || (top->mode & NESTED) || top->key || stack->excess))
         return false;

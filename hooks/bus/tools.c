@@ -25,17 +25,17 @@ static tool *loaded[MAX_TOOLS];
 static table *retired;
 static bool paused;
 
-static uint64_t no_begin(pyroctx_tool *row, const pyroctx_event *event) {
-    (void)row, (void)event;
+static uint64_t no_begin(pyroctx_tool *public, const pyroctx_event *event) {
+    (void)public, (void)event;
     return 0;
 }
 
-static void no_end(pyroctx_tool *row, const pyroctx_event *event, uint64_t data) {
-    (void)row, (void)event, (void)data;
+static void no_end(pyroctx_tool *public, const pyroctx_event *event, uint64_t data) {
+    (void)public, (void)event, (void)data;
 }
 
-const char *pyroctx_setting(const pyroctx_tool *row, const char *key) {
-    for (char **pair = ((const tool *)row)->settings; *pair; pair += 2)
+const char *pyroctx_setting(const pyroctx_tool *public, const char *key) {
+    for (char **pair = ((const tool *)public)->settings; *pair; pair += 2)
         if (strcmp(pair[0], key) == 0)
             return pair[1];
     return NULL;
@@ -86,18 +86,18 @@ tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const
         snprintf(error, error_size, "at most %d tools can run at once", MAX_TOOLS);
         return NULL;
     }
-    pyroctx_tool *row = &made->row;
+    pyroctx_tool *public = &made->public;
     if (filter_create(made, error, error_size)) {
-        const char *refusal = open(row);
+        const char *refusal = open(public);
         if (refusal) {
             snprintf(error, error_size, "%s", refusal);
-        } else if (!row->abi || row->abi > PYROCTX_ABI) {
+        } else if (!public->abi || public->abi > PYROCTX_ABI) {
             snprintf(error, error_size, "it was built for version %u of pyroctx.h, not 1 to %d",
-                     row->abi, PYROCTX_ABI);
+                     public->abi, PYROCTX_ABI);
         } else {
-            row->begin = row->begin ? row->begin : no_begin;
-            row->end = row->end ? row->end : no_end;
-            row->kinds &= kinds_known_to(row->abi) & (row->mark ? ~0u : PYROCTX_SPANS);
+            public->begin = public->begin ? public->begin : no_begin;
+            public->end = public->end ? public->end : no_end;
+            public->kinds &= kinds_known_to(public->abi) & (public->mark ? ~0u : PYROCTX_SPANS);
             return made;
         }
     }
@@ -141,11 +141,11 @@ static void add_calls(table *next, int kind, tool *const *tools, int count, cons
     for (int i = 0; i < count; i++) {
         const tool *first = tools[order ? order[2 * kind * count + i] : i];
         const tool *last = tools[order ? order[(2 * kind + 1) * count + i] : count - 1 - i];
-        if (first->row.kinds & PYROCTX_BIT(kind)) {
+        if (first->public.kinds & PYROCTX_BIT(kind)) {
             calls->first[calls->count++] = (uint8_t)first->slot;
             next->hears[kind] |= 1u << first->slot;
         }
-        if (last->row.kinds & PYROCTX_BIT(kind))
+        if (last->public.kinds & PYROCTX_BIT(kind))
             calls->last[ends++] = (uint8_t)last->slot;
     }
     memcpy(calls->last + ends, before.last, before.count);
@@ -161,6 +161,8 @@ bool pyroctx_bus_attach(tool *const *tools, int count, const uint8_t *order) {
         for (int i = 0; i < count; i++) {
             next->tools[tools[i]->slot] = tools[i];
             next->filtered |= (toolset)(tools[i]->filter != NULL) << tools[i]->slot;
+            if (tools[i]->public.flags & PYROCTX_UNTIMED_SPANS)
+                next->untimed |= 1u << tools[i]->slot;
             added |= 1u << tools[i]->slot;
         }
         for (int kind = 0; kind < PYROCTX_KINDS; kind++)
@@ -192,6 +194,7 @@ static bool remove_tools(toolset gone, table **unused) {
             next->hears[kind] &= ~gone;
         }
         next->filtered &= ~gone;
+        next->untimed &= ~gone;
         swap_table(next);
         *unused = retired;
         retired = NULL;
@@ -269,8 +272,8 @@ bool pyroctx_bus_detach(tool *const *tools, int count) {
     toolset gone = 0;
     for (int i = count; i-- > 0;) {
         gone |= 1u << tools[i]->slot;
-        if (tools[i]->row.flush)
-            tools[i]->row.flush(&tools[i]->row);
+        if (tools[i]->public.flush)
+            tools[i]->public.flush(&tools[i]->public);
     }
     pthread_mutex_lock(&detach_lock);
     pthread_mutex_lock(&lock);
@@ -284,8 +287,8 @@ bool pyroctx_bus_detach(tool *const *tools, int count) {
     whole &= remove_tools(gone, &unused) && threads_visit(do_nothing, NULL);
     allocations_forget(gone);
     for (int i = count; i-- > 0;) {
-        if (tools[i]->row.close)
-            tools[i]->row.close(&tools[i]->row);
+        if (tools[i]->public.close)
+            tools[i]->public.close(&tools[i]->public);
         file_finish(tools[i]);
     }
     whole &= threads_visit(forget_tools, &gone);
@@ -322,7 +325,7 @@ bool pyroctx_bus_needs_fences(void) {
     pthread_mutex_lock(&lock);
     for (int slot = 0; slot < MAX_TOOLS; slot++)
         if (pyroctx_bus_attached >> slot & 1)
-            needed |= loaded[slot]->row.flags & PYROCTX_NEEDS_FENCES;
+            needed |= loaded[slot]->public.flags & PYROCTX_NEEDS_FENCES;
     pthread_mutex_unlock(&lock);
     return needed;
 }
@@ -335,8 +338,8 @@ void pyroctx_bus_fault(fault what, toolset tools) {
     pthread_mutex_unlock(&lock);
 }
 
-void *pyroctx_local(pyroctx_tool *row, pyroctx_thread *thread, size_t size) {
-    void **local = &thread->tools[((tool *)row)->slot].local;
+void *pyroctx_local(pyroctx_tool *public, pyroctx_thread *thread, size_t size) {
+    void **local = &thread->tools[((tool *)public)->slot].local;
     if (UNLIKELY(!*local)) {
         size = (size + 127) / 128 * 128;
         if ((*local = aligned_alloc(128, size)))
@@ -373,8 +376,8 @@ static void in_child(void) {
             continue;
         memset(inherited->faults, 0, sizeof inherited->faults);
         file_forked(inherited->file);
-        if (inherited->row.forked && (pyroctx_bus_attached >> slot & 1))
-            inherited->row.forked(&inherited->row);
+        if (inherited->public.forked && (pyroctx_bus_attached >> slot & 1))
+            inherited->public.forked(&inherited->public);
     }
 }
 

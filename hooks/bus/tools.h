@@ -10,7 +10,7 @@
 #include "threads.h"
 
 typedef struct tool {
-    pyroctx_tool row;
+    pyroctx_tool public;
     int slot;
     char **settings; /* key, value, ..., null */
     struct filter *filter;
@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct table {
     toolset hears[PYROCTX_KINDS];
-    toolset filtered;
+    toolset filtered, untimed;
     uint32_t epoch;
     calling_order order[PYROCTX_KINDS];
     tool *tools[MAX_TOOLS];
@@ -63,9 +63,9 @@ static inline void deliver_begin(const table *table, span *span) {
     toolset tools = span->tools;
     for (int i = 0; i < order->count; i++) {
         int slot = order->first[i];
-        pyroctx_tool *row = &table->tools[slot]->row;
+        pyroctx_tool *public = &table->tools[slot]->public;
         if (tools >> slot & 1)
-            span->data[slot] = row->begin(row, &span->event);
+            span->data[slot] = public->begin(public, &span->event);
     }
 }
 
@@ -83,9 +83,10 @@ static inline void deliver_end(pyroctx_thread *thread, span *span, uint64_t now,
     const calling_order *order = &table->order[event->kind];
     for (int i = 0; i < order->count; i++) {
         int slot = order->last[i];
-        pyroctx_tool *row = &table->tools[slot]->row;
+        pyroctx_tool *public = &table->tools[slot]->public;
         if (span->tools >> slot & 1)
-            row->end(row, event, span->data[slot]);
+          public
+        ->end(public, event, span->data[slot]);
     }
     if (UNLIKELY(flags & PYROCTX_UNCLOSED) && span->tools)
         pyroctx_bus_fault(FAULT_UNCLOSED, span->tools);

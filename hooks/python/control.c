@@ -47,7 +47,7 @@ static PyObject *load_python(PyObject *module, PyObject *arguments) {
     tool *made = load(NULL, settings);
     if (!made)
         return NULL;
-    made->row.flags = needs_fences ? PYROCTX_NEEDS_FENCES : 0;
+    made->public.flags = needs_fences ? PYROCTX_NEEDS_FENCES : 0;
     if (listener_create(made, calls, on_error))
         return PyCapsule_New(made, CAPSULE, NULL);
     listener_free(made);

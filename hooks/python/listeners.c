@@ -257,15 +257,15 @@ static void on_mark(pyroctx_tool *row, const pyroctx_event *event) {
 }
 
 bool listener_create(tool *owner, PyObject *calls, PyObject *on_error) {
-    listener *self = owner->row.context = calloc(1, sizeof *self);
+    listener *self = owner->public.context = calloc(1, sizeof *self);
     if (!self)
         return PyErr_NoMemory();
     self->references = 1;
     self->slot = owner->slot;
     self->on_error = Py_NewRef(on_error);
-    owner->row.begin = on_begin;
-    owner->row.end = on_end;
-    owner->row.mark = on_mark;
+    owner->public.begin = on_begin;
+    owner->public.end = on_end;
+    owner->public.mark = on_mark;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(calls); i++) {
         unsigned char kind;
         int ends;
@@ -280,20 +280,20 @@ bool listener_create(tool *owner, PyObject *calls, PyObject *on_error) {
         hook *hook = &self->hooks[kind][ends];
         Py_XSETREF(hook->function, Py_NewRef(function));
         memcpy(hook->fields, fields, hook->count = (uint8_t)count);
-        owner->row.kinds |= PYROCTX_BIT(kind);
+        owner->public.kinds |= PYROCTX_BIT(kind);
     }
     return true;
 }
 
 void listener_switch_off(tool *owner) {
-    if (owner->row.mark == on_mark)
-        ((listener *)owner->row.context)->off = true;
+    if (owner->public.mark == on_mark)
+        ((listener *)owner->public.context)->off = true;
 }
 
 void listener_free(tool *owner) {
     listener_switch_off(owner);
-    if (owner->row.mark == on_mark)
-        listener_drop(owner->row.context);
+    if (owner->public.mark == on_mark)
+        listener_drop(owner->public.context);
 }
 
 void listeners_catch_up(pyroctx_thread *thread) {

@@ -72,7 +72,7 @@ static PyObject *range_push(PyObject *module, PyObject *name) {
     pyroctx_thread *thread = pyroctx_self();
     stack *stack = running_stack(thread, PyThreadState_Get());
     int level = stack->top->level;
-    if (what.name || !stack_open_unheard(stack, NULL, 0)) {
+    if (what.name || !stack_push_if_off(stack, NULL, 0)) {
         level = pyroctx_bus_open(thread, stack, &what);
         label_drop(what.name);
     }
@@ -89,7 +89,7 @@ static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssiz
         return PyErr_Format(PyExc_TypeError, "range_pop() takes no arguments (%zd given)", count);
     pyroctx_thread *thread = pyroctx_self();
     stack *stack = running_stack(thread, PyThreadState_Get());
-    int level = stack_close_unheard(stack, NULL)
+    int level = stack_pop_if_unheard(stack, NULL)
                     ? stack->top->level
                     : pyroctx_bus_pop(thread, stack, PYROCTX_FROM_PYTHON);
     return error_waits(thread) ? error_raise(thread) : level_object(level);

@@ -64,7 +64,7 @@ static PyObject *scope_enter(scope *self) {
     uint64_t key = 0;
     if (UNLIKELY(running))
         POKE(self->last_key, key = key_of(self, running));
-    if (key || !stack_open_unheard(stack, self, self->mode))
+    if (key || !stack_push_if_off(stack, self, self->mode))
         if (!scope_open(self, thread, stack, key))
             return NULL;
     if (!error_waits(thread))
@@ -85,7 +85,7 @@ static PyObject *scope_exit(scope *self) {
     const void *running = UNLIKELY(last_key) ? suspendable_frame(state, stack) : NULL;
     if (running) {
         pyroctx_bus_close_key(thread, stack, key_of(self, running), PYROCTX_FROM_PYTHON);
-    } else if (!stack_close_unheard(stack, self) &&
+    } else if (!stack_pop_if_unheard(stack, self) &&
                !pyroctx_bus_close(thread, stack, self, PYROCTX_FROM_PYTHON)) {
         if (last_key)
             pyroctx_bus_close_key(thread, stack, last_key, PYROCTX_FROM_PYTHON);

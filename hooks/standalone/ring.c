@@ -190,7 +190,7 @@ size_t pyroctx_bus_ring_deliver(tool *const *tools) {
     thread_enter(thread);
     for (; position < last && count < BATCH && !thread->error; count++) {
         const record *sent = record_at(position);
-        deliver(&tools[sent->tool]->row, sent, thread);
+        deliver(&tools[sent->tool]->public, sent, thread);
         position += sent->size;
     }
     thread_leave(thread);

@@ -33,12 +33,12 @@ static const pyroctx_event *detail_of(uint32_t device_id) {
 INLINE void begin(int kind, const char *text, uint32_t device_id) {
     pyroctx_thread *thread = pyroctx_self();
     stack *stack = thread_stack(thread);
-    if (stack_open_unheard(stack, &owners[kind], IMPLICIT))
+    if (stack_push_if_off(stack, &owners[kind], IMPLICIT))
         return;
     const pyroctx_label *name = label_of_span(thread, text);
     if (kind != PYROCTX_REGION && kind != PYROCTX_FENCE)
         name = legible(name);
-    if (stack_open_shunned(stack, name, &owners[kind], IMPLICIT))
+    if (stack_push_if_filtered(stack, name, &owners[kind], IMPLICIT))
         return;
     void (*fence)(uint32_t) = PEEK(own_fence);
     if (UNLIKELY(fence) && kind != PYROCTX_FENCE &&
@@ -53,7 +53,7 @@ INLINE void begin(int kind, const char *text, uint32_t device_id) {
 INLINE void end(int kind) {
     pyroctx_thread *thread = pyroctx_self();
     stack *stack = thread_stack(thread);
-    if (stack_close_unheard(stack, &owners[kind]))
+    if (stack_pop_if_unheard(stack, &owners[kind]))
         return;
     void (*fence)(uint32_t) = PEEK(own_fence);
     if (UNLIKELY(fence) && kind != PYROCTX_FENCE && pyroctx_bus_is_timing(thread, stack))
