@@ -1,6 +1,6 @@
 import pytest
 
-from pyroctx.reports.kernel_names import short
+from pyroctx.reports.render.kernel_names import short
 
 THRUST = "thrust::THRUST_300001_SM_900_NS::"
 

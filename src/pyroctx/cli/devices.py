@@ -128,7 +128,8 @@ def _cell(key: str, value: Any) -> str:
 
 
 def _lines(device: Device) -> list[str]:
-    from pyroctx.reports import table, units
+    from pyroctx.reports import units
+    from pyroctx.reports.render import table
 
     rows = [[label, _cell(key, device[key])] for key, label in _PROPERTIES.items()]
     lines = table.grid(rows, left=(0, 1))

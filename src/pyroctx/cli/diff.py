@@ -56,7 +56,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.reports import compare, data, read, views
+    from pyroctx.reports import load as read
+    from pyroctx.reports import views
+    from pyroctx.reports.merge import compare
+    from pyroctx.reports.render import data
 
     a = arguments
     views.check_top(a.top)

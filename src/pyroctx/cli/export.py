@@ -93,8 +93,10 @@ def run(arguments: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import Progress
 
-    from pyroctx.reports import files, read, units
+    from pyroctx.reports import load as read
+    from pyroctx.reports import units
     from pyroctx.reports.export.timeline import Timeline
+    from pyroctx.reports.read import files
 
     folder = read.find(arguments.folder)
     chosen = arguments.format or _format_of(arguments.output or "")

@@ -51,7 +51,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import shutil
 
-    from pyroctx.reports import data, files, merge, read, table, views
+    from pyroctx.reports import load as read
+    from pyroctx.reports import views
+    from pyroctx.reports.merge import merger as merge
+    from pyroctx.reports.read import files
+    from pyroctx.reports.render import data, table
 
     a = arguments
     suffix = word(a.output.suffix[1:]) if a.output else ""
@@ -71,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
             width = shutil.get_terminal_size((table.WIDTH, 0)).columns
             into.write(table.render(report, width=width))
         elif format == "html":
-            from pyroctx.reports import page
+            from pyroctx.reports.render import page
 
             page.write(merger, into)
         else:

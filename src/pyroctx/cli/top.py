@@ -18,7 +18,7 @@ from pyroctx.support.terminal import printable
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from pyroctx.reports.live import Line, Watcher
+    from pyroctx.reports.merge.live import Line, Watcher
 
 _BETWEEN_FIRST_LOOKS = 0.5
 
@@ -64,7 +64,8 @@ def _watch(watcher: Watcher, interval: float) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.reports import live, read
+    from pyroctx.reports import load as read
+    from pyroctx.reports.merge import live
 
     watcher = live.Watcher(read.find(arguments.folder))
     over = watcher.look().over

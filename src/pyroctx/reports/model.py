@@ -59,13 +59,3 @@ class Report(list[Row]):
         self._if_empty = "No region was recorded."
         self._open = 0  # calls
         self._gaps: list[str] = []  # the notes which say that a part of the run is not here
-
-    def __repr__(self) -> str:
-        from pyroctx.reports import table
-
-        return table.render(self).rstrip("\n")
-
-    def _repr_html_(self) -> str:
-        from pyroctx.reports import page
-
-        return page.fragment(self)

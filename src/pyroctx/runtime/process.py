@@ -126,12 +126,14 @@ def print_report(place: job.Place, recorded: Recorded) -> None:
 
 
 def _print_table(folder: str, recorded: Recorded, later: str) -> None:
-    from pyroctx.reports import merge, runs, table
+    from pyroctx.reports import load
+    from pyroctx.reports.read import runs
+    from pyroctx.reports.render import table
 
     files = runs.files_of(folder, recorded.images)
     if len(files) > EXIT_FILES:
         terminal.warn(f"the run has {len(files):,} files. {later}")
     elif files:
-        terminal.write(table.render(merge.merge(folder, files, most=EXIT_ROWS), most=EXIT_ROWS))
+        terminal.write(table.render(load.from_files(folder, files, most=EXIT_ROWS), most=EXIT_ROWS))
     else:
         warn_of_faults(recorded)

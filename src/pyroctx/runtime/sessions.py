@@ -32,9 +32,9 @@ def report(
 
     Raises FileNotFoundError if no run can be read there, and ValueError for a wrong view.
     """
-    from pyroctx.reports import read, views
+    from pyroctx.reports import load, views
 
-    return read.read(folder, views.View.of(flat, sort, filter, top, per, ranks))
+    return load.from_folder(folder, views.View.of(flat, sort, filter, top, per, ranks))
 
 
 class session:
@@ -95,14 +95,15 @@ class session:
 
         The arguments are those of `pyroctx.report`.
         """
-        from pyroctx.reports import merge, runs, views
+        from pyroctx.reports import load, views
+        from pyroctx.reports.read import runs
 
         if not self._toolset:
             raise RuntimeError("this session has not run: use it in a `with` statement")
         folder = self._toolset.place.folder
         images = (self._recorded or self._toolset.recorded()).images
         view = views.View.of(flat, sort, filter, top, per, ranks)
-        return merge.merge(folder, runs.files_of(folder, images), view)
+        return load.from_files(folder, runs.files_of(folder, images), view)
 
 
 def _remove(folder: str, pid: int) -> None:

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from pyroctx.reports.export.timeline import Timeline
 from pyroctx.reports.export.totals import call_tree
-from pyroctx.reports.runs import NoRun
+from pyroctx.reports.read.runs import NoRun
 
 
 def write(timeline: Timeline, stream: BinaryIO) -> None:

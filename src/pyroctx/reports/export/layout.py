@@ -10,7 +10,7 @@ import numpy as np
 from pyroctx.reports.export import records
 from pyroctx.reports.export.lanes import Lanes
 from pyroctx.reports.export.records import Array, Events, TraceFile
-from pyroctx.reports.files import KINDS
+from pyroctx.reports.read.files import KINDS
 
 SLICE, OPEN_SLICE, INSTANT, COUNTER = range(4)
 MOST_TASK_TRACKS = 10_000

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyroctx.reports.files import BadFile, RecordFile
-from pyroctx.reports.merge import check_version
+from pyroctx.reports.merge.merger import check_version
+from pyroctx.reports.read.files import BadFile, RecordFile
 from pyroctx.reports.tools import trace
 
 Array = NDArray[Any]

@@ -12,7 +12,7 @@ from pyroctx.reports.export.layout import Batch, Catalogue, Name, Process
 from pyroctx.reports.export.records import Array
 from pyroctx.reports.export.timeline import Timeline
 from pyroctx.reports.export.totals import call_tree
-from pyroctx.reports.runs import NoRun
+from pyroctx.reports.read.runs import NoRun
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 _OPEN = b',{"type":"O","frame":%d,"at":%d}'

@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pyroctx.reports import merge, notes, runs
-from pyroctx.reports.census import Census, state_of
+from pyroctx.reports import notes
 from pyroctx.reports.export.layout import Catalogue, Process
 from pyroctx.reports.export.records import LATEST_NS, TraceFile
-from pyroctx.reports.files import BadFile, RecordFile, open_file
+from pyroctx.reports.merge import merger as merge
+from pyroctx.reports.read import runs
+from pyroctx.reports.read.census import Census, state_of
+from pyroctx.reports.read.files import BadFile, RecordFile, open_file
 from pyroctx.reports.tools.trace import dropped_note
 
 _SECOND = 10**9

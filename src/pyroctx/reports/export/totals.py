@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyroctx.reports import merge, runs
+from pyroctx.reports import load
 from pyroctx.reports.export import records
 from pyroctx.reports.export.records import TraceFile
 from pyroctx.reports.export.timeline import Timeline
-from pyroctx.reports.files import ROOT
+from pyroctx.reports.read import runs
+from pyroctx.reports.read.files import ROOT
 
 _TRACED = ("calls", "total_ns", "open")
 
@@ -35,7 +36,7 @@ class Node:
 
 
 def call_tree(timeline: Timeline) -> Node:
-    report = merge.merge(str(timeline.folder), runs.files_of(timeline.folder))
+    report = load.from_files(str(timeline.folder), runs.files_of(timeline.folder))
     root = Node()
     branch = [root]
     for row in report:

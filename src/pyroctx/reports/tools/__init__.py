@@ -4,10 +4,10 @@ import importlib
 import pkgutil
 from dataclasses import dataclass
 
-from pyroctx.reports.files import RecordFile
+from pyroctx.reports.merge.sheet import Sheet
 from pyroctx.reports.model import KEYS, Report
-from pyroctx.reports.sheet import Sheet
-from pyroctx.reports.tree import Tree
+from pyroctx.reports.read.files import RecordFile
+from pyroctx.reports.read.tree import Tree
 
 
 @dataclass

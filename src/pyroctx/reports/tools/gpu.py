@@ -5,8 +5,8 @@ import struct
 from array import array
 
 from pyroctx.reports import notes, tools
-from pyroctx.reports.files import BadFile
 from pyroctx.reports.model import Report, Row
+from pyroctx.reports.read.files import BadFile
 
 _COLUMNS = {
     **dict.fromkeys(["_launches", "_calls", "_pair_ns"], "sum"),

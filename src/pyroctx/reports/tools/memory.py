@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pyroctx.reports import tools
-from pyroctx.reports.census import State, state_of
-from pyroctx.reports.files import ROOT, BadFile, RecordFile
 from pyroctx.reports.model import Report, Section
-from pyroctx.reports.tree import Tree
+from pyroctx.reports.read.census import State, state_of
+from pyroctx.reports.read.files import ROOT, BadFile, RecordFile
+from pyroctx.reports.read.tree import Tree
 from pyroctx.reports.units import size
 
 _TIMELINE_RECORD, _LEDGER_RECORD, _ACCOUNT_RECORD = 64, 65, 66

@@ -4,9 +4,9 @@ import math
 from array import array
 
 from pyroctx.reports import notes, tools
-from pyroctx.reports.files import BadFile, RecordFile
+from pyroctx.reports.merge.sheet import Sheet
 from pyroctx.reports.model import Report
-from pyroctx.reports.sheet import Sheet
+from pyroctx.reports.read.files import BadFile, RecordFile
 
 _COLUMNS = {
     **dict.fromkeys(["calls", "total_ns", "open", "_open_since", "unclosed"], "sum"),

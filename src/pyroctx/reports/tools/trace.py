@@ -5,8 +5,8 @@ import shlex
 import struct
 
 from pyroctx.reports import tools
-from pyroctx.reports.files import BadFile, RecordFile
 from pyroctx.reports.model import Report, Section
+from pyroctx.reports.read.files import BadFile, RecordFile
 
 SUMMARY, BLOCKS, SLOTS = 64, 65, 66
 

@@ -5,13 +5,12 @@ import struct
 from collections.abc import Iterable, Sequence
 
 from pyroctx.reports import notes, shapes, tools, views
-from pyroctx.reports.census import Census
-from pyroctx.reports.files import NO_MINIMUM, BadFile, RecordFile, open_file
+from pyroctx.reports.merge.ranks import RankTimes
+from pyroctx.reports.merge.sheet import Sheet
 from pyroctx.reports.model import Report, Row, ordered
-from pyroctx.reports.ranks import RankTimes
-from pyroctx.reports.runs import Files
-from pyroctx.reports.sheet import Sheet
-from pyroctx.reports.tree import Tree
+from pyroctx.reports.read.census import Census
+from pyroctx.reports.read.files import NO_MINIMUM, BadFile, RecordFile, open_file
+from pyroctx.reports.read.tree import Tree
 from pyroctx.reports.views import WHOLE, View
 
 _WEIGHTS = ("total_ns", "device_ns", "peak_bytes")
@@ -31,9 +30,9 @@ def check_version(file: RecordFile, newest: int | None) -> None:
 
 
 class Merger:
-    def __init__(self, folder: str, view: View = WHOLE) -> None:
+    def __init__(self, report: Report, view: View = WHOLE) -> None:
         self.view = view
-        self.report = Report(folder)
+        self.report = report
         self.census = Census()
         self.tree = Tree()
         self.sheet = Sheet()
@@ -206,10 +205,3 @@ def public(report: Report) -> Report:
     for index, row in enumerate(report):
         report[index] = ordered(row)
     return report
-
-
-def merge(folder: str, files: Files, view: View = WHOLE, most: int | None = None) -> Report:
-    """`most` keeps the heaviest rows, and spends little memory on the others."""
-    merger = Merger(folder, view)
-    merger.read(files.items())
-    return public(merger.finish(most))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from pyroctx.reports.files import SUFFIX
+from pyroctx.reports.read.files import SUFFIX
 
 # The path of each file, and its contents where those are not whole on disk.
 Files = dict[str, bytes | None]

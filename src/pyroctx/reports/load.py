@@ -5,8 +5,11 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from pyroctx.reports import merge, notes, runs
+from pyroctx.reports import notes
+from pyroctx.reports.merge import merger as merge
 from pyroctx.reports.model import Report
+from pyroctx.reports.read import runs
+from pyroctx.reports.render.printable import PrintableReport
 from pyroctx.reports.views import WHOLE, BadView, View
 from pyroctx.runtime import job
 
@@ -36,7 +39,7 @@ def load(folder: Folder, view: View, progress: bool = False) -> merge.Merger:
     """A merger that has read the run, and has yet to finish."""
     run = find(folder)
     files = runs.files_of(run)
-    merger = merge.Merger(str(run), view)
+    merger = merge.Merger(PrintableReport(str(run)), view)
     merger.read(_with_progress(files) if progress else files.items())
     if not merger.census.ranks:
         raise nothing_readable(run, merger.report._gaps)
@@ -46,5 +49,14 @@ def load(folder: Folder, view: View, progress: bool = False) -> merge.Merger:
     return merger
 
 
-def read(folder: Folder, view: View = WHOLE) -> Report:
+def from_folder(folder: Folder, view: View = WHOLE) -> Report:
     return merge.public(load(folder, view).finish())
+
+
+def from_files(
+    folder: str, files: runs.Files, view: View = WHOLE, most: int | None = None
+) -> Report:
+    """`most` keeps the heaviest rows, and spends little memory on the others."""
+    merger = merge.Merger(PrintableReport(folder), view)
+    merger.read(files.items())
+    return merge.public(merger.finish(most))

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pyroctx.reports import merge, notes, read, runs, table, units
-from pyroctx.reports.census import Census, Process
-from pyroctx.reports.files import ROOT, BadFile, RecordFile, open_file
-from pyroctx.reports.sheet import Sheet
+from pyroctx.reports import load as read
+from pyroctx.reports import notes, units
+from pyroctx.reports.merge import merger as merge
+from pyroctx.reports.merge.sheet import Sheet
+from pyroctx.reports.read import runs
+from pyroctx.reports.read.census import Census, Process
+from pyroctx.reports.read.files import ROOT, BadFile, RecordFile, open_file
+from pyroctx.reports.read.tree import Tree
+from pyroctx.reports.render import table
 from pyroctx.reports.tools import timer
-from pyroctx.reports.tree import Tree
 
 _STALLED_NS = 10**9  # and twice as long as any finished call of the path took
 _FILE_MADE_WITHIN_NS = 60 * 10**9  # of the first begin in it

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyroctx.reports.files import ROOT, RecordFile
+from pyroctx.reports.read.files import ROOT, RecordFile
 
 
 class Tree:

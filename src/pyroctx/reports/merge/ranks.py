@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from pyroctx.reports.merge.sheet import Sheet
 from pyroctx.reports.model import RANK_KEYS, Row
-from pyroctx.reports.sheet import Sheet
-from pyroctx.reports.tree import Tree
+from pyroctx.reports.read.tree import Tree
 
 
 class _Times(NamedTuple):

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pyroctx.reports import notes, shapes, table, units
-from pyroctx.reports.files import ROOT
+from pyroctx.reports import notes, shapes, units
 from pyroctx.reports.model import Report, Row, time_of
-from pyroctx.reports.tree import Tree
+from pyroctx.reports.read.files import ROOT
+from pyroctx.reports.read.tree import Tree
+from pyroctx.reports.render import table
 from pyroctx.support.terminal import printable
 
 _STANDARD_ERRORS = 2  # about 95%

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from pyroctx.reports import kernel_names, notes, units, views
+from pyroctx.reports import notes, units, views
 from pyroctx.reports.model import GROUP_KEYS, KEYS, RANK_KEYS, Report, Row, group_of, ordered
+from pyroctx.reports.render import kernel_names
 from pyroctx.support.terminal import printable
 
 WIDTH = 120

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pyroctx.reports import notes
-from pyroctx.reports.files import RecordFile
+from pyroctx.reports.read.files import RecordFile
 
 # "unknown" is running or killed, on a host or of a user whose processes we cannot see.
 State = Literal["finished", "running", "killed", "unknown"]

@@ -5,8 +5,8 @@ memory, and the table at exit is made inside the user's process.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from pyroctx.reports.files import NO_MINIMUM
 from pyroctx.reports.model import Row
+from pyroctx.reports.read.files import NO_MINIMUM
 
 
 class Sheet:

@@ -5,9 +5,10 @@ from typing import Any, TextIO
 
 import jinja2
 
-from pyroctx.reports import notes, shapes, table, views
-from pyroctx.reports.merge import Merger
+from pyroctx.reports import notes, shapes, views
+from pyroctx.reports.merge.merger import Merger
 from pyroctx.reports.model import Report, Row, group_of
+from pyroctx.reports.render import table
 from pyroctx.support.terminal import printable
 
 _NOTEBOOK_ROWS = 100

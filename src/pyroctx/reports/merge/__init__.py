@@ -1,0 +1,1 @@
+"""From the contents of many files to one set of rows."""

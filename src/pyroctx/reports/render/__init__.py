@@ -1,0 +1,1 @@
+"""From rows to text, JSON, CSV and HTML."""
