@@ -67,6 +67,7 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     tool->abi = PYROCTX_ABI;
     tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_MARK) | PYROCTX_BIT(PYROCTX_PAUSE) |
                   PYROCTX_BIT(PYROCTX_RESUME);
+    tool->flags = PYROCTX_UNTIMED_SPANS; /* the profiler takes its own times */
     tool->begin = begin;
     tool->end = end;
     tool->mark = mark;

@@ -1,5 +1,6 @@
 /* The functions of pyroctx.h that a program or a library calls to send events. */
 #include "allocations.h"
+#include "fences.h"
 #include "filter.h"
 #include "instants.h"
 #include "nesting.h"
@@ -51,28 +52,63 @@ static bool kind_in(unsigned kind, uint32_t kinds) {
     return kind < PYROCTX_KINDS && (PYROCTX_BIT(kind) & kinds);
 }
 
-/* A span of a kind that we do not know still needs a frame, for its end to close. */
-void pyroctx_begin_sized(size_t size, const pyroctx_event *span, const void *owner) {
+/* A range is no span of a stack: it has pyroctx_start. */
+static bool is_nested_span(unsigned kind) {
+    return kind_in(kind, PYROCTX_SPANS & ~PYROCTX_BIT(PYROCTX_RANGE));
+}
+
+/* A span that has no name, or a kind that we do not know, still needs a frame for its end. */
+static inline void begin(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,
+                         size_t size, const pyroctx_event *detail, const void *owner) {
     pyroctx_event resized;
-    if (UNLIKELY(size != sizeof resized)) {
-        resized = event_from(size, span);
-        span = &resized;
+    if (UNLIKELY(size != sizeof resized) && detail) {
+        resized = event_from(size, detail);
+        detail = &resized;
     }
+    opening what = {is_nested_span((unsigned)kind) ? name : NULL, detail, owner,
+                    .kind = (uint16_t)kind, .mode = IMPLICIT};
+    pyroctx_bus_open(thread, stack, &what);
+}
+
+void pyroctx_begin_sized(size_t size, const pyroctx_event *span, const void *owner) {
     pyroctx_thread *thread = thread_self();
-    bool heard =
-        pyroctx_enabled() && kind_in(span->kind, PYROCTX_SPANS & ~PYROCTX_BIT(PYROCTX_RANGE));
-    opening what = {heard ? span->name : NULL, span, owner, .kind = span->kind, .mode = IMPLICIT};
-    pyroctx_bus_open(thread, thread_stack(thread), &what);
+    begin(thread, thread_stack(thread), span->kind, pyroctx_enabled() ? span->name : NULL, size,
+          span, owner);
+}
+
+void pyroctx_begin_named_sized(size_t size, int kind, const char *text, const pyroctx_event *detail,
+                               const void *owner, void (*fence)(void)) {
+    pyroctx_thread *thread = thread_self();
+    stack *stack = thread_stack(thread);
+    if (stack_push_if_off(stack, owner, IMPLICIT))
+        return;
+    const pyroctx_label *name = text ? label_of_span(thread, text) : NULL;
+    if (name && stack_push_if_filtered(stack, name, owner, IMPLICIT))
+        return;
+    if (UNLIKELY(fence) && name && is_nested_span((unsigned)kind) &&
+        fence_before_begin(thread, stack, name, kind))
+        fence();
+    begin(thread, stack, kind, name, size, detail, owner);
+    label_drop(name);
 }
 
 void(pyroctx_begin)(const pyroctx_event *span, const void *owner) {
     pyroctx_begin_sized(FIRST_EVENT_SIZE, span, owner);
 }
 
-void pyroctx_end(const void *owner) {
+void pyroctx_end_named(const void *owner, void (*fence)(void)) {
     pyroctx_thread *thread = thread_self();
-    if (!pyroctx_bus_close(thread, thread_stack(thread), owner, 0) && !PEEK(thread->busy))
+    stack *stack = thread_stack(thread);
+    if (stack_pop_if_unheard(stack, owner))
+        return;
+    if (UNLIKELY(fence) && fence_before_end(thread, stack))
+        fence();
+    if (!pyroctx_bus_close(thread, stack, owner, 0) && !PEEK(thread->busy))
         pyroctx_bus_fault(FAULT_EXTRA_END, ALL_TOOLS);
+}
+
+void pyroctx_end(const void *owner) {
+    pyroctx_end_named(owner, NULL);
 }
 
 static void emit(pyroctx_event *event) {

@@ -3,7 +3,7 @@
 #include "filter.h"
 #include "paths.h"
 
-static toolset timing(const table *table, toolset tools) {
+static toolset needing_fences(const table *table, toolset tools) {
     toolset found = 0;
     for (; tools; tools &= tools - 1) {
         int slot = __builtin_ctz(tools);
@@ -21,12 +21,12 @@ static const table *enter(pyroctx_thread *thread) {
     return ACQUIRE(current_table);
 }
 
-bool pyroctx_bus_will_time(pyroctx_thread *thread, const stack *stack, const pyroctx_label *name,
-                           int kind) {
+bool fence_before_begin(pyroctx_thread *thread, const stack *stack, const pyroctx_label *name,
+                        int kind) {
     const table *table = enter(thread);
     if (!table)
         return false;
-    toolset tools = timing(table, PEEK(pyroctx_bus_listening) & table->hears[kind]);
+    toolset tools = needing_fences(table, PEEK(pyroctx_bus_listening) & table->hears[kind]);
     if (tools & table->filtered) {
         size_t slot;
         uint32_t path = path_find(stack->top->path, name->id, kind, &slot);
@@ -36,7 +36,7 @@ bool pyroctx_bus_will_time(pyroctx_thread *thread, const stack *stack, const pyr
     return tools;
 }
 
-bool pyroctx_bus_is_timing(pyroctx_thread *thread, const stack *stack) {
+bool fence_before_end(pyroctx_thread *thread, const stack *stack) {
     const table *table = enter(thread);
     if (!table)
         return false;
@@ -44,17 +44,23 @@ bool pyroctx_bus_is_timing(pyroctx_thread *thread, const stack *stack) {
     toolset tools = stack->top->mode & NESTED ? thread->spans[thread->span_count - 1].tools
                     : stack->top->key         ? table->hears[PYROCTX_FOR]
                                               : 0;
-    tools = timing(table, tools);
+    tools = needing_fences(table, tools);
     thread_leave(thread);
     return tools;
 }
 
-bool pyroctx_bus_times_everything(void) {
+pyroctx_interest pyroctx_interest_in(int kind) {
+    if (!PEEK(pyroctx_bus_attached) || (unsigned)kind >= PYROCTX_KINDS)
+        return PYROCTX_UNHEARD;
     pyroctx_thread *thread = thread_self();
     const table *table = enter(thread);
     if (!table)
-        return false;
-    toolset tools = timing(table, table->hears[PYROCTX_FOR] & ~table->filtered);
+        return PYROCTX_UNHEARD;
+    toolset hearing = table->hears[kind], fenced = needing_fences(table, hearing);
+    pyroctx_interest interest = fenced & ~table->filtered ? PYROCTX_ALL_FENCED
+                                : fenced                  ? PYROCTX_FENCED
+                                : hearing                 ? PYROCTX_HEARD
+                                                          : PYROCTX_UNHEARD;
     thread_leave(thread);
-    return tools;
+    return interest;
 }

@@ -6,11 +6,9 @@
 #include "tools.h"
 
 /* Whether a tool that needs true times will hear such a span, if it is the next to begin. */
-PYROCTX_API bool pyroctx_bus_will_time(pyroctx_thread *thread, const stack *stack,
-                                       const pyroctx_label *name, int kind);
-/* Whether one heard the innermost span begin. */
-PYROCTX_API bool pyroctx_bus_is_timing(pyroctx_thread *thread, const stack *stack);
-/* Whether one has no filter and no sampler. */
-PYROCTX_API bool pyroctx_bus_times_everything(void);
+bool fence_before_begin(pyroctx_thread *thread, const stack *stack, const pyroctx_label *name,
+                        int kind);
+/* Whether such a tool heard the innermost span begin. */
+bool fence_before_end(pyroctx_thread *thread, const stack *stack);
 
 #endif

@@ -57,8 +57,15 @@ PYROCTX_API void pyroctx_finalize(void);
     X(PYROCTX_PAUSE, "pause", false)           \
     X(PYROCTX_RESUME, "resume", false)
 
-/* PYROCTX_GPU is finished device work: time_ns is its start, and track its stream.
- * PYROCTX_DEALLOCATE repeats its allocation's name, path and size. */
+/* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
+ *
+ * These three tell of the past, so their source fills in time_ns, path and thread_id:
+ * PYROCTX_GPU is finished device work: time_ns is its start, and track its stream. thread_id is
+ * that of its launch, or 0 if the launch was not seen.
+ * PYROCTX_DEVICE_TIME says that the device spent elapsed_ns on one call of `path`, its children
+ * included, which began on the host at time_ns. A call's time may come in several parts.
+ * PYROCTX_LOST says that `nbytes` events of the kind `id` could not be sent, the last of them with
+ * about this time_ns. */
 #define PYROCTX_CONSTANT_(kind, name, is_span) kind,
 typedef enum { PYROCTX_EACH_KIND(PYROCTX_CONSTANT_) PYROCTX_KINDS } pyroctx_kind;
 
@@ -129,7 +136,7 @@ PYROCTX_API uint32_t pyroctx_parent_path(uint32_t path);
  * These spans change no level that pyroctx_push returns. The bus numbers the kernels. */
 PYROCTX_API void pyroctx_begin(const pyroctx_event *span, const void *owner);
 PYROCTX_API void pyroctx_end(const void *owner);
-/* A mark, or device work, which brings its own times, path and thread_id. */
+/* Any instant that has no function of its own here, or a mark. */
 PYROCTX_API void pyroctx_emit(const pyroctx_event *instant);
 /* The event grows from version to version, so calls of pyroctx_begin and pyroctx_emit pass on the
  * size that the caller was built with. The plain functions read no further than `thread`. */
@@ -142,6 +149,27 @@ PYROCTX_API void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label
 /* No tool hears the free of an unknown address. It is counted as a fault if `expected`. */
 PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected);
 
+/* The quickest pyroctx_begin and pyroctx_end, for a name that is a C string. A name that no tool
+ * hears takes no room in the label table. A null name makes a span that no tool hears.
+ * `detail` is null, or has the fields that only some kinds have, such as `device`.
+ * `fence` is null, or waits for the library's work in progress. It is called just before the begin
+ * and the end of a span that a tool with PYROCTX_NEEDS_FENCES hears, and may send events. */
+PYROCTX_API void pyroctx_begin_named_sized(size_t size, int kind, const char *name,
+                                           const pyroctx_event *detail, const void *owner,
+                                           void (*fence)(void));
+#define pyroctx_begin_named(...) pyroctx_begin_named_sized(sizeof(pyroctx_event), __VA_ARGS__)
+PYROCTX_API void pyroctx_end_named(const void *owner, void (*fence)(void));
+
+/* What the running tools want of a kind of event, paused or not. Each level includes those before
+ * it. Ask before work that only a tool would profit from, such as interning a label. */
+typedef enum {
+    PYROCTX_UNHEARD,
+    PYROCTX_HEARD,      /* a tool hears this kind */
+    PYROCTX_FENCED,     /* a tool that hears it needs fences */
+    PYROCTX_ALL_FENCED, /* and no filter or sampler keeps any such event from that tool */
+} pyroctx_interest;
+PYROCTX_API pyroctx_interest pyroctx_interest_in(int kind);
+
 /* ---- Native tools ---- */
 
 enum {
@@ -149,6 +177,7 @@ enum {
     PYROCTX_UNTIMED_BLOCKS = 2, /* time_ns of an allocate or deallocate may be 0, which is faster */
     PYROCTX_UNTIMED_SPANS = 4,  /* the times of a begin or end may be anything, which is faster */
     PYROCTX_NEEDS_IDS = 8,      /* fill in span_id and parent_id */
+    PYROCTX_ALL_DEVICE_WORK = 16, /* no filter or sampler keeps a PYROCTX_GPU from the tool */
 };
 
 /* A tool's callbacks. They run on the program's threads, several at once, and must not run Python.
@@ -165,16 +194,13 @@ struct pyroctx_tool {
     void (*mark)(pyroctx_tool *tool, const pyroctx_event *event);
     /* Before the last events. Unlike the others, it may send events, such as buffered ones. */
     void (*flush)(pyroctx_tool *tool);
-    /* In a forked child, before any event: the parent's records and thread-local blocks are gone.
-     */
+    /* In a forked child, before any event: the parent's records and local blocks are gone. */
     void (*forked)(pyroctx_tool *tool);
     /* After the last event. The tool's file is still open. */
     void (*close)(pyroctx_tool *tool);
 };
 
-/* A tool's library defines this. It fills in the zeroed struct and returns null, or says what
- * failed.
- */
+/* A tool's library defines this. It fills in the zeroed struct, and returns null or what failed. */
 PYROCTX_API const char *pyroctx_tool_open(pyroctx_tool *tool);
 
 PYROCTX_API const char *pyroctx_setting(const pyroctx_tool *tool, const char *key); /* or null */
@@ -185,12 +211,17 @@ PYROCTX_API void *pyroctx_local(pyroctx_tool *tool, pyroctx_thread *thread, size
 
 /* ---- Recording into the run folder. docs/formats.md describes the file ---- */
 
-/* Call in pyroctx_tool_open, with strings that last. `columns` names the 64-bit fields of a row
- * and how reports merge them, such as "hits:sum longest_ns:max". */
+/* Call in pyroctx_tool_open, with strings that last. `columns` names the 64-bit fields of a row,
+ * each with its merge rule and options, such as "hits:sum busy:sum:ns:inclusive". docs/formats.md
+ * lists them. */
 PYROCTX_API void pyroctx_record(pyroctx_tool *tool, const char *format, uint32_t version,
                                 const char *columns);
 /* The thread's own row for a path, zeroed when new; null when out of memory. */
 PYROCTX_API void *pyroctx_row(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path);
+/* Count a value in the thread's histogram for a path. `column` is the place in `columns`, from 0,
+ * of one with the rule "histogram". Leave that field of the row alone. */
+PYROCTX_API void pyroctx_observe(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path,
+                                 uint32_t column, uint64_t value);
 
 enum { PYROCTX_OWN_RECORD = 64 }; /* record types from here up are the tool's own */
 

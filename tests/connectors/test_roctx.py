@@ -116,6 +116,22 @@ def test_no_pop_comes_from_a_thread_that_did_not_push(watched):
     assert watched(source) == "push:daemon "
 
 
+def test_tools_beside_it_and_after_it_get_true_times(watched):
+    source = """
+    import time
+    class Check:
+        @pyroctx.hookimpl
+        def end_region(self, time_ns, elapsed_ns):
+            print(elapsed_ns > 9e6, abs(time.monotonic_ns() - time_ns) < 1e10, end=" ")
+    with pyroctx.session("roctx"), region("a"):
+        with pyroctx.session(Check), region("b"):
+            time.sleep(0.01)
+    with pyroctx.session(Check), region("c"):
+        time.sleep(0.01)
+    """
+    assert watched(source, tools="") == "push:a push:b True True pop: pop: True True "
+
+
 def test_labels_past_the_table_keep_their_text(watched):
     source = """
     with pyroctx.session("timer"):

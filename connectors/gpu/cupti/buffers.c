@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../../demangle.h"
 #include "backend_parts.h"
 
 /* A buffer holds about 4,800 kernels. Past the limit CUPTI drops records, and counts them. */
-enum { BUFFER_BYTES = 1 << 20, MAX_BUFFERS = 256, NAME_SLOTS = 1 << 12 };
+enum { BUFFER_BYTES = 1 << 20, MAX_BUFFERS = 256 };
 
 typedef struct {
     uint8_t *bytes;
@@ -68,31 +69,10 @@ static const pyroctx_label *lasting(const char *text) {
     return pyroctx_label_of(id);
 }
 
-static const pyroctx_label *demangled(const pyroctx_label *symbol) {
-    static char *(*demangle)(const char *symbol, char *into, size_t *size, int *status);
-    if (strncmp(symbol->text, "_Z", 2))
-        return symbol;
-    void *library = demangle ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
-    if (library)
-        demangle = dlsym(library, "__cxa_demangle");
-    int status;
-    char *text = demangle ? demangle(symbol->text, NULL, NULL, &status) : NULL;
-    const pyroctx_label *name = text ? lasting(text) : symbol;
-    free(text);
-    return name;
-}
-
-static const pyroctx_label *kernel_name(const char *text) {
-    static struct {
-        const pyroctx_label *symbol, *name;
-    } known[NAME_SLOTS];
-    const pyroctx_label *symbol = lasting(text ? text : "(unnamed kernel)");
-    size_t slot = symbol->id % NAME_SLOTS;
-    if (known[slot].symbol != symbol) {
-        known[slot].symbol = symbol;
-        known[slot].name = demangled(symbol);
-    }
-    return known[slot].name;
+static const pyroctx_label *kernel_name(const char *symbol) {
+    if (!symbol)
+        return lasting("(unnamed kernel)");
+    return lasting(strncmp(symbol, "_Z", 2) == 0 ? demangled(symbol) : symbol);
 }
 
 static const pyroctx_label *copy_name(const copy_record *copy) {

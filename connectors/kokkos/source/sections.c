@@ -1,4 +1,5 @@
 /* Kokkos's sections as ranges. A section is made once, and each start of it is one range. */
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "source.h"

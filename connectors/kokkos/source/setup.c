@@ -2,22 +2,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "fences.h"
 #include "source.h"
-#include "standalone.h"
 
 kokkos_tool next_tool;
-void (*_Atomic own_fence)(uint32_t);
+fence_function *_Atomic our_fence;
 pyroctx_event first_devices[KOKKOS_BACKENDS];
 const pyroctx_label *host_space;
 
 static int running; /* each Python extension may bring its own copy of Kokkos */
 static bool started_tools, we_fence;
+static void (*kokkos_fence)(uint32_t device_id);
 
-__attribute__((constructor)) static void name_places(void) {
-    host_space = pyroctx_bus_label("Host");
+static void fence_all_devices(void) {
+    kokkos_fence(GLOBAL_FENCE);
+}
+
+__attribute__((constructor)) static void make_labels(void) {
+    host_space = label_of("Host");
     for (int i = 0; i < KOKKOS_BACKENDS; i++)
-        first_devices[i] = (pyroctx_event){.space = pyroctx_bus_label(kokkos_backends[i].name),
+        first_devices[i] = (pyroctx_event){.space = label_of(kokkos_backends[i].name),
                                            .device = kokkos_backends[i].has_devices};
 }
 
@@ -41,13 +44,15 @@ static void load_next(int place) {
 
 void kokkosp_init_library(int place, uint64_t version, uint32_t count, void *devices) {
     running++;
-    started_tools |= pyroctx_bus_initialize();
+    bool were_running = pyroctx_enabled();
+    pyroctx_initialize();
+    started_tools |= !were_running && pyroctx_enabled();
     load_next(place);
     KOKKOS_CALL(next_tool, init_library, place + 1, version, count, devices);
 }
 
 void kokkosp_finalize_library(void) {
-    own_fence = NULL; /* it may belong to this copy */
+    our_fence = NULL; /* its function may belong to this copy of Kokkos */
     KOKKOS_CALL(next_tool, finalize_library);
     if (running && !--running && started_tools) {
         started_tools = false;
@@ -63,22 +68,25 @@ void kokkosp_request_tool_settings(uint32_t count, kokkos_settings *settings) {
         next_tool.request_tool_settings(count, settings);
         next_needs = settings->fences;
     }
-    const char *forced = getenv("_PYROCTX_KOKKOS_FENCE"); /* see kokkos_source.py */
+    const char *forced = getenv("_PYROCTX_KOKKOS_FENCE"); /* set by __init__.py */
     const char *tools = getenv("PYROCTX_TOOLS_LIBS");
     bool automatic = !forced || !*forced, needs;
     if (!automatic)
         needs = *forced == '1';
     else if (running > 1) /* we cannot tell which copy's fence an event calls for */
-        needs = pyroctx_bus_needs_fences();
+        needs = pyroctx_interest_in(PYROCTX_FOR) >= PYROCTX_FENCED ||
+                pyroctx_interest_in(PYROCTX_REGION) >= PYROCTX_FENCED;
     else
-        needs = tools && *tools && pyroctx_bus_times_everything();
+        needs = tools && *tools && pyroctx_interest_in(PYROCTX_FOR) == PYROCTX_ALL_FENCED;
     settings->fences = needs || next_needs;
     we_fence = automatic && running == 1 && !settings->fences;
 }
 
 void kokkosp_provide_tool_programming_interface(uint32_t count, kokkos_actions actions) {
-    if (we_fence && count)
-        own_fence = actions.fence;
+    if (we_fence && count && actions.fence) {
+        kokkos_fence = actions.fence;
+        our_fence = fence_all_devices;
+    }
     KOKKOS_CALL(next_tool, provide_tool_programming_interface, count, actions);
 }
 
