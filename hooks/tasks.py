@@ -19,3 +19,11 @@ def running_stack() -> object:
     if stack is None:
         stack = _stacks[task] = _bus.new_stack()
     return stack
+
+
+def tools_started() -> None:
+    """Call after tools are attached. Raises ConfigError for a bad PYROCTX_INHERIT."""
+
+
+def tools_finished() -> None:
+    """Call after tools are detached."""

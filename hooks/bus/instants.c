@@ -3,6 +3,11 @@
 #include "files.h"
 #include "filter.h"
 
+/* Their source has filled in the time, the path and the thread. */
+static bool tells_of_the_past(int kind) {
+    return kind == PYROCTX_GPU || (kind > PYROCTX_RESUME && kind <= PYROCTX_RESUME + 2);
+}
+
 void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
     if (PEEK(thread->busy))
         return;
@@ -10,18 +15,19 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
     /* A pause hides neither what describes the run, nor device work launched before it. */
     toolset tools = event->kind == PYROCTX_MARK ? pyroctx_bus_listening : pyroctx_bus_attached;
     const table *table = ACQUIRE(current_table);
-    if (event->kind == PYROCTX_GPU) {
+    if (tells_of_the_past(event->kind)) {
         event->thread = thread;
     } else {
         instant_stamp(thread, stack, event);
         event->time_ns = clock_read(&thread->clock);
         event->path = stack->top->path;
     }
+    toolset unfiltered = event->kind == PYROCTX_GPU ? tools & table->all_device_work : 0;
     if (event->kind == PYROCTX_METADATA)
         for (toolset rest = tools; rest; rest &= rest - 1)
             file_declare(table->tools[__builtin_ctz(rest)], event->name, event->space);
     else if (table->filtered && event->name)
         tools = filter_apply(table, event->name, filter_verdict(table, event->name), tools);
-    deliver_instant(table, tools, event);
+    deliver_instant(table, tools | unfiltered, event);
     thread_leave(thread);
 }

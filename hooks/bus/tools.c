@@ -106,6 +106,8 @@ tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const
 }
 
 void pyroctx_bus_unload(tool *gone) {
+    if (gone->release)
+        gone->release(gone);
     pthread_mutex_lock(&lock);
     loaded[gone->slot] = NULL;
     pthread_mutex_unlock(&lock);
@@ -163,6 +165,8 @@ bool pyroctx_bus_attach(tool *const *tools, int count, const uint8_t *order) {
             next->filtered |= (toolset)(tools[i]->filter != NULL) << tools[i]->slot;
             if (tools[i]->public.flags & PYROCTX_UNTIMED_SPANS)
                 next->untimed |= 1u << tools[i]->slot;
+            if (tools[i]->public.flags & PYROCTX_ALL_DEVICE_WORK)
+                next->all_device_work |= 1u << tools[i]->slot;
             added |= 1u << tools[i]->slot;
         }
         for (int kind = 0; kind < PYROCTX_KINDS; kind++)
@@ -195,6 +199,7 @@ static bool remove_tools(toolset gone, table **unused) {
         }
         next->filtered &= ~gone;
         next->untimed &= ~gone;
+        next->all_device_work &= ~gone;
         swap_table(next);
         *unused = retired;
         retired = NULL;

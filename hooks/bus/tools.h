@@ -15,6 +15,9 @@ typedef struct tool {
     char **settings; /* key, value, ..., null */
     struct filter *filter;
     struct file *file;
+    /* Null, or frees what the loader has put in `public`. Called when the tool is freed, from
+     * pyroctx_bus_unload or from a later load or unload of another tool. */
+    void (*release)(struct tool *tool);
     _Atomic uint64_t faults[FAULT_COUNT];
 } tool;
 
@@ -26,7 +29,7 @@ typedef struct {
 
 typedef struct table {
     toolset hears[PYROCTX_KINDS];
-    toolset filtered, untimed;
+    toolset filtered, untimed, all_device_work;
     uint32_t epoch;
     calling_order order[PYROCTX_KINDS];
     tool *tools[MAX_TOOLS];
