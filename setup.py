@@ -38,7 +38,8 @@ def library(name: str, *folders: Path) -> Extension:
     return Extension(
         name,
         sorted(str(source) for folder in folders for source in folder.glob("*.c")),
-        include_dirs=["hooks/include", "hooks/bus", "hooks/standalone"],
+        # Tools and connectors get the public header only, as a third party does.
+        include_dirs=["hooks/include", *["hooks/bus"] * name.startswith("pyroctx.hooks.")],
         depends=sorted(str(path) for top in FOLDERS.values() for path in Path(top).rglob("*.h")),
         define_macros=[("_GNU_SOURCE", "1")],
         libraries=["dl", "pthread", "m"] + ([] if name == BUS else ["pyroctx"]),

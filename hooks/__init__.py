@@ -1,5 +1,23 @@
 """The bus, and the choice of tools. What is imported here is public; the modules are private."""
 
-from pyroctx.hooks.plugin import ConfigError, Native, Option, Run, Unavailable, echo, when_imported
+from pyroctx.hooks.plugin import (
+    Column,
+    ConfigError,
+    Native,
+    Option,
+    Run,
+    Unavailable,
+    echo,
+    when_imported,
+)
 
-__all__ = ["ConfigError", "Native", "Option", "Run", "Unavailable", "echo", "when_imported"]
+__all__ = [
+    "Column",
+    "ConfigError",
+    "Native",
+    "Option",
+    "Run",
+    "Unavailable",
+    "echo",
+    "when_imported",
+]

@@ -64,6 +64,20 @@ class Option:
         self.parse = parse
 
 
+class Column:
+    """An entry of a tool's `pyroctx_columns`: a figure that its hooks add to each path's `row`.
+
+    unit: "count", "ns" or "bytes".
+    merge: how values combine, over calls, threads and ranks: "sum", "min", "max" or "histogram".
+    inclusive: whether a path's value already covers its children's, as an elapsed time does.
+    """
+
+    def __init__(self, unit: str, merge: str = "sum", inclusive: bool = False) -> None:
+        self.unit = unit
+        self.merge = merge
+        self.inclusive = inclusive
+
+
 class Native:
     """What a tool's `pyroctx_native(options)` returns: a library with `pyroctx_tool_open` in it.
 

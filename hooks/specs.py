@@ -2,10 +2,14 @@
 
 `time_ns` is on the clock of `time.monotonic_ns()`, and `thread_id` is `threading.get_native_id()`
 of the thread that sent the event; for an end, of the thread that sent its begin.
+
+`path` is the names from the outermost region in: a span's own, and for any other event that of the
+region around it. `row` is that path's row in the report. `parent_id` is the `span_id` of the
+nearest span around the event that this tool heard, or None.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol, SupportsFloat
 
 from pluggy import HookspecMarker
 
@@ -14,6 +18,12 @@ from pyroctx.hooks.plugin import Run
 hookspec = HookspecMarker("pyroctx")
 
 Device = int | str | None
+Path = tuple[str, ...]
+
+
+class Row(Protocol):
+    def add(self, column: str, value: SupportsFloat, /) -> None:
+        """Merge a value into one of the tool's `pyroctx_columns`, by that column's rule."""
 
 
 @hookspec
@@ -27,18 +37,44 @@ def finalize(options: Mapping[str, Any], run: Run) -> None:
 
 
 @hookspec
-def begin_region(name: str, time_ns: int, thread_id: int) -> None:
+def begin_region(
+    name: str,
+    time_ns: int,
+    thread_id: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
+) -> None:
     """A region or a push begins."""
 
 
 @hookspec
-def end_region(name: str, time_ns: int, thread_id: int, elapsed_ns: int) -> None:
+def end_region(
+    name: str,
+    time_ns: int,
+    thread_id: int,
+    elapsed_ns: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
+) -> None:
     """It ends."""
 
 
 @hookspec
 def begin_parallel(
-    name: str, kind: str, device: Device, kernel_id: int, time_ns: int, thread_id: int
+    name: str,
+    kind: str,
+    device: Device,
+    kernel_id: int,
+    time_ns: int,
+    thread_id: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
 ) -> None:
     """A kernel of kind "for", "reduce" or "scan" begins."""
 
@@ -52,27 +88,69 @@ def end_parallel(
     time_ns: int,
     thread_id: int,
     elapsed_ns: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
 ) -> None:
     """It ends."""
 
 
 @hookspec
-def start_range(name: str, range_id: int, time_ns: int, thread_id: int) -> None:
+def start_range(
+    name: str,
+    range_id: int,
+    time_ns: int,
+    thread_id: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
+) -> None:
     """A range, which may overlap others, starts."""
 
 
 @hookspec
-def stop_range(name: str, range_id: int, time_ns: int, thread_id: int, elapsed_ns: int) -> None:
+def stop_range(
+    name: str,
+    range_id: int,
+    time_ns: int,
+    thread_id: int,
+    elapsed_ns: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
+) -> None:
     """It stops, perhaps on another thread."""
 
 
 @hookspec
-def begin_fence(name: str, device: Device, time_ns: int, thread_id: int) -> None:
+def begin_fence(
+    name: str,
+    device: Device,
+    time_ns: int,
+    thread_id: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
+) -> None:
     """A wait for earlier kernels begins."""
 
 
 @hookspec
-def end_fence(name: str, device: Device, time_ns: int, thread_id: int, elapsed_ns: int) -> None:
+def end_fence(
+    name: str,
+    device: Device,
+    time_ns: int,
+    thread_id: int,
+    elapsed_ns: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
+) -> None:
     """It ends."""
 
 
@@ -85,6 +163,10 @@ def begin_deep_copy(
     nbytes: int,
     time_ns: int,
     thread_id: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
 ) -> None:
     """A copy begins."""
 
@@ -99,26 +181,48 @@ def end_deep_copy(
     time_ns: int,
     thread_id: int,
     elapsed_ns: int,
+    path: Path,
+    row: Row,
+    span_id: int,
+    parent_id: int | None,
 ) -> None:
     """It ends."""
 
 
 @hookspec
 def allocate(
-    name: str, space: str, address: int, nbytes: int, time_ns: int, thread_id: int
+    name: str,
+    space: str,
+    address: int,
+    nbytes: int,
+    time_ns: int,
+    thread_id: int,
+    path: Path,
+    row: Row,
+    parent_id: int | None,
 ) -> None:
     """A block of memory was allocated."""
 
 
 @hookspec
 def deallocate(
-    name: str, space: str, address: int, nbytes: int, time_ns: int, thread_id: int
+    name: str,
+    space: str,
+    address: int,
+    nbytes: int,
+    time_ns: int,
+    thread_id: int,
+    path: Path,
+    row: Row,
+    parent_id: int | None,
 ) -> None:
     """It was freed."""
 
 
 @hookspec
-def mark(name: str, time_ns: int, thread_id: int) -> None:
+def mark(
+    name: str, time_ns: int, thread_id: int, path: Path, row: Row, parent_id: int | None
+) -> None:
     """An instant was marked."""
 
 
@@ -136,5 +240,7 @@ def device_work(
     time_ns: int,
     thread_id: int,
     elapsed_ns: int,
+    path: Path,
+    row: Row,
 ) -> None:
-    """A GPU finished a kernel, copy or memset that began at `time_ns`. Needs the `gpu` tool."""
+    """A GPU finished a kernel, copy or memset that began at `time_ns`. Source: "gpu"."""

@@ -10,13 +10,13 @@
 
 #include "filter.h"
 #include "paths.h"
+#include "rows.h"
 #include "system.h"
 
 enum { FILE_VERSION = 1 };
-enum { PADDING, ABOUT, LABEL, PATH, ROW, METADATA, NOTE };
-enum { FIRST_CHUNK = 16 << 10, LARGEST_STEP = 4 << 20, CACHE_LINE = 64, METADATA_BYTES = 4 << 20 };
+enum { FIRST_CHUNK = 16 << 10, LARGEST_STEP = 4 << 20, METADATA_BYTES = 4 << 20 };
 
-typedef struct {
+typedef struct file_header {
     char magic[8];
     uint32_t version, format_version;
     _Atomic uint64_t used;
@@ -37,30 +37,22 @@ typedef struct chunk {
     size_t offset, size;
 } chunk;
 
-struct file {
-    const char *format, *columns;
-    uint32_t version;
-    size_t row_size;
-    header *_Atomic header;
-    chunk *last;
-    size_t used, metadata_bytes;
-    bool in_memory;
-    char path[4096];
-    _Atomic bool has_path[MAX_PATHS], has_label[MAX_LABELS];
-};
-
 pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool warned;
 
-void pyroctx_record(pyroctx_tool *row, const char *format, uint32_t version, const char *columns) {
-    struct file *file = ((tool *)row)->file = calloc(1, sizeof *file);
+void pyroctx_record(pyroctx_tool *public, const char *format, uint32_t version,
+                    const char *columns) {
+    struct file *file = ((tool *)public)->file = calloc(1, sizeof *file);
     if (!file)
         return;
     file->format = format;
     file->version = version;
-    file->columns = columns;
-    for (; *columns; columns++)
-        file->row_size += *columns == ':' ? sizeof(uint64_t) : 0;
+    file->declaration = columns ? columns : "";
+    columns_parse(file->declaration, &file->columns, file->refusal, sizeof file->refusal);
+}
+
+const char *file_refusal(const tool *owner) {
+    return owner->file && *owner->file->refusal ? owner->file->refusal : NULL;
 }
 
 static void fall_back_to_memory(struct file *file) {
@@ -102,25 +94,24 @@ static record *next_record(struct file *file, uint32_t type, size_t size) {
     return made;
 }
 
-/* Readers see the record once `publish` is called. With the lock held, as is all down to it. */
-static void *reserve(struct file *file, uint32_t type, size_t size, size_t alignment) {
+void *file_reserve(struct file *file, uint32_t type, size_t size, size_t alignment) {
     size = (sizeof(record) + size + alignment - 1) / alignment * alignment;
     size_t padding = -file->used % alignment;
     size_t room = file->last->offset + file->last->size - file->used;
     if (padding + size > room) {
         if (room)
-            next_record(file, PADDING, room);
+            next_record(file, RECORD_PADDING, room);
         if (size > UINT32_MAX || !add_chunk(file, file->path, size))
             return NULL;
     } else if (padding) {
-        next_record(file, PADDING, padding);
+        next_record(file, RECORD_PADDING, padding);
     }
     return next_record(file, type, size) + 1;
 }
 
 static void write_text(struct file *file, uint32_t type, const char *key, size_t key_size,
                        const char *value, size_t value_size) {
-    uint32_t *sizes = reserve(file, type, 2 * sizeof *sizes + key_size + value_size, 8);
+    uint32_t *sizes = file_reserve(file, type, 2 * sizeof *sizes + key_size + value_size, 8);
     if (!sizes)
         return;
     sizes[0] = (uint32_t)key_size;
@@ -129,14 +120,14 @@ static void write_text(struct file *file, uint32_t type, const char *key, size_t
 }
 
 static void write_about(struct file *file, const char *key, const char *value) {
-    write_text(file, ABOUT, key, strlen(key), value ? value : "", value ? strlen(value) : 0);
+    write_text(file, RECORD_ABOUT, key, strlen(key), value ? value : "", value ? strlen(value) : 0);
 }
 
 static void write_label(struct file *file, uint32_t id) {
     if (PEEK(file->has_label[id]))
         return;
     const pyroctx_label *name = pyroctx_label_of(id);
-    uint32_t *fields = reserve(file, LABEL, 2 * sizeof *fields + name->size, 8);
+    uint32_t *fields = file_reserve(file, RECORD_LABEL, 2 * sizeof *fields + name->size, 8);
     if (!fields)
         return;
     fields[0] = id;
@@ -145,7 +136,12 @@ static void write_label(struct file *file, uint32_t id) {
     PUBLISH(file->has_label[id], true);
 }
 
-static void write_path(tool *owner, uint32_t id) {
+bool file_hides_path(const tool *owner, uint32_t path) {
+    return path != PYROCTX_OVERFLOW &&
+           filter_excludes(owner->filter, pyroctx_label_of(path_nodes[path].label));
+}
+
+void file_write_path(tool *owner, uint32_t id) {
     struct file *file = owner->file;
     /* Outermost first, with no recursion: the program's thread may have a small stack. */
     uint32_t chain[MAX_DEPTH], count = 0;
@@ -154,11 +150,10 @@ static void write_path(tool *owner, uint32_t id) {
     while (count--) {
         const path_node *node = &path_nodes[id = chain[count]];
         write_label(file, node->label);
-        uint32_t *fields = reserve(file, PATH, 4 * sizeof *fields, 8);
+        uint32_t *fields = file_reserve(file, RECORD_PATH, 4 * sizeof *fields, 8);
         if (!fields)
             return;
-        bool hidden =
-            id != PYROCTX_OVERFLOW && filter_excludes(owner->filter, pyroctx_label_of(node->label));
+        bool hidden = file_hides_path(owner, id);
         memcpy(fields, (uint32_t[]){id, node->parent, node->label, node->kind | hidden << 16}, 16);
         PUBLISH(file->has_path[id], true);
     }
@@ -185,7 +180,7 @@ static bool create(tool *owner) {
     snprintf(unfinished, sizeof unfinished, "%s.new", file->path);
     file->in_memory = !prefix;
     const char *run = pyroctx_setting(&owner->public, "pyroctx.run");
-    if (!add_chunk(file, unfinished, (run ? strlen(run) : 0) + strlen(file->columns) + 1024))
+    if (!add_chunk(file, unfinished, (run ? strlen(run) : 0) + strlen(file->declaration) + 1024))
         return false;
 
     header *made = (header *)file->last->start;
@@ -201,7 +196,7 @@ static bool create(tool *owner) {
     POKE(made->used, file->used);
     PUBLISH(file->header, made);
     write_about(file, "format", file->format);
-    write_about(file, "columns", file->columns);
+    write_about(file, "columns", file->declaration);
     write_about(file, "run", run);
     publish(file);
     if (!file->in_memory && rename(unfinished, file->path))
@@ -211,14 +206,13 @@ static bool create(tool *owner) {
     return true;
 }
 
-/* The locked file, or null. */
-static struct file *begin_writing(pyroctx_tool *row) {
-    struct file *file = ((tool *)row)->file;
+struct file *file_lock(tool *owner) {
+    struct file *file = owner->file;
     if (!file)
         return NULL;
     int saved = errno; /* we may be inside the program's allocator */
     pthread_mutex_lock(&files_lock);
-    if (!file->header && !create((tool *)row)) {
+    if (!file->header && !create(owner)) {
         pthread_mutex_unlock(&files_lock);
         file = NULL;
     }
@@ -226,15 +220,15 @@ static struct file *begin_writing(pyroctx_tool *row) {
     return file;
 }
 
-static void end_writing(struct file *file) {
+void file_unlock(struct file *file) {
     publish(file);
     pthread_mutex_unlock(&files_lock);
 }
 
 void file_start(tool *owner) {
-    struct file *file = begin_writing(&owner->public);
+    struct file *file = file_lock(owner);
     if (file)
-        end_writing(file);
+        file_unlock(file);
 }
 
 void file_finish(tool *owner) {
@@ -243,97 +237,63 @@ void file_finish(tool *owner) {
         PUBLISH(top->end_ns, clock_kernel_ns());
 }
 
-void *pyroctx_append(pyroctx_tool *row, uint32_t type, size_t size) {
-    struct file *file = begin_writing(row);
+void *pyroctx_append(pyroctx_tool *public, uint32_t type, size_t size) {
+    struct file *file = file_lock((tool *)public);
     if (!file)
         return NULL;
-    void *made = reserve(file, type, size, 8);
-    end_writing(file);
+    void *made = file_reserve(file, type, size, 8);
+    file_unlock(file);
     return made;
 }
 
-void pyroctx_evict(pyroctx_tool *row, void *start, size_t size) {
-    struct file *file = begin_writing(row);
+void pyroctx_evict(pyroctx_tool *public, void *start, size_t size) {
+    struct file *file = file_lock((tool *)public);
     if (!file)
         return;
     bool on_disk = !file->in_memory;
-    end_writing(file);
+    file_unlock(file);
     if (on_disk)
         system_evict(start, size);
 }
 
-void pyroctx_define_label(pyroctx_tool *row, uint32_t id) {
-    struct file *file = ((tool *)row)->file;
-    if (file && id < MAX_LABELS && !ACQUIRE(file->has_label[id]) && begin_writing(row)) {
+void pyroctx_define_label(pyroctx_tool *public, uint32_t id) {
+    struct file *file = ((tool *)public)->file;
+    if (file && id < MAX_LABELS && !ACQUIRE(file->has_label[id]) && file_lock((tool *)public)) {
         write_label(file, id);
-        end_writing(file);
+        file_unlock(file);
     }
 }
 
-void pyroctx_define_path(pyroctx_tool *row, uint32_t path) {
-    struct file *file = ((tool *)row)->file;
-    if (file && path && path < MAX_PATHS && !ACQUIRE(file->has_path[path]) && begin_writing(row)) {
-        write_path((tool *)row, path);
-        end_writing(file);
+void pyroctx_define_path(pyroctx_tool *public, uint32_t path) {
+    struct file *file = ((tool *)public)->file;
+    if (file && path && path < MAX_PATHS && !ACQUIRE(file->has_path[path]) &&
+        file_lock((tool *)public)) {
+        file_write_path((tool *)public, path);
+        file_unlock(file);
     }
 }
 
-void pyroctx_note(pyroctx_tool *row, const char *text) {
-    struct file *file = begin_writing(row);
+void pyroctx_note(pyroctx_tool *public, const char *text) {
+    struct file *file = file_lock((tool *)public);
     if (file) {
-        write_text(file, NOTE, "", 0, text, strlen(text));
-        end_writing(file);
+        write_text(file, RECORD_NOTE, "", 0, text, strlen(text));
+        file_unlock(file);
     }
 }
 
-void file_declare(tool *owner, const pyroctx_label *key, const pyroctx_label *value) {
-    struct file *file = begin_writing(&owner->public);
+void pyroctx_bus_file_declare(tool *owner, const pyroctx_label *key, const pyroctx_label *value) {
+    struct file *file = file_lock(owner);
     if (!file)
         return;
     size_t size = key->size + value->size + 2 * sizeof(record);
     bool fits = file->metadata_bytes + size <= METADATA_BYTES;
     if (fits) {
         file->metadata_bytes += size;
-        write_text(file, METADATA, key->text, key->size, value->text, value->size);
+        write_text(file, RECORD_METADATA, key->text, key->size, value->text, value->size);
     }
-    end_writing(file);
+    file_unlock(file);
     if (!fits)
         pyroctx_bus_fault(FAULT_DROPPED, 1u << owner->slot);
-}
-
-__attribute__((noinline)) static void *add_row(tool *owner, pyroctx_thread *thread, uint32_t path) {
-    tool_state *state = &thread->tools[owner->slot];
-    if (path >= MAX_PATHS)
-        return NULL;
-    if (path >= state->row_count) {
-        uint32_t count = 2 * path + 32;
-        void **larger = realloc(state->rows, count * sizeof *larger);
-        if (!larger)
-            return NULL;
-        memset(larger + state->row_count, 0, (count - state->row_count) * sizeof *larger);
-        state->rows = larger;
-        state->row_count = count;
-    }
-    struct file *file = begin_writing(&owner->public);
-    if (!file)
-        return NULL;
-    write_path(owner, path);
-    /* Whole cache lines, so that the rows of two threads share none. */
-    uint32_t *fields = reserve(file, ROW, 2 * sizeof *fields + file->row_size, CACHE_LINE);
-    if (fields) {
-        fields[0] = path;
-        fields[1] = thread->row_id;
-        state->rows[path] = fields + 2;
-    }
-    end_writing(file);
-    return state->rows[path];
-}
-
-void *pyroctx_row(pyroctx_tool *row, pyroctx_thread *thread, uint32_t path) {
-    const tool_state *state = &thread->tools[((tool *)row)->slot];
-    if (LIKELY(path < state->row_count && state->rows[path]))
-        return state->rows[path];
-    return add_row((tool *)row, thread, path);
 }
 
 void file_count(struct file *file, fault what, uint64_t count) {
@@ -345,6 +305,7 @@ void file_count(struct file *file, fault what, uint64_t count) {
 void file_forked(struct file *file) {
     if (!file)
         return;
+    rows_forget(file);
     for (chunk *previous; file->last; file->last = previous) {
         previous = file->last->previous;
         munmap(file->last->start, file->last->size);

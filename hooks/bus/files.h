@@ -3,13 +3,54 @@
 #ifndef PYROCTX_FILES_H
 #define PYROCTX_FILES_H
 
+#include "columns.h"
 #include "tools.h"
+
+enum {
+    RECORD_PADDING,
+    RECORD_ABOUT,
+    RECORD_LABEL,
+    RECORD_PATH,
+    RECORD_ROW,
+    RECORD_METADATA,
+    RECORD_NOTE,
+    RECORD_HISTOGRAM,
+};
+
+struct file {
+    const char *format, *declaration;
+    uint32_t version;
+    columns columns;
+    char refusal[256];
+    /* From here on, a forked child starts afresh. */
+    struct file_header *_Atomic header;
+    struct chunk *last;
+    size_t used, metadata_bytes;
+    bool in_memory;
+    struct guest *guests;         /* rows.c's */
+    struct histogram *histograms; /* rows.c's */
+    char path[4096];
+    _Atomic bool has_path[MAX_PATHS], has_label[MAX_LABELS];
+};
 
 extern pthread_mutex_t files_lock;
 
+/* Takes the lock, and creates the file if need be. Null, with no lock held, if there is none.
+ * Readers see the records that were added once it is unlocked. The two between need the lock. */
+struct file *file_lock(tool *tool);
+void *file_reserve(struct file *file, uint32_t type, size_t size, size_t alignment);
+void file_write_path(tool *tool, uint32_t path);
+void file_unlock(struct file *file);
+
+/* Whether the tool's filter excludes the last name of the path. */
+bool file_hides_path(const tool *tool, uint32_t path);
+/* What is wrong with the columns that the tool declared, or null. */
+const char *file_refusal(const tool *tool);
 void file_start(tool *tool);
 void file_finish(tool *tool);
-void file_declare(tool *tool, const pyroctx_label *key, const pyroctx_label *value);
+PYROCTX_API void pyroctx_bus_file_declare(tool *tool, const pyroctx_label *key,
+                                          const pyroctx_label *value);
+#define file_declare pyroctx_bus_file_declare
 void file_count(struct file *file, fault what, uint64_t count);
 /* The child makes a file of its own when it first has something to write. */
 void file_forked(struct file *file);

@@ -1,76 +1,30 @@
 """The options that every tool has: which names it hears, and how many of their calls."""
 
+from __future__ import annotations
+
 import contextlib
 import re
-import warnings
 from collections.abc import Callable
-from typing import Any
 
 from pyroctx.hooks.loading import options
 from pyroctx.hooks.plugin import ConfigError, Option
 from pyroctx.support import numbers, variables
 
-_PIECE = re.compile(
-    r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]])*\]|\(\?:?|(?:[*+?]|\{(?:\d+,?\d*|,\d*)\})[?+]?|.",
-    re.DOTALL,
-)
-_TO_POSIX = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\A": "^", r"\Z": "$", "(?:": "(", r"\t": "\t"}
-# Escaped, these are anchors in C. Names of C++ templates are full of the first two.
-_TO_POSIX |= {f"\\{sign}": sign for sign in "<>`'"}
-_IN_SET = re.compile(r"\\.|\[:\w+:\]|.-[^\\]|.", re.DOTALL)
-_CLASSES = {r"\d": "0-9", r"\w": "[:alnum:]_", r"\s": "[:space:]", r"\t": "\t"}
-_ANY_CASE = "(?i)"  # filter.c knows it too
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
-def _refuse(piece: str) -> ValueError:
-    return ValueError(f"POSIX regular expressions, which pyroctx uses, have no {piece!r}")
+def _to_posix(text: str) -> str:
+    from pyroctx.hooks.loading import posix_regex
 
-
-def _set_to_posix(piece: str) -> str:
-    """POSIX has no escapes between brackets: there, a sign is itself by its place."""
-    opening = "[^" if piece.startswith("[^") else "["
-    members = []
-    for member in _IN_SET.findall(piece[len(opening) : -1]):
-        if member[0] == "\\" and member not in _CLASSES:
-            if member[1].isalnum():
-                raise _refuse(f"{member} in [ ]")
-            member = member[1]
-        members.append(_CLASSES.get(member, member))
-    if "-" in members[1:-1] and r"\-" not in piece:
-        raise _refuse(f"range with an escape, as in {piece}")
-    members.sort(key=lambda member: {"]": -1, "[": 1, "^": 2, "-": 3}.get(member, 0))
-    return opening + "".join(f"[.{each}.]" if each in "^-" else each for each in members) + "]"
-
-
-def _to_posix(pattern: str) -> str:
-    """The bus matches in C, where Python cannot run. What would differ there is refused."""
-    pieces = [_ANY_CASE] if pattern.startswith(_ANY_CASE) else []
-    for piece in _PIECE.findall(pattern.removeprefix(_ANY_CASE)):
-        if piece[0] == "[":
-            piece = _set_to_posix(piece)
-        elif piece in _TO_POSIX:
-            piece = _TO_POSIX[piece]
-        elif piece == "{":  # no repeat, as in the name of a lambda
-            piece = r"\{"
-        elif piece[0] in "*+?{":
-            if piece[1:].endswith("+"):
-                raise _refuse(piece)
-            # Only whether it matches counts, so a lazy repeat is as good as a greedy one.
-            piece = piece[0] + piece[1:].removesuffix("?")
-        elif piece == "(?" or (piece[1:].isalnum() and piece[1] not in "wWsSbB"):
-            raise _refuse(piece)
-        pieces.append(piece)
-    return "".join(pieces)
+    return posix_regex.translate(text)
 
 
 def _pattern(text: str) -> str:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of what [[ may mean in a later Python
-            re.compile(re.sub(r"(?<=.)\[:\w+:\]", "a", text))
-    except re.error as error:
-        hint = "; for any text, write .* and not *" if text.startswith("*") else ""
-        raise ValueError(f"it is no regular expression ({error}){hint}") from None
-    _to_posix(text)
+    from pyroctx.hooks.loading import posix_regex
+
+    posix_regex.check(text)
     return text
 
 

@@ -1,13 +1,17 @@
 """A tool's options, from the variables PYROCTX_<TOOL>_<OPTION>."""
 
-import math
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from pyroctx.hooks.loading.selection import Selected, installed
+from pyroctx.hooks.loading.selection import Selected
 from pyroctx.hooks.plugin import ConfigError, Option
-from pyroctx.support import variables
+from pyroctx.support import entry_points, numbers, variables
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def variable(tool: str, option: str) -> str:
@@ -39,15 +43,11 @@ def _convert(text: str, option: Option) -> Any:
         return variables.parse_switch(text)
     if not isinstance(option.default, int | float):
         return text
+    whole = isinstance(option.default, int)
     try:
-        number = type(option.default)(text)
+        return int(text) if whole else numbers.parse(text, infinite=True)
     except ValueError:
-        number = math.nan
-    if number != number:
-        raise ValueError(
-            "use a whole number" if isinstance(option.default, int) else "use a number"
-        )
-    return number
+        raise ValueError("use a whole number" if whole else "use a number") from None
 
 
 def options_of(tool: Selected) -> dict[str, Any]:
@@ -59,20 +59,20 @@ def options_of(tool: Selected) -> dict[str, Any]:
     return {name.removeprefix(prefix).lower(): variables.get(name) for name in given}
 
 
-def warn_misspelt(tools: Sequence[Selected]) -> None:
+def warn_misspelt(chosen: Sequence[Selected]) -> None:
+    """Warn of each variable that looks like ours and is no option of these tools and sources."""
     strange = variables.unknown()
-    if not strange:
-        return
     known = [*variables.KNOWN]
-    # What we cannot judge: the options of tools that were not imported, or that declare none.
-    unjudged = {variable(name, "") for name in installed()}
-    for tool in tools:
-        known += [variable(tool.name, name) for name in variables.FILTER_OPTIONS]
-        known += [variable(tool.name, name) for name in declared(tool) or ()]
-        if declared(tool) is None:
-            unjudged.add(variable(tool.name, ""))
-        else:
-            unjudged.discard(variable(tool.name, ""))
+    for each in chosen:
+        names = (*variables.FILTER_OPTIONS, *(declared(each) or ()))
+        known += [variable(each.name, name) for name in names]
+    if not (strange := [name for name in strange if name not in known]):
+        return
+    # We cannot judge the options of what was not imported, or of a tool that declares none.
+    unjudged = {name for group in ("tools", "sources") for name in entry_points.installed(group)}
+    unjudged |= {each.name for each in chosen}
+    prefixes = {variable(name, "") for name in unjudged}
+    prefixes -= {variable(each.name, "") for each in chosen if declared(each) is not None}
     for name in strange:
-        if name not in known and not name.startswith(tuple(unjudged)):
+        if not name.startswith(tuple(prefixes)):
             variables.warn_misspelt(name, known)

@@ -3,38 +3,32 @@
 import functools
 import importlib
 import importlib.util
-import inspect
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import ModuleSpec
-from pathlib import Path
 from types import ModuleType
 
-from importlib_metadata import EntryPoint, entry_points
-
 from pyroctx.hooks.plugin import ConfigError
-from pyroctx.support import variables
+from pyroctx.support import entry_points, variables
 
-_FILE = re.compile(r"(?P<path>.+\.(?P<type>py|so)(\.\d+)*)(:(?P<attribute>[\w.]+))?", re.IGNORECASE)
+_FILE = r"(?i)(?P<path>.+\.(?P<type>py|so)(\.\d+)*)(:(?P<attribute>[\w.]+))?"
+
+Installed = Mapping[str, entry_points.EntryPoint]
 
 
-@dataclass(frozen=True)
 class Selected:
-    name: str  # as in PYROCTX_<NAME>_<OPTION>, and in the names of its files
-    plugin: object
+    """A tool or a source that has been imported."""
 
-
-def installed() -> dict[str, EntryPoint]:
-    found = entry_points(group="pyroctx.tools")
-    return {point.name.lower(): point for point in sorted(found, key=lambda point: point.name)}
+    def __init__(self, name: str, plugin: object) -> None:
+        self.name = name  # as in PYROCTX_<NAME>_<OPTION>
+        self.plugin = plugin
 
 
 def select(choices: Iterable[object], source: str, base: str = ".") -> list[Selected]:
     """Load each choice: a list in text, a class or an object. `source` names it in errors."""
-    tools = installed()
+    tools = entry_points.installed("tools")
     found: dict[object, Selected] = {}
     for choice in choices:
         if isinstance(choice, os.PathLike):
@@ -56,7 +50,7 @@ def select(choices: Iterable[object], source: str, base: str = ".") -> list[Sele
     return list(found.values())
 
 
-def _entries(text: str, tools: dict[str, EntryPoint], base: str) -> Iterator[tuple[str, str]]:
+def _entries(text: str, tools: Installed, base: str) -> Iterator[tuple[str, str]]:
     """Each entry, with the text between the commas around it."""
     for written in map(variables.clean, re.split(r"[,;\n]", variables.clean(text))):
         for word in [written] if _is_file(written, base) else written.split():
@@ -65,21 +59,27 @@ def _entries(text: str, tools: dict[str, EntryPoint], base: str) -> Iterator[tup
                     yield entry, written
 
 
-def _split_colons(word: str, tools: dict[str, EntryPoint], base: str) -> list[str]:
+def _split_colons(word: str, tools: Installed, base: str) -> list[str]:
     """A colon joins a module to its attribute, unless it stands beside a tool's name or a file."""
     parts = [part for part in word.split(":") if part]
     whole = [part.lower() in tools or _is_file(part, base) for part in parts]
     if len(parts) == 2 and not all(whole):
         first = parts[0]
         is_module = first.lower() not in tools or importlib.util.find_spec(first) is not None
-        if is_module and not _FILE.fullmatch(parts[1]):
+        if is_module and not _as_file(parts[1]):
             return [":".join(parts)]
     return parts
 
 
-def _path(entry: str, base: str) -> Path | None:
-    match = _FILE.fullmatch(entry)
-    return Path(base, os.path.expanduser(match["path"])).resolve() if match else None
+def _as_file(entry: str) -> re.Match[str] | None:
+    return re.fullmatch(_FILE, entry) if "." in entry else None
+
+
+def _path(entry: str, base: str) -> str | None:
+    match = _as_file(entry)
+    if not match:
+        return None
+    return os.path.realpath(os.path.join(base, os.path.expanduser(match["path"])))
 
 
 def _is_file(entry: str, base: str) -> bool:
@@ -87,19 +87,19 @@ def _is_file(entry: str, base: str) -> bool:
     return path is not None and os.path.isfile(path)
 
 
-def _identity(entry: str, tools: dict[str, EntryPoint], base: str) -> object:
-    if match := _FILE.fullmatch(entry):
+def _identity(entry: str, tools: Installed, base: str) -> object:
+    if match := _as_file(entry):
         return _path(entry, base), match["attribute"]
     return tools[entry.lower()].value if entry.lower() in tools else entry
 
 
 def _about_spaces(written: str) -> str:
-    if " " not in written or not _FILE.fullmatch(written):
+    if " " not in written or not _as_file(written):
         return ""
     return f" (There is no file {written!r} either, so its space was taken to separate entries.)"
 
 
-def _hint(entry: str, tools: dict[str, EntryPoint]) -> str:
+def _hint(entry: str, tools: Installed) -> str:
     strange = (part for part in entry.lower().split(":") if part not in tools)
     closest = (variables.suggestion(part, tools) for part in strange)
     return f".{next(filter(None, closest), '')} Installed: {', '.join(tools)}."
@@ -109,17 +109,22 @@ def _tool_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_") or "tool"
 
 
-def _load(entry: str, tools: dict[str, EntryPoint], base: str) -> Selected:
+def load_installed(point: entry_points.EntryPoint) -> Selected:
+    return Selected(_tool_name(point.name), _resolve(_import(point.module), point.attribute))
+
+
+def _load(entry: str, tools: Installed, base: str) -> Selected:
     if entry.lower() in tools:
-        point = tools[entry.lower()]
-        return Selected(_tool_name(point.name), _resolve(_import(point.module), point.attr))
-    if (path := _path(entry, base)) and (match := _FILE.fullmatch(entry)):
-        if not path.is_file():
+        return load_installed(tools[entry.lower()])
+    if (path := _path(entry, base)) and (match := _as_file(entry)):
+        if not os.path.isfile(path):
             raise ConfigError(f"no file {match['path']!r} (looked for {path}){_hint(entry, tools)}")
-        name = _tool_name(Path(match["path"]).name.split(".")[0])
+        name = _tool_name(os.path.basename(match["path"]).split(".")[0])
         if match["type"].lower() == "so":
-            loader = entry_points(group="pyroctx.loaders")["so"].load()
-            return Selected(name.removeprefix("lib"), loader(path))
+            from pathlib import Path
+
+            loader = entry_points.installed("loaders")["so"].load()
+            return Selected(name.removeprefix("lib"), loader(Path(path)))
         return Selected(name, _resolve(_import_file(path), match["attribute"]))
     module, _, attribute = entry.partition(":")
     if attribute:
@@ -144,16 +149,24 @@ def _import(name: str) -> ModuleType:
     return module
 
 
-def _import_file(path: Path) -> ModuleType:
-    name = f"_pyroctx_tool_{_tool_name(path.stem)}"
+def _import_file(path: str) -> ModuleType:
+    name = f"_pyroctx_tool_{_tool_name(os.path.basename(path)[:-3])}"
     return _execute(importlib.util.spec_from_file_location(name, path), register=True)
 
 
+def has_hooks(plugin: object) -> bool:
+    """Whether a member is marked with `hookimpl`. None of the plugin's properties is run."""
+    holders = [*(plugin if isinstance(plugin, type) else type(plugin)).__mro__, plugin]
+    members = (each for holder in holders for each in getattr(holder, "__dict__", {}).values())
+    return any(
+        hasattr(member, "pyroctx_impl")
+        or hasattr(getattr(member, "__func__", None), "pyroctx_impl")
+        for member in members
+    )
+
+
 def _is_tool(candidate: object) -> bool:
-    """Whether it has a hook or a library of its own."""
-    members = dict(inspect.getmembers_static(candidate))
-    marked = (getattr(member, "__func__", member) for member in members.values())
-    return "pyroctx_native" in members or any(hasattr(each, "pyroctx_impl") for each in marked)
+    return hasattr(candidate, "pyroctx_native") or has_hooks(candidate)
 
 
 def _resolve(module: ModuleType, attribute: str | None) -> object:

@@ -1,24 +1,29 @@
-"""One chosen tool: its validated hooks and options, its row on the bus, and its failure."""
+"""One chosen tool: its validated hooks and options, its handle on the bus, and its failure."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
-import signal
-import traceback
 from collections.abc import Iterator
 
 from pyroctx.hooks import _bus
-from pyroctx.hooks.loading import compiler, filters, options
+from pyroctx.hooks.loading import columns, compiler, filters, options
+from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.selection import Selected
 from pyroctx.hooks.plugin import ConfigError, Native, Run, Unavailable
-from pyroctx.runtime.job import Place
 from pyroctx.support import terminal, variables
+
+# Flags of a pyroctx_tool, as in pyroctx.h.
+_NEEDS_FENCES, _UNTIMED_SPANS, _NEEDS_IDS = 1, 4, 8
+_TIMES = {"time_ns", "elapsed_ns"}
 
 
 def from_signal_handler(error: BaseException) -> bool:
     """The program's handler, say a timeout's, may raise while a hook happens to be running."""
+    import signal
+    import traceback
+
     handlers = {
         getattr(signal.getsignal(each), "__code__", None) for each in signal.valid_signals()
     }
@@ -28,47 +33,68 @@ def from_signal_handler(error: BaseException) -> bool:
 class Tool:
     """Raises ConfigError for a wrong tool or option, and Unavailable if it cannot run here."""
 
+    role = "tool"
+
     def __init__(self, selected: Selected) -> None:
-        self.name = selected.name
-        self.row: _bus.Tool | None = None
+        self.name = self.file_name = selected.name
+        self.plugin = plugin = selected.plugin
+        self.handle: _bus.Tool | None = None
         self._failed = False
         self._strict = variables.switch(variables.STRICT)
         self.options = options.options_of(selected)
         self.filter = filters.filter_of(self.name)
-        plugin = selected.plugin
-        with self._blamed():
-            self.hooks = compiler.Hooks(plugin)
-            describe = getattr(plugin, "pyroctx_native", None)
-            if not describe and not self.hooks.found:
-                raise ConfigError("it has no hook. Mark each with @pyroctx.hookimpl.")
-            if describe and self.hooks.calls():
-                raise ConfigError(
-                    "a native tool can have no Python hook but initialize and finalize."
-                )
+        describe = getattr(plugin, "pyroctx_native", None)
+        with self.blamed():
+            self.hooks = compiler.Hooks(plugin, may_have_none=self.role != "tool" or bool(describe))
+            self.columns = columns.declared_by(plugin)
+            self._check(is_native=bool(describe))
         if check := getattr(plugin, "pyroctx_check", None):
             check(self.options)
         self.native: Native | None = describe(self.options) if describe else None
 
+    def _check(self, is_native: bool) -> None:
+        if not is_native and not self.hooks.found:
+            raise ConfigError("it has no hook. Mark each with @pyroctx.hookimpl.")
+        if is_native and self.hooks.calls():
+            raise ConfigError("a native tool can have no Python hook but initialize and finalize.")
+        if is_native and self.columns:
+            raise ConfigError("a native tool declares its columns in C, with pyroctx_record.")
+
     @contextlib.contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def blamed(self) -> Iterator[None]:
+        """Names this tool in the errors that are raised inside."""
         try:
             yield
         except (ConfigError, OSError) as error:
-            raise ConfigError(f"tool {self.name!r}: {error}") from None
+            raise ConfigError(f"{self.role} {self.name!r}: {error}") from None
 
-    @property
-    def needs_fences(self) -> bool:
-        """Whether a Python tool reads the time of kernels."""
-        hook = self.hooks.found.get("end_parallel")
-        return bool(hook and {"elapsed_ns", "time_ns"}.intersection(hook.argnames))
+    def asks_for(self, arguments: set[str], hook: str | None = None) -> bool:
+        """Whether that Python hook, or any, takes one of the arguments."""
+        found = self.hooks.found.items()
+        return any(arguments & {*each.argnames} for name, each in found if hook in (None, name))
+
+    def _python_settings(self) -> dict[str, object]:
+        flags = (
+            _NEEDS_FENCES * self.asks_for(_TIMES, "end_parallel")
+            | _UNTIMED_SPANS * (not self.asks_for(_TIMES))
+            | _NEEDS_IDS * self.asks_for({"span_id", "parent_id"})
+        )
+        return {
+            "pyroctx.flags": flags,
+            "pyroctx.format": f"python.{self.file_name}",
+            "pyroctx.columns": self.columns or None,
+        }
 
     def settings(self, place: Place) -> tuple[bytes, ...]:
         """For pyroctx_bus_load: key, value, key, value."""
-        about = {"tool": self.name, "filter": self.filter, **place.about()}
+        about = {"tool": self.file_name, "filter": self.filter, **place.about()}
+        if place.program and not self.native:
+            about["pid"] = place.program
+        folder = place.local or place.folder
         settings = {
-            **(self.native.settings if self.native else {}),
+            **(self.native.settings if self.native else self._python_settings()),
             **filters.bus_settings(self.filter),
-            "pyroctx.prefix": f"{place.local or place.folder}/{self.name}.{os.uname().nodename}",
+            "pyroctx.prefix": f"{folder}/{self.file_name}.{os.uname().nodename}",
             "pyroctx.run": json.dumps(about),
         }
         return tuple(
@@ -79,13 +105,14 @@ class Tool:
         )
 
     def load(self, place: Place) -> None:
-        with self._blamed():
-            if self.native:
-                self.row = _bus.load_native(os.fsencode(self.native.library), self.settings(place))
-            else:
-                self.row = _bus.load_python(
-                    self.hooks.calls(), self._absorb, self.settings(place), self.needs_fences
-                )
+        """A C program loads its native tools itself, so its helper leaves them alone."""
+        with self.blamed():
+            if not self.native:
+                calls = self.hooks.calls()
+                self.handle = _bus.load_python(calls, self.absorb, self.settings(place))
+            elif not place.program:
+                library = os.fsencode(self.native.library)
+                self.handle = _bus.load_native(library, self.settings(place))
 
     def call(self, hook: str, run: Run) -> None:
         """Call `initialize` or `finalize`."""
@@ -95,19 +122,22 @@ class Tool:
             _bus.as_tool(lambda: self.hooks.call(hook, options=self.options, run=run))
         except Exception as error:
             refusal = hook == "initialize" and isinstance(error, ConfigError | Unavailable)
-            if refusal or not self._absorb(error):
+            if refusal or not self.absorb(error):
                 raise
-            if self.row:
-                _bus.switch_off(self.row)
+            if self.handle:
+                _bus.switch_off(self.handle)
 
-    def _absorb(self, error: BaseException) -> bool:
+    def absorb(self, error: BaseException) -> bool:
         """Report a hook's exception, or return False if the program must get it."""
         if self._strict or not isinstance(error, Exception) or from_signal_handler(error):
             return False
         if not self._failed:
+            import traceback
+
             self._failed = True
             terminal.warn(
-                f"tool {self.name!r} raised, and is switched off (PYROCTX_STRICT=1 raises instead):"
+                f"{self.role} {self.name!r} raised, and is switched off"
+                " (PYROCTX_STRICT=1 raises instead):"
                 f"\n{''.join(traceback.format_exception(error)).rstrip()}"
             )
         return True

@@ -6,58 +6,74 @@ import contextlib
 import os
 import select  # noqa: F401  for `terminal`: at exit there may be no descriptor left to import it
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from pyroctx.hooks import _bus
-from pyroctx.hooks.loading import compiler
+from pyroctx.hooks.loading import compiler, options, sources
+from pyroctx.hooks.loading.place import Place
+from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.hooks.loading.selection import Selected
 from pyroctx.hooks.loading.tool import Tool
-from pyroctx.hooks.plugin import Run, Unavailable
-from pyroctx.runtime.job import Place
+from pyroctx.hooks.plugin import ConfigError, Run, Unavailable
 from pyroctx.support import terminal
 
 
-@dataclass
-class Recorded:
-    """What the tools of this process hold for a reader."""
+def _handles(tools: Sequence[Tool]) -> tuple[_bus.Tool, ...]:
+    return tuple(tool.handle for tool in tools if tool.handle)
 
-    files: list[str] = field(default_factory=list)
-    images: dict[str, bytes] = field(default_factory=dict)  # files that are not whole on disk
-    faults: tuple[int, ...] = ()  # in the order of `fault` in bus.h
-    lost: dict[str, int] = field(default_factory=dict)  # by the tools with no file to say it in
 
-    def add(self, tool: str, file: tuple[str, bytes | None] | None, faults: Sequence[int]) -> None:
-        *repaired, lost = faults
-        if file:
-            path, image = file
-            self.files.append(path)
-            self.images |= {path: image} if image else {}
-        elif lost:
-            self.lost[tool], lost = lost, 0
-        self.faults = tuple(map(max, [*repaired, lost], self.faults or [0] * len(faults)))
-
-    def warn_of_losses(self) -> None:
-        for tool, count in self.lost.items():
-            terminal.warn(f"{tool} lost {count:,} event(s), because a queue or a table was full.")
+def _tools_changed() -> None:
+    getattr(_bus, "tools_changed", lambda: None)()
 
 
 class Toolset:
-    def __init__(self, selected: Sequence[Selected], place: Place) -> None:
-        """Validates every tool, so that nothing has started if one is wrong."""
+    def __init__(self, selected: Sequence[Selected], place: Place, warns: bool = False) -> None:
+        """Validates every tool and source, so that nothing has started if one is wrong.
+
+        `warns` says to warn of misspelt variables too.
+        """
         self.place = place
         self.run = Run(place.folder, place.rank)
         self.tools: list[Tool] = []
+        self._sources: dict[str, sources.Source] = {}
+        self._acquired: list[sources.Source] = []
         self._attached = False
+        found = self._import_sources(selected)
+        if warns:
+            options.warn_misspelt([*selected, *found.values()])
         for each in selected:
             with self._unless_unavailable(each.name):
-                self.tools.append(Tool(each))
+                tool = Tool(each)
+                for name in sources.asked_by(each.plugin):
+                    if name not in self._sources:
+                        self._sources[name] = sources.prepare(found[name])
+                self._add(tool)
+
+    @staticmethod
+    def _import_sources(selected: Sequence[Selected]) -> dict[str, Selected]:
+        found = {}
+        for each in selected:
+            for name in sources.asked_by(each.plugin):
+                try:
+                    if name not in found:
+                        found[name] = sources.select(name)
+                except ConfigError as error:
+                    raise ConfigError(f"tool {each.name!r}: {error}") from error.__cause__
+        return found
+
+    def _add(self, tool: Tool) -> None:
+        """Reports tell tools apart by the names in their files."""
+        number = 1
+        while any(tool.file_name == other.file_name for other in self.tools):
+            number += 1
+            tool.file_name = f"{tool.name}_{number}"
+        self.tools.append(tool)
 
     @contextlib.contextmanager
     def _unless_unavailable(self, name: str) -> Iterator[None]:
         try:
             yield
         except Unavailable as error:
-            if self.place.speaks:
+            if self.place.prints_warnings:
                 terminal.warn(f"{name} cannot run here, and the job goes on without it: {error}")
 
     def _in_order(self, hook: str) -> list[Tool]:
@@ -65,8 +81,10 @@ class Toolset:
         order = compiler.Order([tool.hooks for tool in self.tools])
         return [self.tools[i] for i in order.of(hook, listed[:: -1 if hook == "finalize" else 1])]
 
-    def _rows(self) -> tuple[_bus.Tool, ...]:
-        return tuple(tool.row for tool in self.tools if tool.row)
+    def wanted_sources(self) -> list[sources.Source]:
+        """Those that the tools ask for, each once."""
+        names = (name for tool in self.tools for name in sources.asked_by(tool.plugin))
+        return [self._sources[name] for name in dict.fromkeys(names)]
 
     def start(self) -> None:
         started: list[Tool] = []
@@ -82,40 +100,57 @@ class Toolset:
             raise
         self._stop([tool for tool in self.tools if tool not in started], finalize=[])
         self.tools = [tool for tool in self.tools if tool in started]
-        _bus.attach(self._rows(), compiler.Order([tool.hooks for tool in self.tools]).table())
+        order = compiler.Order([tool.hooks for tool in self.tools if tool.handle])
+        _bus.attach(_handles(self.tools), order.table())
         self._attached = True
         _running.append(self)
+        try:
+            _tools_changed()
+            for source in self.wanted_sources():
+                self._acquired.append(source.acquire(self.place))
+        except BaseException:
+            self.finish()
+            raise
 
-    def recorded(self) -> Recorded:
-        recorded = Recorded()
+    def recorded(self, into: Recorded | None = None) -> Recorded:
+        recorded = into or Recorded()
         for tool in self.tools:
-            if tool.row:
-                recorded.add(tool.name, _bus.file_of(tool.row), _bus.faults(tool.row))
+            if tool.handle:
+                recorded.add(tool.name, _bus.file_of(tool.handle), _bus.faults(tool.handle))
         return recorded
 
-    def finish(self) -> Recorded | None:
-        """None if the tools had finished before."""
+    def finish(self, into: Recorded | None = None) -> Recorded | None:
+        """None if the tools had finished before. `into` has what other tools recorded."""
         if not self._attached:
             return None
         self._attached = False
         _running.remove(self)
-        recorded = self._stop(self.tools, finalize=self._in_order("finalize"))
+        try:
+            with contextlib.ExitStack() as releases:  # each runs, even if another raises
+                for source in self._acquired:
+                    releases.callback(source.release)
+        finally:
+            recorded = self._stop(self.tools, self._in_order("finalize"), into)
         recorded.warn_of_losses()
         _bus.raise_held()
         return recorded
 
-    def _stop(self, tools: Sequence[Tool], finalize: Sequence[Tool]) -> Recorded:
-        rows = tuple(tool.row for tool in tools if tool.row)
-        nobody_inside = not rows or _bus.detach(rows)
+    def _stop(
+        self, tools: Sequence[Tool], finalize: Sequence[Tool], into: Recorded | None = None
+    ) -> Recorded:
+        handles = _handles(tools)
+        nobody_inside = not handles or _bus.detach(handles)
         try:
+            if handles:
+                _tools_changed()
             for tool in finalize:
                 tool.call("finalize", self.run)
-            return self.recorded()
+            return self.recorded(into)
         finally:
             for tool in tools:
-                if tool.row and nobody_inside:
-                    _bus.unload(tool.row)
-                tool.row = None
+                if tool.handle and nobody_inside:
+                    _bus.unload(tool.handle)
+                tool.handle = None
 
     def _forked(self) -> None:
         for tool in self._in_order("initialize"):

@@ -1,12 +1,16 @@
 /* Tools as Python sees them: capsules to load, attach, detach and unload, in that order. */
-#include "extension.h"
+#include "listeners.h"
 
 #include "files.h"
 
 static const char CAPSULE[] = "pyroctx.tool.1", UNLOADED[] = "pyroctx.tool.unloaded";
 
-static const char *open_empty(pyroctx_tool *row) {
-    row->abi = PYROCTX_ABI;
+static const char *open_python(pyroctx_tool *public) {
+    const char *columns = pyroctx_setting(public, "pyroctx.columns");
+    public->abi = PYROCTX_ABI;
+    public->flags = (uint32_t)atoi(pyroctx_setting(public, "pyroctx.flags"));
+    if (columns)
+        pyroctx_record(public, pyroctx_setting(public, "pyroctx.format"), 1, columns);
     return NULL;
 }
 
@@ -20,7 +24,7 @@ static tool *load(const char *library, PyObject *settings) {
         i++;
     char error[1024];
     tool *made = NULL;
-    if (i == count && !(made = pyroctx_bus_load(library, library ? NULL : open_empty, texts, error,
+    if (i == count && !(made = pyroctx_bus_load(library, library ? NULL : open_python, texts, error,
                                                 sizeof error)))
         PyErr_Format(PyExc_OSError, "%s", error);
     PyMem_Free(texts);
@@ -40,14 +44,12 @@ static PyObject *load_native(PyObject *module, PyObject *arguments) {
 static PyObject *load_python(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *calls, *on_error, *settings;
-    int needs_fences;
-    if (!PyArg_ParseTuple(arguments, "O!OO!p", &PyTuple_Type, &calls, &on_error, &PyTuple_Type,
-                          &settings, &needs_fences))
+    if (!PyArg_ParseTuple(arguments, "O!OO!", &PyTuple_Type, &calls, &on_error, &PyTuple_Type,
+                          &settings))
         return NULL;
     tool *made = load(NULL, settings);
     if (!made)
         return NULL;
-    made->public.flags = needs_fences ? PYROCTX_NEEDS_FENCES : 0;
     if (listener_create(made, calls, on_error))
         return PyCapsule_New(made, CAPSULE, NULL);
     listener_free(made);
@@ -97,6 +99,52 @@ static PyObject *detach(PyObject *module, PyObject *capsules) {
     for (int i = 0; i < count; i++)
         listener_switch_off(tools[i]);
     return PyBool_FromLong(whole);
+}
+
+static PyObject *flush(PyObject *module, PyObject *capsule) {
+    (void)module;
+    tool *owner = PyCapsule_GetPointer(capsule, CAPSULE);
+    if (owner && owner->public.flush) {
+        PyThreadState *state = PyEval_SaveThread();
+        owner->public.flush(&owner->public);
+        PyEval_RestoreThread(state);
+    }
+    return owner ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *follow_program(PyObject *module, PyObject *arguments) {
+    (void)module;
+    int file;
+    if (!PyArg_ParseTuple(arguments, "i", &file))
+        return NULL;
+    return listeners_follow_program(file) ? Py_NewRef(Py_None) : PyErr_SetFromErrno(PyExc_OSError);
+}
+
+static PyObject *deliver_from_program(PyObject *module, PyObject *capsules) {
+    (void)module;
+    tool *tools[MAX_TOOLS];
+    if (unpack(capsules, tools) < 0)
+        return NULL;
+    bool any = listeners_deliver_from_program(tools);
+    pyroctx_thread *thread = pyroctx_self();
+    return error_waits(thread) ? error_raise(thread) : PyBool_FromLong(any);
+}
+
+/* For what the bus of a C program counted on behalf of a tool in its helper. */
+static PyObject *add_faults(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *capsule;
+    unsigned what;
+    unsigned long long count;
+    tool *owner;
+    if (!PyArg_ParseTuple(arguments, "OIK", &capsule, &what, &count) ||
+        !(owner = PyCapsule_GetPointer(capsule, CAPSULE)))
+        return NULL;
+    if (count && what < FAULT_COUNT) {
+        owner->faults[what] += count - 1;
+        pyroctx_bus_fault(what, 1u << owner->slot); /* adds the last one, and writes the sum */
+    }
+    Py_RETURN_NONE;
 }
 
 static PyObject *raise_held(PyObject *module, PyObject *nothing) {
@@ -182,6 +230,10 @@ PyMethodDef control_functions[] = {
     {"load_python", load_python, METH_VARARGS, NULL},
     {"attach", attach, METH_VARARGS, NULL},
     {"detach", detach, METH_O, NULL},
+    {"flush", flush, METH_O, NULL},
+    {"follow_program", follow_program, METH_VARARGS, NULL},
+    {"deliver_from_program", deliver_from_program, METH_O, NULL},
+    {"add_faults", add_faults, METH_VARARGS, NULL},
     {"raise_held", raise_held, METH_NOARGS, NULL},
     {"switch_off", switch_off, METH_O, NULL},
     {"unload", unload, METH_O, NULL},

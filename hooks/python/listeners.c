@@ -1,49 +1,35 @@
-/* A Python tool as a row of the bus. An event from Python reaches it at once. Any other waits in a
- * bounded queue, because its thread must not take the GIL, until some thread runs Python. */
-#include "extension.h"
+/* An event from Python reaches a Python tool at once. Any other waits in a bounded queue until some
+ * thread runs Python, because its own thread must not take the GIL. */
+#include "listeners.h"
 
-enum { QUEUE_LIMIT = 1 << 16, MAX_ARGUMENTS = 12 };
+#include "arguments.h"
+#include "files.h"
+#include "queue.h"
 
-/* In the order of FIELDS in compiler.py. */
-typedef enum {
-    NAME,
-    KIND,
-    DEVICE,
-    ID,
-    SPACE,
-    SRC_NAME,
-    SRC_SPACE,
-    NBYTES,
-    TIME,
-    THREAD,
-    ELAPSED,
-    TRACK
-} field;
+enum { HELPER_BATCH = 4096 }; /* so that the helper soon makes room, and sees the program's end */
 
 typedef struct {
     PyObject *function;
-    uint8_t count, fields[MAX_ARGUMENTS];
+    uint8_t count, fields[FIELDS];
 } hook;
 
 typedef struct {
-    hook hooks[PYROCTX_KINDS][2]; /* the begin or mark, and the end */
+    hook hooks[PYROCTX_KINDS][2]; /* the begin or instant, and the end */
     PyObject *on_error;
+    sheet *sheet;
     int slot;
     _Atomic bool off;
-    _Atomic size_t references; /* the row's, and one for each queued event */
+    _Atomic size_t references; /* the tool's, and one for each queued event */
 } listener;
 
-typedef struct {
-    listener *listener;
-    bool ends;
-    pyroctx_event event;
-} queued;
-
-static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
-static queued *queue;
-static size_t queue_count, queue_capacity;
-static _Atomic size_t backlog; /* also counts the events that are being delivered */
+static queue_counts counts;
+static queue waiting = {.counts = &counts, .lock = PTHREAD_MUTEX_INITIALIZER};
+static queue from_program;
 static _Atomic bool draining, drain_scheduled;
+
+static inline bool backlog(void) {
+    return queue_has_events(&counts);
+}
 
 static PyObject *take_exception(void) {
     PyObject *type, *value, *traceback;
@@ -75,37 +61,6 @@ PyObject *error_raise(pyroctx_thread *thread) {
     return NULL;
 }
 
-static PyObject *field_value(const pyroctx_event *event, field which) {
-    switch (which) {
-    case NAME:
-        return name_text(event->name);
-    case KIND:
-        return Py_NewRef(kind_names[event->kind]);
-    case DEVICE:
-        if (event->device)
-            return PyLong_FromUnsignedLong(event->device - 1);
-        return event->space ? name_text(event->space) : Py_NewRef(Py_None);
-    case ID:
-        return PyLong_FromUnsignedLongLong(event->id);
-    case SPACE:
-        return name_text(event->space);
-    case SRC_NAME:
-        return name_text(event->src_name);
-    case SRC_SPACE:
-        return name_text(event->src_space);
-    case NBYTES:
-        return PyLong_FromUnsignedLongLong(event->nbytes);
-    case TIME:
-        return PyLong_FromUnsignedLongLong(event->time_ns);
-    case THREAD:
-        return PyLong_FromUnsignedLong(event->thread_id);
-    case ELAPSED:
-        return PyLong_FromUnsignedLongLong(event->elapsed_ns);
-    default:
-        return PyLong_FromUnsignedLong(event->track);
-    }
-}
-
 /* `on_error` reports the exception and returns true, or returns false for the program to get it. */
 static void fail(listener *self, pyroctx_thread *thread) {
     PyObject *error = take_exception();
@@ -123,11 +78,14 @@ static void fail(listener *self, pyroctx_thread *thread) {
 }
 
 static inline void call(listener *self, bool ends, const pyroctx_event *event,
-                        pyroctx_thread *thread) {
+                        pyroctx_thread *thread, bool queued) {
     const hook *hook = &self->hooks[event->kind][ends];
-    PyObject *arguments[MAX_ARGUMENTS + 1], *result = NULL;
+    if (UNLIKELY(!hook->function || PEEK(self->off)))
+        return;
+    PyObject *arguments[FIELDS + 1], *result = NULL;
     size_t count = 0;
-    while (count < hook->count && (arguments[count + 1] = field_value(event, hook->fields[count])))
+    while (count < hook->count &&
+           (arguments[count + 1] = argument_value(hook->fields[count], event, self->sheet, queued)))
         count++;
     if (LIKELY(count == hook->count))
         result = PyObject_Vectorcall(hook->function, arguments + 1,
@@ -148,28 +106,23 @@ static void listener_drop(listener *self) {
         Py_XDECREF(self->hooks[kind][1].function);
     }
     Py_XDECREF(self->on_error);
+    if (self->sheet)
+        sheet_release(self->sheet);
     free(self);
+}
+
+static bool deliver_queued(uint64_t target, bool ends, pyroctx_event *event, void *thread) {
+    listener *self = (listener *)(uintptr_t)target;
+    call(self, ends, event, thread, true);
+    listener_drop(self);
+    return true;
 }
 
 /* Inside the gate. One thread at a time delivers, which keeps the order. What comes meanwhile is
  * for a later call, so that a busy source cannot keep this thread here. */
 static void drain(pyroctx_thread *thread) {
-    if (backlog && !atomic_exchange(&draining, true)) {
-        pthread_mutex_lock(&queue_lock);
-        queued *batch = queue;
-        size_t count = queue_count;
-        queue = NULL;
-        queue_count = queue_capacity = 0;
-        pthread_mutex_unlock(&queue_lock);
-        for (queued *each = batch; each < batch + count; each++) {
-            if (!PEEK(each->listener->off))
-                call(each->listener, each->ends, &each->event, thread);
-            event_drop(&each->event);
-            listener_drop(each->listener);
-        }
-        free(batch);
-        if (draining) /* unless a hook forked, and this is the child */
-            backlog -= count;
+    if (backlog() && !atomic_exchange(&draining, true)) {
+        pyroctx_bus_queue_read(&waiting, SIZE_MAX, deliver_queued, thread);
         draining = false;
     }
 }
@@ -177,7 +130,7 @@ static void drain(pyroctx_thread *thread) {
 static int drain_pending(void *nothing);
 
 static void schedule_drain(void) {
-    if (backlog && !atomic_exchange(&drain_scheduled, true) &&
+    if (backlog() && !atomic_exchange(&drain_scheduled, true) &&
         Py_AddPendingCall(drain_pending, NULL))
         drain_scheduled = false;
 }
@@ -194,66 +147,82 @@ static int drain_pending(void *nothing) {
     return error_waits(thread) ? (error_raise(thread), -1) : 0;
 }
 
-/* With or without the GIL. An end always gets a place, so the stream stays balanced. */
-static bool enqueue(listener *self, bool ends, const pyroctx_event *event) {
-    size_t limit = ends                                ? SIZE_MAX
-                   : event->kind == PYROCTX_DEALLOCATE ? 2 * QUEUE_LIMIT
-                                                       : QUEUE_LIMIT;
-    pthread_mutex_lock(&queue_lock);
-    if (queue_count == queue_capacity && queue_count < limit) {
-        queued *larger = realloc(queue, (2 * queue_capacity + 8) * sizeof *queue);
-        if (larger) {
-            queue = larger;
-            queue_capacity = 2 * queue_capacity + 8;
-        }
-    }
-    bool fits = queue_count < limit && queue_count < queue_capacity;
-    if (fits) {
-        queue[queue_count++] = (queued){self, ends, *event};
-        event_keep(event);
-        self->references++;
-        backlog++;
-    }
-    pthread_mutex_unlock(&queue_lock);
-    if (!fits)
-        pyroctx_bus_fault(FAULT_DROPPED, 1u << self->slot);
-    return fits;
-}
-
-/* Whether the tool has had the event, or will. */
-static inline bool hear(listener *self, bool ends, const pyroctx_event *event) {
-    if (!self->hooks[event->kind][ends].function || UNLIKELY(PEEK(self->off)))
-        return true;
-    bool runs_python = event->flags & PYROCTX_FROM_PYTHON;
-    if (UNLIKELY(runs_python && PEEK(backlog)))
-        drain(event->thread);
-    if (LIKELY(runs_python && !PEEK(backlog))) {
-        if (LIKELY(!PEEK(self->off)))
-            call(self, ends, event, event->thread);
-        return true;
-    }
-    bool kept = enqueue(self, ends, event);
-    schedule_drain();
-    return kept;
-}
-
-static uint64_t on_begin(pyroctx_tool *row, const pyroctx_event *event) {
-    listener *self = row->context;
-    /* A tool that hears only ends loses whole spans too, or its queue would have no bound. */
-    if (UNLIKELY(PEEK(backlog) >= QUEUE_LIMIT) && !(event->flags & PYROCTX_FROM_PYTHON)) {
-        pyroctx_bus_fault(FAULT_DROPPED, 1u << self->slot);
+/* Whether this thread can call the hook now, and overtake no earlier event. */
+static inline bool can_call(const pyroctx_event *event) {
+    if (UNLIKELY(!(event->flags & PYROCTX_FROM_PYTHON)))
         return false;
+    if (UNLIKELY(backlog()))
+        drain(event->thread);
+    return !backlog();
+}
+
+/* With or without the GIL. Returns 0 if the event was lost, and else a ticket for its end. */
+__attribute__((noinline)) static uint64_t enqueue(listener *self, bool ends,
+                                                  const pyroctx_event *event, uint64_t ticket) {
+    const hook *hooks = self->hooks[event->kind];
+    parcel what = {event, (uintptr_t)self, hooks[ends].function, hooks[1].function, false};
+    self->references += what.now;
+    ticket = ends ? pyroctx_bus_queue_send_end(&waiting, what, ticket)
+                  : pyroctx_bus_queue_send(&waiting, what);
+    if (!ticket) {
+        self->references -= what.now;
+        pyroctx_bus_fault(FAULT_DROPPED, 1u << self->slot);
     }
-    return hear(self, false, event);
+    schedule_drain();
+    return ticket;
 }
 
-static void on_end(pyroctx_tool *row, const pyroctx_event *event, uint64_t began) {
-    if (began)
-        hear(row->context, true, event);
+static uint64_t on_begin(pyroctx_tool *public, const pyroctx_event *event) {
+    listener *self = public->context;
+    if (UNLIKELY(PEEK(self->off)))
+        return 0;
+    bool has_hook = self->hooks[event->kind][0].function;
+    /* From C, a tool that hears only ends reserves their room too, or spans would be cut in two. */
+    if (UNLIKELY(has_hook ? !can_call(event) : !(event->flags & PYROCTX_FROM_PYTHON)))
+        return enqueue(self, false, event, 0);
+    call(self, false, event, event->thread, false);
+    return QUEUE_NO_TICKET;
 }
 
-static void on_mark(pyroctx_tool *row, const pyroctx_event *event) {
-    hear(row->context, false, event);
+static void on_end(pyroctx_tool *public, const pyroctx_event *event, uint64_t ticket) {
+    listener *self = public->context;
+    if (!ticket || !self->hooks[event->kind][1].function)
+        return;
+    if (UNLIKELY(!PEEK(self->off) && !can_call(event))) {
+        enqueue(self, true, event, ticket);
+        return;
+    }
+    if (UNLIKELY(ticket != QUEUE_NO_TICKET))
+        pyroctx_bus_queue_cancel_end(&waiting, ticket);
+    call(self, true, event, event->thread, false);
+}
+
+static void on_mark(pyroctx_tool *public, const pyroctx_event *event) {
+    on_begin(public, event);
+}
+
+static void on_close(pyroctx_tool *public) {
+    sheet_close(((listener *)public->context)->sheet);
+}
+
+static bool add_hook(tool *owner, PyObject *call) {
+    unsigned char kind;
+    int ends;
+    PyObject *function, *names;
+    if (!PyArg_ParseTuple(call, "bpOO!", &kind, &ends, &function, &PyTuple_Type, &names))
+        return false;
+    if (kind >= PYROCTX_KINDS || PyTuple_GET_SIZE(names) > FIELDS)
+        return PyErr_Format(PyExc_ValueError, "no such hook");
+    hook *hook = &((listener *)owner->public.context)->hooks[kind][ends];
+    for (hook->count = 0; hook->count < PyTuple_GET_SIZE(names); hook->count++) {
+        int which = argument_field(PyTuple_GET_ITEM(names, hook->count));
+        if (which < 0)
+            return false;
+        hook->fields[hook->count] = (uint8_t)which;
+    }
+    Py_XSETREF(hook->function, Py_NewRef(function));
+    owner->public.kinds |= PYROCTX_BIT(kind);
+    return true;
 }
 
 bool listener_create(tool *owner, PyObject *calls, PyObject *on_error) {
@@ -266,39 +235,35 @@ bool listener_create(tool *owner, PyObject *calls, PyObject *on_error) {
     owner->public.begin = on_begin;
     owner->public.end = on_end;
     owner->public.mark = on_mark;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(calls); i++) {
-        unsigned char kind;
-        int ends;
-        PyObject *function;
-        const char *fields;
-        Py_ssize_t count;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(calls, i), "bpOy#", &kind, &ends, &function, &fields,
-                              &count))
-            return false;
-        if (kind >= PYROCTX_KINDS || count > MAX_ARGUMENTS)
-            return PyErr_Format(PyExc_ValueError, "no such hook");
-        hook *hook = &self->hooks[kind][ends];
-        Py_XSETREF(hook->function, Py_NewRef(function));
-        memcpy(hook->fields, fields, hook->count = (uint8_t)count);
-        owner->public.kinds |= PYROCTX_BIT(kind);
-    }
-    return true;
+    owner->public.close = on_close;
+    bool made = (self->sheet = sheet_create(owner));
+    for (Py_ssize_t i = 0; made && i < PyTuple_GET_SIZE(calls); i++)
+        made = add_hook(owner, PyTuple_GET_ITEM(calls, i));
+    return made;
+}
+
+static listener *listener_of(tool *owner) {
+    return owner->public.mark == on_mark ? owner->public.context : NULL;
 }
 
 void listener_switch_off(tool *owner) {
-    if (owner->public.mark == on_mark)
-        ((listener *)owner->public.context)->off = true;
+    if (listener_of(owner))
+        listener_of(owner)->off = true;
 }
 
 void listener_free(tool *owner) {
-    listener_switch_off(owner);
-    if (owner->public.mark == on_mark)
-        listener_drop(owner->public.context);
+    listener *self = listener_of(owner);
+    if (!self)
+        return;
+    self->off = true;
+    if (self->sheet)
+        sheet_detach(self->sheet);
+    listener_drop(self);
 }
 
 void listeners_catch_up(pyroctx_thread *thread) {
     /* Another thread may be delivering, and may be stuck in a hook: wait a second at most. */
-    for (int round = 0; backlog && !PEEK(thread->busy) && round < 1000; round++) {
+    for (int round = 0; backlog() && !PEEK(thread->busy) && round < 1000; round++) {
         thread_enter(thread);
         bool turn = !draining;
         drain(thread);
@@ -311,11 +276,32 @@ void listeners_catch_up(pyroctx_thread *thread) {
     }
 }
 
-/* The queue holds the parent's events, and its memory may be half way through a change. */
+bool listeners_follow_program(int file) {
+    return pyroctx_bus_queue_share(&from_program, file, true);
+}
+
+static bool deliver_from_program(uint64_t target, bool ends, pyroctx_event *event, void *tools) {
+    tool *owner = ((tool **)tools)[target];
+    pyroctx_thread *thread = pyroctx_self();
+    if (event->kind == PYROCTX_METADATA)
+        pyroctx_bus_file_declare(owner, event->name, event->space);
+    call(listener_of(owner), ends, event, thread, true);
+    return !thread->error;
+}
+
+bool listeners_deliver_from_program(tool *const *tools) {
+    pyroctx_thread *thread = pyroctx_self();
+    thread_enter(thread);
+    size_t count =
+        pyroctx_bus_queue_read(&from_program, HELPER_BATCH, deliver_from_program, (void *)tools);
+    thread_leave(thread);
+    return count;
+}
+
+/* The queue holds the parent's events. Its ring stays mapped, since a hook may be reading it. */
 static void forget_queue(void) {
-    pthread_mutex_init(&queue_lock, NULL);
-    queue = NULL;
-    backlog = queue_count = queue_capacity = 0;
+    waiting = (queue){.counts = &counts, .lock = PTHREAD_MUTEX_INITIALIZER};
+    counts.written = counts.restart = counts.read = 0;
     draining = drain_scheduled = false;
 }
 

@@ -15,8 +15,8 @@
 
 #include "standalone.h"
 
-/* Where the helper finds its descriptors, as sidecar.py expects. */
-enum { HELPER_SOCKET = 3, HELPER_RING, FIRST_FREE };
+/* Where the helper finds its descriptors, as helper.py expects. */
+enum { HELPER_SOCKET = 3, HELPER_QUEUE, FIRST_FREE };
 enum { SPAWN_STACK = 128 << 10 };
 
 #define PYTHON(result, name, parameters) result(*name) parameters = dlsym(RTLD_DEFAULT, #name)
@@ -107,11 +107,11 @@ static int spawn_orphan(launch *it) {
     return error;
 }
 
-static int spawn(char **arguments, int socket, int ring) {
+static int spawn(char **arguments, int socket, int queue) {
     launch it = {.arguments = arguments};
     posix_spawn_file_actions_init(&it.files);
     posix_spawn_file_actions_adddup2(&it.files, socket, HELPER_SOCKET);
-    posix_spawn_file_actions_adddup2(&it.files, ring, HELPER_RING);
+    posix_spawn_file_actions_adddup2(&it.files, queue, HELPER_QUEUE);
     posix_spawn_file_actions_addopen(&it.files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     if (fcntl(STDERR_FILENO, F_GETFD) != 0)
         posix_spawn_file_actions_addopen(&it.files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
@@ -130,15 +130,15 @@ static int high_copy(int descriptor) {
     return fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_FREE);
 }
 
-int helper_start(int ring, char *interpreter, size_t size) {
+int helper_start(int queue, char *interpreter, size_t size) {
     char library[PATH_MAX], pid[16];
     find_library(library);
     find_interpreter(library, interpreter, size);
     snprintf(pid, sizeof pid, "%d", getpid());
     int pair[2];
-    if (ring < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+    if (queue < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
         return -1;
-    int ours = high_copy(pair[0]), theirs = high_copy(pair[1]), shared = high_copy(ring);
+    int ours = high_copy(pair[0]), theirs = high_copy(pair[1]), shared = high_copy(queue);
     char *arguments[] = {interpreter, "-P", "-m", "pyroctx.hooks.standalone.helper",
                          library,     pid,  NULL};
     int error = ours < 0 || theirs < 0 || shared < 0 ? errno : spawn(arguments, theirs, shared);

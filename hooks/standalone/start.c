@@ -1,4 +1,4 @@
-/* pyroctx_initialize and pyroctx_finalize. src/pyroctx/sidecar.py lists the messages. */
+/* pyroctx_initialize and pyroctx_finalize. helper.py lists the messages. */
 #include "standalone.h"
 
 #include <errno.h>
@@ -18,7 +18,7 @@ enum { BAD_CHOICE = 2, TOOL_RAISED = 1 }; /* exit statuses */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static bool starting, running, hooked;
 static tool *tools[MAX_TOOLS];
-static int count;
+static int count, tool_count; /* the native sources stand after the tools */
 static int helper = -1;
 static ino_t helper_inode;
 static char **variables; /* those that we set, for child processes and for the Kokkos source */
@@ -44,9 +44,9 @@ static char **receive_list(void) {
     return list;
 }
 
-static void meet_helper(int ring) {
+static void meet_helper(int queue) {
     char interpreter[PATH_MAX];
-    helper = helper_start(ring, interpreter, sizeof interpreter);
+    helper = helper_start(queue, interpreter, sizeof interpreter);
     const char *cause = helper < 0 ? strerror(errno) : "it could not run pyroctx";
     uint64_t size;
     char *greeting = helper < 0 ? NULL : helper_receive(helper, &size);
@@ -61,25 +61,29 @@ static void meet_helper(int ring) {
     free(greeting);
 }
 
-static void load_tool(int ring, bool *mapped) {
-    char **list = receive_list(), error[1024];
-    const char *name = list[0], *library = list[1];
-    if (!*library && !*mapped && !(*mapped = ring_map(ring)))
-        snprintf(error, sizeof error, "cannot map memory for its events: %s", strerror(errno));
-    else
-        tools[count] = pyroctx_bus_load(library, *library ? NULL : ring_open_proxy,
-                                        (const char *const *)list + 2, error, sizeof error);
-    if (!tools[count]) {
-        pyroctx_warn("tool '%s': %s", name, error);
-        exit(BAD_CHOICE);
+/* Loads tools or sources until the helper sends an empty list. */
+static void load_all(int queue) {
+    char **list, error[1024];
+    for (; *(list = receive_list()); free(list)) {
+        const char *name = list[0], *library = list[1];
+        tool *made = NULL;
+        if (!*library && !proxies_connect(queue))
+            snprintf(error, sizeof error, "cannot map memory for its events: %s", strerror(errno));
+        else
+            made = pyroctx_bus_load(library, *library ? NULL : proxy_open,
+                                    (const char *const *)list + 2, error, sizeof error);
+        if (!made) {
+            pyroctx_warn("tool '%s': %s", name, error);
+            exit(BAD_CHOICE);
+        }
+        tools[count++] = made;
     }
-    count++;
     free(list);
 }
 
 static void start(void) {
-    int ring = memfd_create("pyroctx", MFD_CLOEXEC);
-    meet_helper(ring);
+    int queue = memfd_create("pyroctx", MFD_CLOEXEC);
+    meet_helper(queue);
     variables = receive_list();
     for (char **pair = variables; *pair; pair += 2)
         setenv(pair[0], pair[1], true);
@@ -87,11 +91,13 @@ static void start(void) {
     char *order = helper_receive(helper, &size);
     if (!order)
         exit(BAD_CHOICE);
-    bool mapped = false;
-    while (count < (int)(size / (2 * PYROCTX_KINDS)))
-        load_tool(ring, &mapped);
-    close(ring);
-    pyroctx_bus_attach(tools, count, (const uint8_t *)order);
+    load_all(queue);
+    tool_count = count;
+    load_all(queue);
+    close(queue);
+    pyroctx_bus_attach(tools, tool_count, (const uint8_t *)order);
+    if (count > tool_count)
+        pyroctx_bus_attach(tools + tool_count, count - tool_count, NULL);
     helper_send(helper, "", 0);
     free(order);
 }
@@ -122,7 +128,7 @@ static void send_file(const tool *owner) {
 /* Returns when the helper has printed the table and ended; true if a tool raised in strict mode. */
 static bool report(void) {
     helper_send(helper, "", 0);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < tool_count; i++) {
         helper_send(helper, (const void *)tools[i]->faults, sizeof tools[i]->faults);
         send_file(tools[i]);
     }
@@ -141,13 +147,16 @@ void pyroctx_finalize(void) {
     bool raised = false;
     if (running) {
         running = false;
-        bool nobody_inside = pyroctx_bus_detach(tools, count);
+        /* Sources first, so that the tools hear their last events. */
+        bool nobody_inside =
+            count == tool_count || pyroctx_bus_detach(tools + tool_count, count - tool_count);
+        nobody_inside &= pyroctx_bus_detach(tools, tool_count);
         raised = helper_is_ours() && report();
         leave_helper();
         for (int i = 0; nobody_inside && i < count; i++)
             pyroctx_bus_unload(tools[i]);
         if (nobody_inside)
-            ring_unmap();
+            proxies_disconnect();
         count = 0;
         memset(tools, 0, sizeof tools);
         /* So that starting again is a new run, with a table of its own. */
@@ -168,12 +177,11 @@ static void in_child(void) {
     leave_helper();
 }
 
-bool pyroctx_bus_initialize(void) {
+void pyroctx_initialize(void) {
     if (pyroctx_bus_hosted || !tools_wanted() || helper_replaced_by_import())
-        return false;
+        return;
     pthread_mutex_lock(&lock);
-    bool starts = !running && !starting;
-    if (starts) {
+    if (!running && !starting) {
         starting = true;
         start();
         starting = false;
@@ -184,9 +192,4 @@ bool pyroctx_bus_initialize(void) {
             hooked = pthread_atfork(NULL, NULL, in_child) == 0;
     }
     pthread_mutex_unlock(&lock);
-    return starts;
-}
-
-void pyroctx_initialize(void) {
-    pyroctx_bus_initialize();
 }

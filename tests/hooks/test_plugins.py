@@ -219,10 +219,11 @@ def test_native_events_wait_in_a_bounded_queue_and_never_take_the_gil(job, make_
         times = [arguments["time_ns"] for _, arguments in recorder.events]
         assert times == sorted(times)
         recorder.events.clear()
-        library.on_a_thread(100_000)
-    assert session.report()[0]["calls"] == 100_002
-    assert recorder.stream() == ["+native", "-native"] * 32_768
-    assert f"lost {100_000 - 32_768:,} event(s)" in capsys.readouterr().err
+        library.on_a_thread(300_000)
+    assert session.report()[0]["calls"] == 300_002
+    heard = len(recorder.events) // 2
+    assert 150_000 < heard < 300_000 and recorder.stream() == ["+native", "-native"] * heard
+    assert f"lost {300_000 - heard:,} event(s)" in capsys.readouterr().err
 
 
 def test_listing_the_tools_starts_none(job):

@@ -3,7 +3,7 @@
 import argparse
 import inspect
 
-from pyroctx.hooks import ConfigError, Unavailable
+from pyroctx.hooks import ConfigError, Option, Unavailable
 from pyroctx.support.terminal import printable
 
 
@@ -12,33 +12,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _describe(name: str) -> list[str]:
-    from pyroctx.hooks.loading import options, selection, tool
+    from pyroctx.hooks.loading import options, selection, sources, tool
 
     lines = []
     try:
         [selected] = selection.select([name], "pyroctx tools")
         lines = (inspect.getdoc(selected.plugin) or "").splitlines()[:1]
-        for key, option in (options.declared(selected) or {}).items():
-            choices = f"{', '.join(option.choices)}; " if option.choices else ""
-            default = int(option.default) if isinstance(option.default, bool) else option.default
-            default = "unset" if default in (None, "") else default
-            lines.append(
-                f"{options.variable(name, key)}: {option.help} ({choices}default {default})"
-            )
+        its_sources = [*map(sources.select, sources.asked_by(selected.plugin, always=False))]
+        if its_sources:
+            lines.append(f"sources: {', '.join(each.name for each in its_sources)}")
+        for each in [selected, *its_sources]:
+            for key, option in (options.declared(each) or {}).items():
+                lines.append(f"{options.variable(each.name, key)}: {_about(option)}")
         tool.Tool(selected)
+        for each in its_sources:
+            sources.prepare(each)
     except (ConfigError, Unavailable) as error:
         return [*lines, f"cannot run here: {error}"]
     return [*lines, "can run here"]
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.hooks.loading import filters, selection
+def _about(option: Option) -> str:
+    choices = f"{', '.join(option.choices)}; " if option.choices else ""
+    default = int(option.default) if isinstance(option.default, bool) else option.default
+    return f"{option.help} ({choices}default {'unset' if default in (None, '') else default})"
 
-    for name, point in selection.installed().items():
-        origin = f"{point.dist.name} {point.dist.version}, " if point.dist else ""
-        print(printable(f"{name}  ({origin}{point.value})"))
+
+def run(arguments: argparse.Namespace) -> int:
+    from pyroctx.hooks.loading import filters
+    from pyroctx.support import entry_points
+
+    for name, point in entry_points.installed("tools").items():
+        print(printable(f"{name}  ({', '.join(filter(None, [point.origin, point.value]))})"))
         for line in _describe(name):
             print("    " + printable(line))
+    print()
+    for group in ("sources", "readers", "exporters"):
+        print(printable(f"Installed {group}: {', '.join(entry_points.installed(group))}."))
     print("\nEvery tool also has these. Without <TOOL>_, they apply to all tools.")
     for key, option in filters.OPTIONS.items():
         print(f"    PYROCTX_<TOOL>_{key.upper()}: {option.help}")

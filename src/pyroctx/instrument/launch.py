@@ -16,7 +16,9 @@ from typing import NoReturn
 
 from pyroctx.connectors.kokkos import source as kokkos_source
 from pyroctx.hooks import ConfigError
-from pyroctx.hooks.loading import options, selection, toolset
+from pyroctx.hooks.loading import selection, toolset
+from pyroctx.hooks.loading.place import Place
+from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.instrument import patterns, process, switch
 from pyroctx.runtime import job
 from pyroctx.runtime import process as runtime
@@ -54,19 +56,19 @@ class Settings:
         os.environ["PYTHONPATH"] = _BOOTSTRAP + (os.pathsep + path if path else "")
         return entries
 
-    def check_tools(self, place: job.Place) -> None:
+    def check_tools(self, place: Place) -> None:
         source = variables.TOOLS if self.tools is None else "--tools"
         tools = selection.select([os.environ[variables.TOOLS]], source, place.base)
-        if place.speaks:
-            options.warn_misspelt(tools)
-        toolset.Toolset(tools, place)
+        toolset.Toolset(tools, place, warns=place.prints_warnings)
 
 
 def _become_python(arguments: Sequence[str], folder: str, settings: Settings) -> NoReturn:
     """The real interpreter takes over this process, so the program sees no difference."""
     settings.export()
     sys.path.append(folder)
-    settings.check_tools(dataclasses.replace(job.new_place(job.output_folder()), first=False))
+    place = job.new_place(job.output_folder())
+    place.first = False  # the program gives the warnings
+    settings.check_tools(place)
     sys.stdout.flush()
     os.execv(sys.executable, [sys.executable, *arguments])
 
@@ -100,10 +102,10 @@ def command(words: Sequence[str], settings: Settings) -> int:
     sys.path.append(os.getcwd())
     settings.check_tools(place)
     if variables.tools_wanted():
-        kokkos_source.offer()
+        kokkos_source.offer()  # until KokkosSource
     status = _wait_for(words)
     if place.first and variables.tools_wanted():
-        runtime.print_report(place, toolset.Recorded())
+        runtime.print_report(place, Recorded())
         process.warn_unmatched(place, entries)
     if status < 0:
         _die_of(-status)

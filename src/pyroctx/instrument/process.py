@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pyroctx.hooks.loading import toolset
+from pyroctx.hooks.loading.place import Place
 from pyroctx.instrument import patterns, switch
 from pyroctx.runtime import job
 from pyroctx.runtime import process as runtime
@@ -18,13 +19,13 @@ from pyroctx.support import variables
 _MATCHED = ".matched"
 
 
-def _mark(place: job.Place, entry: str) -> Path:
+def _mark(place: Place, entry: str) -> Path:
     return Path(place.folder, _MATCHED, hashlib.sha256(entry.encode()).hexdigest()[:16])
 
 
-def warn_unmatched(place: job.Place, entries: Iterable[str]) -> None:
+def warn_unmatched(place: Place, entries: Iterable[str]) -> None:
     """Of those that no other process has matched either."""
-    if place.speaks:
+    if place.prints_warnings:
         switch.warn_unmatched(each for each in entries if not os.path.exists(_mark(place, each)))
         shutil.rmtree(Path(place.folder, _MATCHED), ignore_errors=True)
         with contextlib.suppress(OSError):
@@ -36,7 +37,7 @@ def start() -> None:
     pid = os.getpid()
 
     def on_match(entry: str) -> None:
-        if entry != patterns.SCRIPT and not (place.speaks and pid == os.getpid()):
+        if entry != patterns.SCRIPT and not (place.prints_warnings and pid == os.getpid()):
             with contextlib.suppress(OSError):
                 _mark(place, entry).mkdir(parents=True, exist_ok=True)
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from pyroctx.runtime.job import Place
+from pyroctx.hooks.loading.place import Place
 
 # Ranks count each other off in groups, so that none lists a folder of thousands.
 _GROUP = 64

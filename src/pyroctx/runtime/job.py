@@ -5,32 +5,13 @@ import json
 import os
 import re
 import time
-from dataclasses import dataclass
 
+from pyroctx.hooks.loading.place import Place
 from pyroctx.runtime import launchers
 from pyroctx.support import variables
 
 # How the first process tells its descendants. Not for users, hence the underscore.
 _INHERITED = "_PYROCTX_RUN"
-
-
-@dataclass(frozen=True)
-class Place:
-    folder: str
-    base: str  # relative paths in the selection start here, wherever a child has moved
-    first: bool  # whether this is the topmost process of its rank that has tools
-    rank: int = 0
-    ranks: int | None = None  # how many the launcher started; None without one
-    local: str | None = None  # where to record until the tools finish, if not in `folder`
-
-    @property
-    def speaks(self) -> bool:
-        """Whether this process gives the warnings that all would have."""
-        return self.first and self.rank == 0
-
-    def about(self) -> dict[str, object]:
-        """What each file says of the process that wrote it."""
-        return {"host": os.uname().nodename, "rank": self.rank, "ranks": self.ranks}
 
 
 def _absolute(path: str = ".") -> str:

@@ -3,8 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 
 # Slurm numbers its batch, extern and interactive steps from here up.
 _SPECIAL_STEPS = 0xFFFFFFF0
@@ -12,13 +10,15 @@ _SPECIAL_STEPS = 0xFFFFFFF0
 _program: int | None = None
 
 
-@dataclass(frozen=True)
 class Launch:
-    name: str  # for people; it starts the name of the run's folder
-    secret: str  # whatever else all ranks of this job, and of no other, agree on
-    rank: int
-    ranks: int | None
-    may_repeat: bool = False  # a later job can have the same name and secret
+    def __init__(
+        self, name: str, secret: str, rank: int, ranks: int | None, may_repeat: bool = False
+    ) -> None:
+        self.name = name  # for people; it starts the name of the run's folder
+        self.secret = secret  # whatever else all ranks of this job, and of no other, agree on
+        self.rank = rank
+        self.ranks = ranks
+        self.may_repeat = may_repeat  # a later job can have the same name and secret
 
 
 def _number(*variables: str) -> int | None:
@@ -36,22 +36,26 @@ def stand_in_for(pid: int) -> None:
     _program = pid
 
 
-def _ancestors() -> Iterator[tuple[Path, str]]:
-    """The /proc folder of each, and a text that no other process has had."""
+def _read_proc(pid: str, name: str) -> str:
+    with open(f"/proc/{pid}/{name}", "rb") as file:
+        return os.fsdecode(file.read())
+
+
+def _ancestors() -> Iterator[tuple[str, str]]:
+    """The process id of each, and a text that no other process has had."""
     pid = str(_program or os.getppid())
     while pid != "0":
-        folder = Path("/proc", pid)
-        fields = (folder / "stat").read_text().rpartition(")")[2].split()
-        yield folder, f"{os.uname().nodename} {pid} {fields[19]}"
+        fields = _read_proc(pid, "stat").rpartition(")")[2].split()
+        yield pid, f"{os.uname().nodename} {pid} {fields[19]}"
         pid = fields[1]
 
 
 def _local_launcher(rank_variable: str) -> tuple[str, str]:
     """The identity and the command line of the nearest ancestor that is not part of this rank."""
     try:
-        for folder, identity in _ancestors():
-            if f"\0{rank_variable}=".encode() not in b"\0" + (folder / "environ").read_bytes():
-                return identity, os.fsdecode((folder / "cmdline").read_bytes())
+        for pid, identity in _ancestors():
+            if f"\0{rank_variable}=" not in "\0" + _read_proc(pid, "environ"):
+                return identity, _read_proc(pid, "cmdline")
     except OSError:  # another user's process, such as slurmstepd
         pass
     return "", ""

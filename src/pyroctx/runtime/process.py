@@ -9,9 +9,11 @@ from collections.abc import Iterable
 
 from pyroctx.connectors.kokkos import source as kokkos_source
 from pyroctx.hooks import _bus
-from pyroctx.hooks.loading import options, selection
-from pyroctx.hooks.loading.toolset import Recorded, Toolset, running
-from pyroctx.runtime import gather, job
+from pyroctx.hooks.loading import selection
+from pyroctx.hooks.loading.place import Place
+from pyroctx.hooks.loading.recorded import Recorded
+from pyroctx.hooks.loading.toolset import Toolset, running
+from pyroctx.runtime import job
 from pyroctx.support import terminal, variables
 
 EXIT_ROWS = 100
@@ -22,12 +24,10 @@ _toolset: Toolset | None = None
 _first_pid: int | None = None
 
 
-def prepare(choices: Iterable[object], source: str, place: job.Place) -> Toolset:
+def prepare(choices: Iterable[object], source: str, place: Place) -> Toolset:
     selected = selection.select(choices, source, place.base)
-    if place.speaks and source == variables.TOOLS:
-        options.warn_misspelt(selected)
-    toolset = Toolset(selected, place)
-    kokkos_source.offer()
+    toolset = Toolset(selected, place, warns=place.prints_warnings and source == variables.TOOLS)
+    kokkos_source.offer()  # until KokkosSource
     return toolset
 
 
@@ -39,6 +39,9 @@ def start() -> None:
         return
     place = job.join()
     toolset = prepare([os.environ.get(variables.TOOLS, "")], variables.TOOLS, place)
+    if place.local or place.ranks or place.rank:
+        # Now, since at exit there may be no descriptor left to import it.
+        from pyroctx.runtime import gather  # noqa: F401
     toolset.start()
     _toolset = toolset
     _first_pid = os.getpid() if place.first else None
@@ -82,7 +85,7 @@ def stay_interrupted() -> None:
             exec("raise KeyboardInterrupt")
 
 
-def conclude(place: job.Place, recorded: Recorded, prints: bool) -> None:
+def conclude(place: Place, recorded: Recorded, prints: bool) -> None:
     """What is left to do once a process's tools have finished."""
     if prints:
         print_report(place, recorded)
@@ -98,41 +101,58 @@ def warn_of_faults(recorded: Recorded) -> None:
             terminal.warn(note)
 
 
-def _collect(place: job.Place, recorded: Recorded) -> str:
+def _collect(place: Place, recorded: Recorded) -> str:
     """Returns the folder in which this process's files now are."""
+    if not place.local:
+        return place.folder
+    from pyroctx.runtime import gather
+
     try:
         gather.move_from_local(place, set(recorded.files) - recorded.images.keys())
     except OSError as error:
         terminal.warn(f"cannot copy to {place.folder}: {error}. The files stay in {place.local}.")
-        return place.local or place.folder
+        return place.local
     return place.folder
 
 
-def print_report(place: job.Place, recorded: Recorded) -> None:
+def _later(folder: str) -> str:
+    return f"`pyroctx report {shlex.quote(folder)}` prints the table."
+
+
+def _is_last_rank(place: Place, folder: str) -> bool:
+    from pyroctx.runtime import gather
+
+    if place.ranks and gather.is_last_rank(place):
+        return True
+    if place.rank == 0 and not gather.others_finish_within(place, seconds=2):
+        terminal.warn(
+            f"other ranks are missing or still running. The last one, or {_later(folder)}"
+        )
+    return False
+
+
+def print_report(place: Place, recorded: Recorded) -> None:
     """For a rank's first process, once its tools have finished. The last rank prints."""
     folder = _collect(place, recorded)
     if not recorded.files and not os.path.isdir(folder):
         warn_of_faults(recorded)
         return
-    later = f"`pyroctx report {shlex.quote(folder)}` prints the table."
-    if not (gather.is_last_rank(place) if place.ranks else place.rank == 0):
-        if place.rank == 0 and not gather.others_finish_within(place, seconds=2):
-            terminal.warn(f"other ranks are missing or still running. The last one, or {later}")
+    if (place.ranks or place.rank) and not _is_last_rank(place, folder):
         return
     try:
-        _print_table(folder, recorded, later)
+        _print_table(folder, recorded)
     except Exception as error:  # such as no descriptor or memory left: the program itself is done
-        terminal.warn(f"cannot print the table: {type(error).__name__}: {error}. {later}")
+        terminal.warn(f"cannot print the table: {type(error).__name__}: {error}. {_later(folder)}")
 
 
-def _print_table(folder: str, recorded: Recorded, later: str) -> None:
+def _print_table(folder: str, recorded: Recorded) -> None:
     from pyroctx.reports import load
     from pyroctx.reports.read import runs
     from pyroctx.reports.render import table
 
     files = runs.files_of(folder, recorded.images)
     if len(files) > EXIT_FILES:
-        terminal.warn(f"the run has {len(files):,} files. {later}")
+        terminal.warn(f"the run has {len(files):,} files. {_later(folder)}")
     elif files:
         terminal.write(table.render(load.from_files(folder, files, most=EXIT_ROWS), most=EXIT_ROWS))
     else:

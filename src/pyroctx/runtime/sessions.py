@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Literal, Self
 
-    from pyroctx.hooks.loading.toolset import Recorded, Toolset
+    from pyroctx.hooks.loading.recorded import Recorded
+    from pyroctx.hooks.loading.toolset import Toolset
     from pyroctx.reports.model import Report
 
 

@@ -3,9 +3,9 @@
 import math
 
 
-def parse(text: str) -> float:
-    """A finite number, with a decimal point or a decimal comma. Raises ValueError."""
+def parse(text: str, infinite: bool = False) -> float:
+    """With a decimal point or a decimal comma. Raises ValueError, for "inf" unless `infinite`."""
     number = float(text.replace(",", "."))
-    if not math.isfinite(number):
+    if math.isnan(number) or (math.isinf(number) and not infinite):
         raise ValueError(f"{text!r} is no finite number")
     return number

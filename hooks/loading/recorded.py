@@ -1,0 +1,27 @@
+"""What the tools of this process hold for a reader."""
+
+from collections.abc import Sequence
+
+from pyroctx.support import terminal
+
+
+class Recorded:
+    def __init__(self) -> None:
+        self.files: list[str] = []
+        self.images: dict[str, bytes] = {}  # the contents of files that are not whole on disk
+        self.faults: tuple[int, ...] = ()  # in the order of `fault` in bus.h
+        self.lost: dict[str, int] = {}  # events, by the tools with no file to say it in
+
+    def add(self, tool: str, file: tuple[str, bytes | None] | None, faults: Sequence[int]) -> None:
+        *repaired, lost = faults
+        if file:
+            path, image = file
+            self.files.append(path)
+            self.images |= {path: image} if image else {}
+        elif lost:
+            self.lost[tool], lost = lost, 0
+        self.faults = tuple(map(max, [*repaired, lost], self.faults or [0] * len(faults)))
+
+    def warn_of_losses(self) -> None:
+        for tool, count in self.lost.items():
+            terminal.warn(f"{tool} lost {count:,} event(s), because a queue or a table was full.")

@@ -1,0 +1,125 @@
+"""Sources of events. Each starts with the first tool that asks for it, and stops with the last."""
+
+from __future__ import annotations
+
+import _thread
+import os
+
+from pyroctx.hooks import _bus
+from pyroctx.hooks.loading import compiler, selection
+from pyroctx.hooks.loading.place import Place
+from pyroctx.hooks.loading.tool import Tool
+from pyroctx.hooks.plugin import ConfigError, Unavailable
+from pyroctx.support import entry_points, terminal, variables
+
+# Kokkos decides at its own start whether it has a tool, so every tool gets this one unasked.
+_ALWAYS: tuple[str, ...] = ()  # until KokkosSource: ("kokkos",)
+
+_running: dict[str, Source] = {}
+_lock = _thread.RLock()
+
+
+class Source(Tool):
+    """It has options and may be native, as a tool. In place of hooks it has `start` and `stop`."""
+
+    role = "source"
+
+    def __init__(self, selected: selection.Selected) -> None:
+        super().__init__(selected)
+        self._users = 0
+        self._started = False
+
+    def _check(self, is_native: bool) -> None:
+        if self.hooks.found or not (is_native or hasattr(self.plugin, "start")):
+            raise ConfigError("a source has no hooks, but a method `start` or `pyroctx_native`.")
+
+    def _call(self, method: str, *arguments: object) -> bool:
+        """Whether it went well. Events that it sends are delivered, unlike a hook's."""
+        try:
+            if function := getattr(self.plugin, method, None):
+                function(*arguments)
+        except Exception as error:
+            refusal = method == "start" and isinstance(error, ConfigError | Unavailable)
+            if refusal or not self.absorb(error):
+                raise
+            return False
+        return True
+
+    def _start(self, place: Place) -> None:
+        if self.native:
+            self.load(place)
+        if self.handle:
+            _bus.attach((self.handle,), compiler.Order([self.hooks]).table())
+        try:
+            self._started = self._call("start", self.options)
+        except Unavailable as error:
+            if place.prints_warnings:
+                terminal.warn(
+                    f"{self.name} cannot run here, and the job goes on without it: {error}"
+                )
+
+    def _stop(self) -> None:
+        try:
+            if self._started:
+                self._call("stop")
+        finally:
+            handle, self.handle, self._started = self.handle, None, False
+            if handle and _bus.detach((handle,)):
+                _bus.unload(handle)
+
+    def acquire(self, place: Place) -> Source:
+        """Returns the one of this name that now runs. Call `release` on that."""
+        with _lock:
+            source = _running.setdefault(self.name, self)
+            source._users += 1
+            try:
+                if source._users == 1:
+                    source._start(place)
+            except BaseException:
+                source.release()
+                raise
+            return source
+
+    def release(self) -> None:
+        """Either way, the tools that are about to finish get the events that it holds back."""
+        with _lock:
+            self._users -= 1
+            if not self._users:
+                del _running[self.name]
+                self._stop()
+            elif self.handle:
+                _bus.flush(self.handle)
+
+
+def asked_by(plugin: object, always: bool = True) -> list[str]:
+    """The names in its `pyroctx_sources`, where a tuple of one may have lost its comma."""
+    given = getattr(plugin, "pyroctx_sources", ())
+    texts = given if isinstance(given, tuple | list | set | frozenset) else [given]
+    words = " ".join(map(str, texts)).replace(",", " ").replace(";", " ")
+    return [*_ALWAYS * always, *words.lower().split()]
+
+
+def select(name: str) -> selection.Selected:
+    """Import an installed source. Raises ConfigError."""
+    installed = entry_points.installed("sources")
+    if name not in installed:
+        hint = variables.suggestion(name, installed)
+        raise ConfigError(f"no source named {name!r}.{hint} Installed: {', '.join(installed)}.")
+    try:
+        return selection.load_installed(installed[name])
+    except Exception as error:
+        message = f"cannot load the source {name!r}: {type(error).__name__}: {error}"
+        raise ConfigError(message) from error
+
+
+def prepare(selected: selection.Selected) -> Source:
+    """Raises ConfigError for a wrong option, and Unavailable if it cannot run here."""
+    return _running.get(selected.name) or Source(selected)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = _thread.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
