@@ -1,5 +1,6 @@
 """The bus, and the choice of tools. What is imported here is public; the modules are private."""
 
+from pyroctx.hooks._bus import Row
 from pyroctx.hooks.plugin import (
     Column,
     ConfigError,
@@ -16,6 +17,7 @@ __all__ = [
     "ConfigError",
     "Native",
     "Option",
+    "Row",
     "Run",
     "Unavailable",
     "echo",

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any, Literal, NewType, Self, TypeVar, final, overload
+from typing import Any, Literal, NewType, Self, SupportsFloat, TypeVar, final, overload
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
@@ -37,6 +37,10 @@ def declare_metadata(key: str, value: object) -> None: ...
 def pause() -> None: ...
 def resume() -> None: ...
 def enabled() -> bool: ...
+
+@final
+class Row:
+    def add(self, column: str, value: SupportsFloat, /) -> None: ...
 
 # All below is private to pyroctx.
 

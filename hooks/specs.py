@@ -9,21 +9,16 @@ nearest span around the event that this tool heard, or None.
 """
 
 from collections.abc import Mapping
-from typing import Any, Protocol, SupportsFloat
+from typing import Any
 
 from pluggy import HookspecMarker
 
-from pyroctx.hooks.plugin import Run
+from pyroctx.hooks import Row, Run
 
 hookspec = HookspecMarker("pyroctx")
 
 Device = int | str | None
 Path = tuple[str, ...]
-
-
-class Row(Protocol):
-    def add(self, column: str, value: SupportsFloat, /) -> None:
-        """Merge a value into one of the tool's `pyroctx_columns`, by that column's rule."""
 
 
 @hookspec

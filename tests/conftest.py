@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -67,6 +68,13 @@ class Job:
 
     def calls(self):
         return {path: row["calls"] for path, row in self.rows().items()}
+
+    def install(self, project):
+        """Install a package of ours without its dependencies. Returns the folder for PYTHONPATH."""
+        copy, site = shutil.copytree(project, self.folder / project.name), self.folder / "site"
+        install = ["install", "--no-deps", "--no-build-isolation", "--target", site, copy]
+        self.command(sys.executable, "-m", "pip", *install)
+        return site
 
     def compile(self, source, output, *flags, compiler="cc"):
         """Build C against the installed header and bus. An output named *.so is a library."""

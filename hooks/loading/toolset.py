@@ -7,7 +7,7 @@ import os
 import select  # noqa: F401  for `terminal`: at exit there may be no descriptor left to import it
 from collections.abc import Iterator, Sequence
 
-from pyroctx.hooks import _bus
+from pyroctx.hooks import _bus, tasks
 from pyroctx.hooks.loading import compiler, options, sources
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.recorded import Recorded
@@ -105,6 +105,7 @@ class Toolset:
         self._attached = True
         _running.append(self)
         try:
+            tasks.tools_started()
             _tools_changed()
             for source in self.wanted_sources():
                 self._acquired.append(source.acquire(self.place))
@@ -143,6 +144,7 @@ class Toolset:
         try:
             if handles:
                 _tools_changed()
+                tasks.tools_finished()
             for tool in finalize:
                 tool.call("finalize", self.run)
             return self.recorded(into)

@@ -50,9 +50,9 @@ static PyObject *load_python(PyObject *module, PyObject *arguments) {
     tool *made = load(NULL, settings);
     if (!made)
         return NULL;
+    made->release = listener_free;
     if (listener_create(made, calls, on_error))
         return PyCapsule_New(made, CAPSULE, NULL);
-    listener_free(made);
     pyroctx_bus_unload(made);
     return NULL;
 }
@@ -166,7 +166,6 @@ static PyObject *unload(PyObject *module, PyObject *capsule) {
     if (!owner)
         return NULL;
     PyCapsule_SetName(capsule, UNLOADED);
-    listener_free(owner);
     pyroctx_bus_unload(owner);
     Py_RETURN_NONE;
 }

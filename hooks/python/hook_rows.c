@@ -12,6 +12,7 @@ struct sheet {
     PyObject *names; /* a tuple */
     columns columns;
     path_objects *by_path;
+    _Atomic uint32_t paths_used; /* so that a short session need not walk the whole array */
 };
 
 typedef struct {
@@ -174,9 +175,11 @@ static PyTypeObject sheet_type = {
     .tp_dealloc = (destructor)sheet_dealloc,
 };
 
+int hook_rows_setup(PyObject *module) {
+    return PyType_Ready(&sheet_type) || PyModule_AddType(module, &row_type);
+}
+
 sheet *sheet_create(tool *owner) {
-    if (PyType_Ready(&row_type) || PyType_Ready(&sheet_type))
-        return NULL;
     sheet *self = (sheet *)PyType_GenericAlloc(&sheet_type, 0);
     if (!self)
         return NULL;
@@ -201,7 +204,9 @@ sheet *sheet_create(tool *owner) {
 }
 
 /* Keeps a new object for later events, unless another thread was faster. */
-static PyObject *remember(PyObject *_Atomic *place, PyObject *made) {
+static PyObject *remember(sheet *self, uint32_t path, PyObject *_Atomic *place, PyObject *made) {
+    for (uint32_t used = self->paths_used; used <= path;)
+        atomic_compare_exchange_weak(&self->paths_used, &used, path + 1);
     PyObject *none = NULL;
     if (made && atomic_compare_exchange_strong(place, &none, made))
         Py_INCREF(made);
@@ -227,7 +232,7 @@ static PyObject *make_path(sheet *self, uint32_t path) {
 PyObject *sheet_path(sheet *self, uint32_t path) {
     PyObject *known = ACQUIRE(self->by_path[path].path);
     return LIKELY(known) ? Py_NewRef(known)
-                         : remember(&self->by_path[path].path, make_path(self, path));
+                         : remember(self, path, &self->by_path[path].path, make_path(self, path));
 }
 
 PyObject *sheet_row(sheet *self, uint32_t path, uint32_t thread_id) {
@@ -240,7 +245,8 @@ PyObject *sheet_row(sheet *self, uint32_t path, uint32_t thread_id) {
     made->sheet = (sheet *)Py_NewRef(self);
     made->path = path;
     made->thread_id = thread_id;
-    return thread_id ? (PyObject *)made : remember(&self->by_path[path].row, (PyObject *)made);
+    return thread_id ? (PyObject *)made
+                     : remember(self, path, &self->by_path[path].row, (PyObject *)made);
 }
 
 void sheet_close(sheet *self) {
@@ -255,7 +261,7 @@ void sheet_detach(sheet *self) {
 }
 
 void sheet_release(sheet *self) {
-    for (path_objects *each = self->by_path; each < self->by_path + MAX_PATHS; each++) {
+    for (path_objects *each = self->by_path; each < self->by_path + self->paths_used; each++) {
         Py_XDECREF(PEEK(each->path));
         Py_XDECREF(PEEK(each->row));
     }

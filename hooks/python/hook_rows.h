@@ -9,6 +9,7 @@
 typedef struct sheet sheet;
 
 /* These set an exception on failure. */
+int hook_rows_setup(PyObject *module);
 sheet *sheet_create(tool *owner);
 PyObject *sheet_path(sheet *self, uint32_t path);
 /* `thread_id` is 0 if the event is delivered on the thread that sent it. */

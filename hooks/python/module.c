@@ -2,6 +2,7 @@
 #include "extension.h"
 
 #include "allocations.h"
+#include "hook_rows.h"
 #include "instants.h"
 
 PyObject *call_helper(const char *module, const char *function, PyObject *first, PyObject *second) {
@@ -240,7 +241,7 @@ PyMODINIT_FUNC PyInit__bus(void) {
                                      .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
     if (!module || names_setup() || scopes_setup(module) || probes_setup(module) ||
-        PyModule_AddFunctions(module, control_functions) ||
+        hook_rows_setup(module) || PyModule_AddFunctions(module, control_functions) ||
         !(host_space = PyUnicode_InternFromString("Host"))) {
         Py_XDECREF(module);
         return NULL;

@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import pytest
@@ -158,14 +157,10 @@ def test_the_option_of_a_tool_that_is_off_is_no_mistake(job, tools):
 
 
 def test_a_third_party_package_is_selected_by_name(job, root):
-    package = shutil.copytree(root / "examples/slow-regions", job.folder / "package")
-    site = job.folder / "site"
-    install = ["install", "--no-deps", "--no-build-isolation", "--target", site, package]
-    job.command(sys.executable, "-m", "pip", *install)
-
+    site = job.install(root / "examples/slow-regions")
     main_job = [sys.executable, root / "examples/poisson.py", "64"]
     done = job.command(*main_job, tools="Slow", PYTHONPATH=site, PYROCTX_SLOW_LIMIT_MS="0")
-    assert "took over 0 ms" in done.stderr
+    assert "slow calls" in done.stderr and job.rows()["solve/iteration"]["slow_calls"] == 191
     listing = job.cli("tools", PYTHONPATH=site).stdout
     assert "slow  (pyroctx-slow-regions 1.0, slow_regions:SlowRegions)" in listing
     assert "PYROCTX_SLOW_LIMIT_MS: a call that takes longer is slow (default 10.0)" in listing
