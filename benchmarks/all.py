@@ -18,7 +18,7 @@ print(json.dumps([dataclasses.asdict(each) for each in ratios]))
 
 if __name__ == "__main__":
     ratios = []
-    for name in sys.argv[1:] or [*NAMES, "free_threads", "gpu_step"]:
+    for name in sys.argv[1:] or [*NAMES, "startup", "free_threads", "gpu_step"]:
         print(f"{name}...", file=sys.stderr)
         text = output([sys.executable, "-c", MEASURE, FOLDER, Path(name).stem])
         ratios += [Ratio(**each) for each in json.loads(text.splitlines()[-1])]

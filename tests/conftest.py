@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -86,6 +87,41 @@ class Job:
         link = ["-Wl,--as-needed", "-lpyroctx"]
         self.command(compiler, "-O2", *shared, *bus, source, "-o", output, *flags, *link)
         return self.folder / output
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--skips",
+        metavar="STAGE",
+        help="fail on any skip but a GPU test's and those in tests/allowed-skips.txt for STAGE",
+    )
+
+
+def _fail_unless_listed(config, report):
+    """A package that did not install must not pass as a green run."""
+    stage = config.getoption("skips")
+    if not stage or not report.skipped or hasattr(report, "wasxfail"):
+        return report
+    reason = report.longrepr[2].removeprefix("Skipped: ")
+    lines = (ROOT / "tests/allowed-skips.txt").read_text().splitlines()
+    entries = (line.split(": ", 1) for line in lines if line and not line.startswith("#"))
+    if not any(
+        stage in stages.split() and re.match(allowed, reason) for stages, allowed in entries
+    ):
+        report.outcome = "failed"
+        report.longrepr = f"skipped for a reason that tests/allowed-skips.txt lacks: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if item.get_closest_marker("gpu") else _fail_unless_listed(item.config, report)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return _fail_unless_listed(collector.config, (yield))
 
 
 def pytest_configure():

@@ -1,75 +1,139 @@
 """The design's import directions, and what the package shows to the outside."""
 
 import ast
+import graphlib
+import importlib
+import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-import pyroctx
 import pyroctx.hooks
 
-PUBLIC = {"pyroctx", "pyroctx.hooks"}
+ROOT = Path(__file__).parent.parent
+FOLDERS = {
+    "pyroctx.hooks": "hooks",
+    "pyroctx.connectors": "connectors",
+    "pyroctx.plugins": "plugins",
+    "pyroctx": "src/pyroctx",
+}
+EXTENSION = "pyroctx.hooks._bus"
+PUBLIC = ("pyroctx", "pyroctx.hooks", "pyroctx.instrument", "pyroctx.reports")
 OURS = ("pyroctx_", "kokkosp_", "InitializeInjection")
 
-
-def imports(file):
-    """The modules of ours that a file imports, anywhere in it."""
-    for node in ast.walk(ast.parse(file.read_text())):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{file} has a relative import"
-            public = node.module in PUBLIC and __import__(node.module, fromlist=["_"]).__all__
-            names = [
-                node.module if alias.name in (public or ()) else f"{node.module}.{alias.name}"
-                for alias in node.names
-            ]
-        else:
-            continue
-        yield from (name for name in names if name.split(".")[0] == "pyroctx")
-
-
-def within(name, *packages):
-    return any(f"{name}.".startswith(f"pyroctx.{package}.") for package in packages)
-
-
-RULES = {
-    # The bus and the selection know no tool, source or reader.
-    "hooks": lambda name, file: within(name, "hooks"),
-    # A tool uses what a third party can, its own modules, and the connectors.
-    "plugins": lambda name, file: (
-        name in PUBLIC
-        or within(name, "connectors")
-        or name.startswith(f"pyroctx.plugins.{file.stem.split('_')[0]}")
-    ),
-    "connectors": lambda name, file: name in PUBLIC or within(name, "connectors", "hooks"),
-    # A reader knows only files, and where to look for them.
-    "src/pyroctx/reports": lambda name, file: (
-        name == "pyroctx.hooks" or within(name, "reports", "hooks.terminal", "hooks.job")
-    ),
-    # A source knows no tool and no reader.
-    "src/pyroctx/parallel": lambda name, file: not within(name, "plugins", "connectors", "reports"),
-    "src/pyroctx/instrument": lambda name, file: not within(name, "plugins", "reports"),
+# Each module of ours, and its file. os.walk passes over the links in src/pyroctx.
+MODULES = {
+    ".".join([package, *Path(folder, name[:-3]).relative_to(ROOT / top).parts]).removesuffix(
+        ".__init__"
+    ): Path(folder, name)
+    for package, top in FOLDERS.items()
+    for folder, _, names in os.walk(ROOT / top)
+    for name in names
+    if name.endswith(".py")
 }
 
 
-@pytest.mark.parametrize("folder", RULES)
-def test_imports_run_one_way(root, folder):
-    files = list((root / folder).rglob("*.py"))
-    assert files
-    wrong = [(f.name, name) for f in files for name in imports(f) if not RULES[folder](name, f)]
+def named_in_strings(text):
+    """Modules that C, or Python's importlib, could import by their names."""
+    return set(re.findall(r'"(pyroctx(?:\.\w+)+)"', text)) & MODULES.keys()
+
+
+def imports(module):
+    """What a module takes from ours, anywhere in it: the module, and the name in that or None."""
+    if module == EXTENSION:
+        for source in ROOT.glob("hooks/python/*.[ch]"):
+            yield from ((name, None) for name in named_in_strings(source.read_text()))
+        return
+    text = MODULES[module].read_text()
+    yield from ((name, None) for name in named_in_strings(text) - {module})
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from ((each.name, None) for each in node.names if within(each.name, ""))
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{module} has a relative import"
+            for each in node.names if within(node.module, "") else ():
+                whole = f"{node.module}.{each.name}"
+                is_module = whole in MODULES or whole == EXTENSION
+                yield (whole, None) if is_module else (node.module, each.name)
+
+
+def within(name, *packages):
+    return any(f"{name}.".startswith(f"pyroctx.{each}".rstrip(".") + ".") for each in packages)
+
+
+def is_public(module, name):
+    return module in PUBLIC and (not name or name in importlib.import_module(module).__all__)
+
+
+def own_folder(module):
+    return ".".join(module.split(".")[1:3])
+
+
+# For the modules of each part, what they may import beside public names.
+ALLOWED = {
+    # The bus and the selection know no tool, source or reader.
+    "hooks": lambda module: ["hooks", "support", *["runtime"] * within(module, "hooks.standalone")],
+    "support": lambda module: ["support", "hooks.plugin"],
+    # Built-in tools, sources and instrumenters use what a third party can.
+    "plugins": lambda module: [own_folder(module)],
+    "connectors": lambda module: ["connectors"],
+    "instrument.nvtx": lambda module: [],
+    "instrument.torch": lambda module: [],
+    "instrument.torch_ops": lambda module: [],
+    # A reader knows only files, and where to look for them.
+    "reports": lambda module: ["reports", "support", "hooks.kinds", "runtime.job"],
+    # A source knows no tool and no reader.
+    "parallel": lambda module: ["parallel", "support", "hooks"],
+    "instrument": lambda module: ["instrument", "support", "hooks", "runtime", "integrations"],
+    "runtime": lambda module: [
+        *("runtime", "support", "hooks", "reports", "instrument", "integrations")
+    ],
+}
+
+
+@pytest.mark.parametrize("part", ALLOWED)
+def test_imports_run_one_way(part):
+    modules = [module for module in MODULES if within(module, part)]
+    assert modules
+    wrong = [
+        (module, other, name)
+        for module in modules
+        for other, name in imports(module)
+        if not is_public(other, name) and not within(other, *ALLOWED[part](module))
+    ]
     assert wrong == []
 
 
-def test_tools_in_c_use_only_the_public_header(root):
-    private = {header.name for header in root.glob("hooks/bus/*.h")}
-    for source in root.glob("plugins/*.[ch]"):
-        assert not [name for name in private if f'#include "{name}"' in source.read_text()], source
+def test_no_import_runs_in_a_circle():
+    graph = {module: {other for other, _ in imports(module)} for module in [*MODULES, EXTENSION]}
+    assert sum(map(len, graph.values())) > len(graph)
+    graphlib.TopologicalSorter(graph).prepare()  # its error names the circle
 
 
-def test_libraries_export_only_our_own_names():
+@pytest.mark.parametrize("top", ["plugins", "connectors"])
+def test_tools_and_connectors_in_c_include_only_the_public_header(top):
+    sources = list((ROOT / top).rglob("*.[ch]"))
+    assert sources
+    for source in sources:
+        # A plugin has its own folder, and connectors share theirs.
+        home = source.parent if top == "plugins" else ROOT / top
+        for name in set(re.findall(r'#include "(.*)"', source.read_text())) - {"pyroctx.h"}:
+            header = (source.parent / name).resolve()
+            assert header.exists() and header.is_relative_to(home.resolve()), (source, name)
+
+
+def symbols(library):
+    """Those that it defines, and those that it needs."""
+    listing = subprocess.check_output(["nm", "-D", "--format=posix", library], text=True)
+    pairs = [line.split()[:2] for line in listing.splitlines()]
+    return [[name for name, sort in pairs if (sort in "Uwv") == needed] for needed in (False, True)]
+
+
+def test_libraries_export_only_our_names_and_need_only_public_ones():
     package = Path(pyroctx.hooks.__file__).parent.parent
+    public = set(re.findall(r"\bpyroctx_\w+", (ROOT / "hooks/include/pyroctx.h").read_text()))
     libraries = [
         path
         for part in ("hooks", "plugins", "connectors")
@@ -77,12 +141,28 @@ def test_libraries_export_only_our_own_names():
     ]
     assert len(libraries) >= 5
     for library in libraries:
-        listing = subprocess.check_output(["nm", "-D", "--format=posix", library], text=True)
-        symbols = [line.split()[:2] for line in listing.splitlines()]
-        defined = [name for name, sort in symbols if sort not in "Uwv"]
-        assert [name for name in defined if not name.startswith(OURS)] == []
-        if library.name == "libpyroctx.so":
-            assert [name for name, _ in symbols if name.startswith(("Py", "_Py"))] == []
+        defined, needed = symbols(library)
+        assert [name for name in defined if not name.startswith(OURS)] == [], library
+        assert {name for name in needed if name.startswith("pyroctx")} <= public, library
+        assert [name for name in needed if name.startswith(("Py", "_Py"))] == [], library
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        *("pyroctx.cli:main", "pyroctx.pytest_plugin:pytest_configure"),
+        *(
+            f"pyroctx.plugins.{n}:{n.title()}"
+            for n in ("gpu", "logger", "memory", "timer", "trace")
+        ),
+        *("pyroctx.connectors.nvtx:Nvtx", "pyroctx.connectors.roctx:Roctx"),
+        "pyroctx.connectors.kokkos_tool:load",
+        *(f"pyroctx.instrument.{name}:instrument" for name in ("nvtx", "torch", "torch_ops")),
+    ],
+)
+def test_released_entry_points_targets_stay_importable(target):
+    module, name = target.split(":")
+    assert callable(getattr(importlib.import_module(module), name))
 
 
 def test_no_folder_installs_as_a_top_level_module(job):
