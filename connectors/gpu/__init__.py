@@ -1,1 +1,5 @@
-"""GPUs as a source of device work."""
+"""GPUs as a source of events. cupti/ and event_pairs/ measure, and both call driver/."""
+
+from pyroctx.connectors.gpu.source import GpuSource
+
+__all__ = ["GpuSource"]

@@ -1,4 +1,4 @@
-/* A thread that does a back end's slow work now and then, off the program's threads.
+/* A thread that does a GPU source's slow work now and then, off the program's threads.
  * A zeroed struct is a stopped thread. One thread at a time may start or stop it. */
 #ifndef PYROCTX_BACKGROUND_H
 #define PYROCTX_BACKGROUND_H
@@ -12,6 +12,9 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* How long the end of a tool waits for work that is still running on the device. */
+#define BACKGROUND_PATIENCE_NS 10000000000u
 
 typedef struct {
     void (*task)(void *argument);

@@ -4,11 +4,9 @@
 #define PYROCTX_KOKKOS_H
 
 #include <dlfcn.h>
-#include <link.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "elf_links.h"
 #include "pyroctx.h"
 
 enum { KOKKOS_INTERFACE = 20240906 };
@@ -103,43 +101,13 @@ typedef struct {
             (tool).name(__VA_ARGS__); \
     } while (0)
 
-/* Kokkos loads its tool with RTLD_GLOBAL, so a later tool's calls of its own kokkosp_* functions
- * are linked to that one's. This points them back. (RTLD_DEEPBIND would too, but it also parts the
- * tool from the program's std::cout and malloc, which crashes.) */
-static inline void kokkos_bind_to_itself(void *library) {
-    struct link_map *map;
-    if (dlinfo(library, RTLD_DI_LINKMAP, &map))
-        return;
-    uintptr_t dynamic[DT_NUM] = {0}, page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag < DT_NUM)
-            dynamic[entry->d_tag] = entry->d_un.d_ptr;
-    /* Only some C libraries turn these offsets into addresses. */
-    uintptr_t base = dynamic[DT_SYMTAB] < map->l_addr ? map->l_addr : 0;
-    const int tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
-    for (int i = 0; i < 2; i++) {
-        const ElfW(Rela) *link = (const void *)(base + dynamic[tables[i][0]]);
-        for (size_t left = dynamic[tables[i][1]] / sizeof *link; left--; link++) {
-            const ElfW(Sym) *symbol =
-                (const ElfW(Sym) *)(base + dynamic[DT_SYMTAB]) + ELF64_R_SYM(link->r_info);
-            const char *name = (const char *)(base + dynamic[DT_STRTAB]) + symbol->st_name;
-            if (symbol->st_shndx == SHN_UNDEF || strncmp(name, "kokkosp_", 8) != 0)
-                continue;
-            void **slot = (void **)(map->l_addr + link->r_offset), *own = dlsym(library, name);
-            if (*slot != own && *slot == dlsym(RTLD_DEFAULT, name) &&
-                mprotect((void *)((uintptr_t)slot & -page), page, PROT_READ | PROT_WRITE) == 0)
-                *slot = own;
-        }
-    }
-}
-
 /* False if the library has none of the functions. */
-static inline bool kokkos_find(void *library, kokkos_tool *tool) {
+static inline bool kokkos_find_callbacks(void *library, kokkos_tool *tool) {
     bool any = false;
 #define X(name, parameters) any |= (tool->name = dlsym(library, "kokkosp_" #name)) != NULL;
     KOKKOS_CALLBACKS(X)
 #undef X
-    kokkos_bind_to_itself(library);
+    bind_calls_to_own_functions(library);
     return any;
 }
 

@@ -36,7 +36,7 @@ static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
     const library *calls = tool->context;
     int (*control)(uint64_t) = event->kind == PYROCTX_PAUSE ? calls->pause : calls->resume;
     if (event->kind == PYROCTX_MARK)
-        calls->mark(event->name->text);
+        calls->mark(event->name ? event->name->text : "");
     else if (control)
         control(0);
 }

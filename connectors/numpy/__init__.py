@@ -1,134 +1,53 @@
-"""NumPy as a source of allocate and deallocate events. The work is in numpy_allocator.c.
+"""The source `numpy`: an allocate and a deallocate event for the memory of each array."""
 
-NumPy's supported way, PyDataMem_SetHandler, holds for one thread's context alone. So where we know
-the default handler, which all threads share, its functions are wrapped in place instead.
-"""
-
-import ctypes
 import os
-import sys
 import threading
-from collections.abc import Hashable
-from pathlib import Path
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from pyroctx.support import imports, terminal
+from pyroctx.connectors.numpy.handler import WrappedHandler
+from pyroctx.hooks import echo, when_imported
 
-_KNOWN_MAJORS = ("1", "2")
-_MISSED = b"arrays that were made on other threads, or in asyncio tasks that had begun before"
-_CAPSULE = b"mem_handler"
-# Slots of NumPy's C interface.
-_SET_HANDLER, _GET_HANDLER, _DEFAULT_HANDLER = 304, 305, 306
-
-
-class _Handler(ctypes.Structure):
-    _fields_ = [
-        ("name", ctypes.c_char * 127),
-        ("version", ctypes.c_uint8),
-        ("allocator", ctypes.c_void_p * 5),
-    ]
-
-
-def _function(source: Any, result: Any, *arguments: Any) -> Any:
-    """With a prototype of our own, since those of ctypes.pythonapi are shared with the program."""
-    return ctypes.PYFUNCTYPE(result, *arguments)(source)
-
-
-def _pointer_in(capsule: object, name: bytes | None) -> int:
-    types = ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
-    return int(_function(("PyCapsule_GetPointer", ctypes.pythonapi), *types)(capsule, name))
-
-
-def _capsule_of(handler: int) -> object:
-    types = ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
-    return _function(("PyCapsule_New", ctypes.pythonapi), *types)(handler, _CAPSULE, None)
-
-
-def _is_writable(address: int) -> bool:
-    with open("/proc/self/maps", "rb") as maps:
-        for line in maps:
-            extent, permissions = line.split()[:2]
-            start, end = (int(bound, 16) for bound in extent.split(b"-"))
-            if start <= address < end:
-                return b"w" in permissions
-    return False
-
-
-class _Source:
-    """The wrapped handler. There is at most one in a process."""
-
-    def __init__(self, numpy: ModuleType) -> None:
-        core = sys.modules.get("numpy.core._multiarray_umath")  # its name before NumPy 2
-        core = sys.modules.get("numpy._core._multiarray_umath", core)
-        table = _pointer_in(vars(core)["_ARRAY_API"], None)
-        slots = ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))
-        self._get_handler = _function(slots[_GET_HANDLER], ctypes.py_object)
-        self._set_handler = _function(slots[_SET_HANDLER], ctypes.py_object, ctypes.py_object)
-        library = ctypes.PyDLL(str(Path(__file__).with_name("libnumpy.so")))
-        self._send = _function(
-            ("pyroctx_numpy_send", library), None, ctypes.c_bool, ctypes.c_char_p
-        )
-        wrap = _function(
-            ("pyroctx_numpy_wrap", library), ctypes.c_void_p, ctypes.c_void_p, ctypes.c_bool
-        )
-
-        default = ctypes.py_object.from_address(slots[_DEFAULT_HANDLER]).value
-        address = _pointer_in(default, _CAPSULE)
-        handler = _Handler.from_address(address)
-        self._in_place = (
-            numpy.__version__.split(".")[0] in _KNOWN_MAJORS
-            and (handler.name, handler.version) == (b"default_allocator", 1)
-            and _is_writable(address)
-        )
-        self._inner = default if self._in_place else self._get_handler()
-        self._capsule = _capsule_of(wrap(_pointer_in(self._inner, _CAPSULE), self._in_place))
-        if not self._in_place:
-            terminal.warn(
-                f"NumPy {numpy.__version__} has an allocator that pyroctx does not know. Its"
-                f" handler interface is used instead, which misses {_MISSED.decode()}."
-            )
-
-    def send(self, on: bool) -> None:
-        if on and not self._in_place and self._get_handler() is self._inner:
-            self._set_handler(self._capsule)
-        self._send(on, None if self._in_place else _MISSED)
-
-
+# Arrays keep their handler for good, so this state outlives each start and stop.
 _lock = threading.RLock()
-_owners: set[Hashable] = set()
-_source: _Source | None = None
-_asked = False
+_handler: WrappedHandler | None = None
+_waits_for_import = False
+_sending = False
 
 
-def _connect(numpy: ModuleType) -> None:
-    global _source
+def _wrap_handler(numpy: ModuleType) -> None:
+    global _handler
     with _lock:
         try:
-            _source = _Source(numpy)
+            _handler = WrappedHandler(numpy)
         except Exception as error:  # the program's import of NumPy must not fail
-            terminal.warn(f"NumPy's arrays are not tracked: {error!r}")
+            echo(f"pyroctx: NumPy's arrays are not tracked: {error!r}")
         else:
-            _source.send(bool(_owners))
+            _handler.send(_sending)
 
 
-def start(owner: Hashable) -> None:
-    """Send events until every owner has called `stop`. It does not import NumPy."""
-    global _asked
+def _send(on: bool) -> None:
+    global _sending, _waits_for_import
     with _lock:
-        _owners.add(owner)
-        if _source:
-            _source.send(True)
-        elif not _asked:
-            _asked = True
-            imports.when_imported("numpy", _connect)
+        _sending = on
+        if _handler:
+            _handler.send(on)
+        elif not _waits_for_import:
+            _waits_for_import = True
+            when_imported("numpy", _wrap_handler)
 
 
-def stop(owner: Hashable) -> None:
-    with _lock:
-        _owners.discard(owner)
-        if _source:
-            _source.send(bool(_owners))
+class NumpySource:
+    """The memory of NumPy's arrays, on all threads. It does not import NumPy."""
+
+    pyroctx_options: dict[str, Any] = {}
+
+    def start(self, options: Mapping[str, Any]) -> None:
+        _send(True)
+
+    def stop(self) -> None:
+        _send(False)
 
 
 os.register_at_fork(

@@ -1,4 +1,4 @@
-/* NumPy's array memory as allocate and deallocate events. numpy_allocator.py calls the exported
+/* NumPy's array memory as allocate and deallocate events. handler.py calls the exported
  * functions, one at a time. NumPy calls the others on any thread, with or without the GIL. */
 #include <pthread.h>
 #include <sched.h>
@@ -25,12 +25,12 @@ typedef struct {
 static allocator inner;
 static const pyroctx_label *name, *space;
 static _Atomic bool wanted;
-static const char *_Atomic caveat;
+static const char *_Atomic untracked;
 /* A block that realloc may have given up already, and whose free has not been sent yet. */
 static void *_Atomic moving;
 
-__attribute__((noinline)) static void declare_caveat(void) {
-    const char *text = atomic_exchange(&caveat, NULL);
+__attribute__((noinline)) static void declare_untracked(void) {
+    const char *text = atomic_exchange(&untracked, NULL);
     if (text)
         pyroctx_declare_metadata("numpy.untracked", text);
 }
@@ -40,8 +40,8 @@ static inline void *allocated(void *block, size_t size) {
         return block;
     while (atomic_load_explicit(&moving, memory_order_acquire) == block)
         sched_yield();
-    if (atomic_load_explicit(&caveat, memory_order_relaxed))
-        declare_caveat();
+    if (atomic_load_explicit(&untracked, memory_order_relaxed))
+        declare_untracked();
     pyroctx_allocate(name, space, (uintptr_t)block, size);
     return block;
 }
@@ -94,9 +94,8 @@ PYROCTX_API handler *pyroctx_numpy_wrap(handler *original, bool in_place) {
     return wrapped;
 }
 
-/* `missed`, a lasting string or null, becomes metadata at the next allocation, when tools listen.
- */
+/* `missed` is null, or a lasting text that becomes metadata at the next allocation. */
 PYROCTX_API void pyroctx_numpy_send(bool on, const char *missed) {
-    caveat = missed;
+    untracked = missed;
     wanted = on;
 }

@@ -40,22 +40,25 @@ PYROCTX_API void pyroctx_finalize(void);
 
 /* Every kind of event: its constant, its name in files and reports, and whether it is a span.
  * A tool hears a span by its `begin` and `end`, and an instant by its `mark`. Files store a kind's
- * place in this table, so a new kind goes last. hooks/kinds.py reads these lines too. */
-#define PYROCTX_EACH_KIND(X)                   \
-    X(PYROCTX_REGION, "region", true)          \
-    X(PYROCTX_RANGE, "range", true)            \
-    X(PYROCTX_FOR, "for", true)                \
-    X(PYROCTX_REDUCE, "reduce", true)          \
-    X(PYROCTX_SCAN, "scan", true)              \
-    X(PYROCTX_FENCE, "fence", true)            \
-    X(PYROCTX_DEEP_COPY, "deep_copy", true)    \
-    X(PYROCTX_GPU, "gpu", false)               \
-    X(PYROCTX_MARK, "mark", false)             \
-    X(PYROCTX_ALLOCATE, "allocate", false)     \
-    X(PYROCTX_DEALLOCATE, "deallocate", false) \
-    X(PYROCTX_METADATA, "metadata", false)     \
-    X(PYROCTX_PAUSE, "pause", false)           \
-    X(PYROCTX_RESUME, "resume", false)
+ * place in this table, so a new kind goes last, in a new PYROCTX_ABI: a tool hears no kind that is
+ * later than its header. hooks/kinds.py reads these lines too. */
+#define PYROCTX_EACH_KIND(X)                     \
+    X(PYROCTX_REGION, "region", true)            \
+    X(PYROCTX_RANGE, "range", true)              \
+    X(PYROCTX_FOR, "for", true)                  \
+    X(PYROCTX_REDUCE, "reduce", true)            \
+    X(PYROCTX_SCAN, "scan", true)                \
+    X(PYROCTX_FENCE, "fence", true)              \
+    X(PYROCTX_DEEP_COPY, "deep_copy", true)      \
+    X(PYROCTX_GPU, "gpu", false)                 \
+    X(PYROCTX_MARK, "mark", false)               \
+    X(PYROCTX_ALLOCATE, "allocate", false)       \
+    X(PYROCTX_DEALLOCATE, "deallocate", false)   \
+    X(PYROCTX_METADATA, "metadata", false)       \
+    X(PYROCTX_PAUSE, "pause", false)             \
+    X(PYROCTX_RESUME, "resume", false)           \
+    X(PYROCTX_DEVICE_TIME, "device_time", false) \
+    X(PYROCTX_LOST, "lost", false)
 
 /* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
  *
@@ -64,8 +67,9 @@ PYROCTX_API void pyroctx_finalize(void);
  * that of its launch, or 0 if the launch was not seen.
  * PYROCTX_DEVICE_TIME says that the device spent elapsed_ns on one call of `path`, its children
  * included, which began on the host at time_ns. A call's time may come in several parts.
+ * `space` names the API that measured it, such as "CUDA".
  * PYROCTX_LOST says that `nbytes` events of the kind `id` could not be sent, the last of them with
- * about this time_ns. */
+ * about this time_ns. `space` is as in those events. */
 #define PYROCTX_CONSTANT_(kind, name, is_span) kind,
 typedef enum { PYROCTX_EACH_KIND(PYROCTX_CONSTANT_) PYROCTX_KINDS } pyroctx_kind;
 

@@ -13,7 +13,7 @@ from pyroctx.hooks.plugin import ConfigError, Unavailable
 from pyroctx.support import entry_points, terminal, variables
 
 # Kokkos decides at its own start whether it has a tool, so every tool gets this one unasked.
-_ALWAYS: tuple[str, ...] = ()  # until KokkosSource: ("kokkos",)
+_ALWAYS = ("kokkos",)
 
 _running: dict[str, Source] = {}
 _lock = _thread.RLock()

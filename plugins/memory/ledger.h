@@ -1,4 +1,5 @@
-/* The accounts of one memory space, or of all together: what each path holds, and the peaks.
+/* A ledger covers one memory space, or all together. It has an account for each path, which says
+ * what the path holds, and its peak.
  * The memory tool owns its ledgers, and calls with its lock held unless a comment says otherwise.
  * The records lie in the tool's file, so they outlive a SIGKILL. docs/memory.md describes them. */
 #ifndef PYROCTX_MEMORY_LEDGER_H
@@ -25,9 +26,10 @@ typedef struct {
     uint16_t ledger, parent;
     uint32_t path;
     uint64_t allocated, allocations, held; /* of this very path */
-    /* A new peak visits no account. Each saves what it held before its first change after one. */
+    /* So that a new peak need not visit every account, each saves what it held at the peak just
+     * before it next changes. */
     uint64_t held_at_peak, saved_for_peak;
-    _Atomic int64_t above; /* the level since the path was entered, with the paths inside it */
+    _Atomic int64_t since_entry; /* bytes gained since the path was entered, children included */
     int64_t peak;
 } account;
 
@@ -67,9 +69,9 @@ static inline void ledger_hold(ledger_totals *totals, account *owner, uint64_t c
 }
 
 static inline int64_t account_move(account *each, uint64_t change) {
-    int64_t above = (int64_t)((uint64_t)PEEK(each->above) + change);
-    POKE(each->above, above);
-    return above;
+    int64_t since_entry = (int64_t)((uint64_t)PEEK(each->since_entry) + change);
+    POKE(each->since_entry, since_entry);
+    return since_entry;
 }
 
 /* Returns the account of the event's path if its level, or one around it, passed its peak. */

@@ -11,33 +11,33 @@
 
 #define COLUMNS "allocated_bytes:tree peak_bytes:max allocations:tree _open:sum _entered:max"
 
-/* One for all spaces together, and the last for all that find no other. */
+/* The first ledger is for all spaces together. The last is shared once the others are taken. */
 enum { LEDGERS = 34 };
 /* Small blocks come too often to read the clock for each, and hardly show on the timeline. */
 enum { LARGE_BLOCK = 16 << 10, SMALL_BLOCKS_PER_CLOCK = 32 };
 
 typedef struct {
     uint64_t allocated, peak, allocations;
-    _Atomic int64_t open; /* another thread's row may undo it */
-    uint64_t entered;     /* 1 once it is among its path's `visitors` */
+    _Atomic int64_t open; /* calls begun less calls ended; a call may end in another thread's row */
+    uint64_t linked;      /* 1 once it is in `rows_by_path` */
 } row;
 
-typedef struct visitor {
+typedef struct row_link {
     const row *row;
-    struct visitor *next;
-} visitor;
+    struct row_link *next;
+} row_link;
 
 typedef struct {
     _Atomic uint64_t next_reading_ns;
     _Atomic uint32_t ledger_count;
     /* The first covers all spaces. While there is only one space, it has no other ledger. */
     ledger *ledgers[LEDGERS];
-    _Atomic bool locked; /* far enough from the count, which every span reads */
+    _Atomic bool locked; /* not on the cache line of the count, which every span reads */
     bool forked;
     uint32_t blocks;
     uint64_t start_ns;
     timeline *timeline;
-    visitor **visitors; /* by path: the rows of the threads that have entered it */
+    row_link **rows_by_path; /* the rows of the threads that have entered the path */
 } tracker;
 
 static inline void lock(tracker *self) {
@@ -51,7 +51,7 @@ static inline void unlock(tracker *self) {
     atomic_store_explicit(&self->locked, false, memory_order_release);
 }
 
-/* With the lock held, as is all down to `begin`. */
+/* From here to `apply_to_space`, call with the lock held. */
 __attribute__((noinline)) static void take_reading(pyroctx_tool *tool, uint64_t now_ns) {
     tracker *self = tool->context;
     if (!self->timeline) {
@@ -70,19 +70,20 @@ static void read_if_due(pyroctx_tool *tool, uint64_t now_ns) {
 
 static bool is_open(const tracker *self, uint32_t path) {
     int64_t open = 0;
-    for (visitor *each = self->visitors ? self->visitors[path] : NULL; each; each = each->next)
+    for (row_link *each = self->rows_by_path ? self->rows_by_path[path] : NULL; each;
+         each = each->next)
         open += PEEK(each->row->open);
     return open > 0;
 }
 
-static void add_visitor(tracker *self, row *own, uint32_t path) {
-    if (!self->visitors && !(self->visitors = calloc(PATHS, sizeof(visitor *))))
+static void link_row(tracker *self, row *own, uint32_t path) {
+    if (!self->rows_by_path && !(self->rows_by_path = calloc(PATHS, sizeof(row_link *))))
         return;
-    visitor *made = malloc(sizeof *made);
+    row_link *made = malloc(sizeof *made);
     if (made) {
-        *made = (visitor){own, self->visitors[path]};
-        self->visitors[path] = made;
-        own->entered = 1;
+        *made = (row_link){own, self->rows_by_path[path]};
+        self->rows_by_path[path] = made;
+        own->linked = 1;
     }
 }
 
@@ -110,23 +111,24 @@ static ledger *ledger_for(pyroctx_tool *tool, uint32_t space) {
     return add_ledger(tool, space, NULL);
 }
 
-/* A path whose begin a filter or sampling kept from us has no level at entry, and so no peak. */
+/* Raises the peak of each open path. If a filter or a sampler hid a path's begin, its level at
+ * entry is unknown, so it gets no peak. */
 __attribute__((noinline)) static void raise_peaks(pyroctx_tool *tool, ledger *book, account *each,
                                                   pyroctx_thread *thread) {
     tracker *self = tool->context;
     for (; each; each = ledger_parent(book, each)) {
-        int64_t above = PEEK(each->above);
-        row *own = above > each->peak ? pyroctx_row(tool, thread, each->path) : NULL;
+        int64_t since_entry = PEEK(each->since_entry);
+        row *own = since_entry > each->peak ? pyroctx_row(tool, thread, each->path) : NULL;
         if (own && (!each->path || PEEK(own->open) > 0 || is_open(self, each->path))) {
-            each->peak = above;
+            each->peak = since_entry;
             if (book == self->ledgers[0])
-                own->peak = (uint64_t)above;
+                own->peak = (uint64_t)since_entry;
         }
     }
 }
 
-static inline __attribute__((always_inline)) void post(pyroctx_tool *tool, ledger *book,
-                                                       const pyroctx_event *event) {
+static inline __attribute__((always_inline)) void apply(pyroctx_tool *tool, ledger *book,
+                                                        const pyroctx_event *event) {
     if (event->kind == PYROCTX_DEALLOCATE) {
         ledger_free(tool, book, event);
         return;
@@ -136,34 +138,34 @@ static inline __attribute__((always_inline)) void post(pyroctx_tool *tool, ledge
         raise_peaks(tool, book, passed, event->thread);
 }
 
-/* Posts to the space's own ledger, and returns the one for all spaces. */
-__attribute__((noinline)) static ledger *post_to_space(pyroctx_tool *tool,
-                                                       const pyroctx_event *event) {
+/* Applies the event to the space's own ledger, and returns the one for all spaces. */
+__attribute__((noinline)) static ledger *apply_to_space(pyroctx_tool *tool,
+                                                        const pyroctx_event *event) {
     tracker *self = tool->context;
     ledger *book = ledger_for(tool, event->space->id);
     if (book && book != self->ledgers[0])
-        post(tool, book, event);
+        apply(tool, book, event);
     return self->ledgers[0];
 }
 
 /* Calls of one path that overlap count as one, so only the first of them sets the level. */
-__attribute__((noinline)) static void enter(tracker *self, row *own, uint32_t path) {
+__attribute__((noinline)) static void enter_with_lock(tracker *self, row *own, uint32_t path) {
     lock(self);
-    if (!own->entered)
-        add_visitor(self, own, path);
+    if (!own->linked)
+        link_row(self, own, path);
     for (uint32_t i = is_open(self, path) ? 0 : self->ledger_count; i-- > 0;) {
-        account *entered = ledger_find(self->ledgers[i], path);
-        if (entered)
-            POKE(entered->above, 0);
+        account *found = ledger_find(self->ledgers[i], path);
+        if (found)
+            POKE(found->since_entry, 0);
     }
     POKE(own->open, PEEK(own->open) + 1);
     unlock(self);
 }
 
-static inline bool level_has_moved(tracker *self, uint32_t path) {
+static inline bool level_changed_since_entry(tracker *self, uint32_t path) {
     for (uint32_t i = atomic_load_explicit(&self->ledger_count, memory_order_acquire); i-- > 0;) {
-        const account *entered = ledger_find(self->ledgers[i], path);
-        if (entered && PEEK(entered->above))
+        const account *found = ledger_find(self->ledgers[i], path);
+        if (found && PEEK(found->since_entry))
             return true;
     }
     return false;
@@ -173,8 +175,8 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     row *own = pyroctx_row(tool, event->thread, event->path);
     if (UNLIKELY(!own))
         return 0;
-    if (UNLIKELY(!own->entered || level_has_moved(tool->context, event->path)))
-        enter(tool->context, own, event->path);
+    if (UNLIKELY(!own->linked || level_changed_since_entry(tool->context, event->path)))
+        enter_with_lock(tool->context, own, event->path);
     else
         POKE(own->open, PEEK(own->open) + 1);
     return (uintptr_t)own;
@@ -183,9 +185,9 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
 __attribute__((noinline)) static row *row_for_end(pyroctx_tool *tool, const pyroctx_event *event) {
     tracker *self = tool->context;
     row *own = pyroctx_row(tool, event->thread, event->path);
-    if (own && !own->entered) {
+    if (own && !own->linked) {
         lock(self);
-        add_visitor(self, own, event->path);
+        link_row(self, own, event->path);
         unlock(self);
     }
     return own;
@@ -220,9 +222,9 @@ static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
                  (allocates && all->totals->held + event->nbytes > all->totals->peak)))
         read_if_due(tool, pyroctx_now());
     if (UNLIKELY(!all || all->totals->space != event->space->id))
-        all = post_to_space(tool, event);
+        all = apply_to_space(tool, event);
     if (all) {
-        post(tool, all, event);
+        apply(tool, all, event);
         if (allocates && self->timeline)
             timeline_raise(self->timeline, all->totals->held);
     }
@@ -241,13 +243,13 @@ static void close_tool(pyroctx_tool *tool) {
         take_reading(tool, pyroctx_now());
     for (uint32_t i = 0; i < self->ledger_count; i++)
         free(self->ledgers[i]);
-    for (uint32_t path = 0; self->visitors && path < PATHS; path++) {
-        for (visitor *each = self->visitors[path], *next; each; each = next) {
+    for (uint32_t path = 0; self->rows_by_path && path < PATHS; path++) {
+        for (row_link *each = self->rows_by_path[path], *next; each; each = next) {
             next = each->next;
             free(each);
         }
     }
-    free(self->visitors);
+    free(self->rows_by_path);
     free(self);
 }
 

@@ -1,10 +1,13 @@
 """The timer's description. The work is in timer.c."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+import os
 
 from pyroctx.hooks import Native, Option
+
+TYPE_CHECKING = False  # importing `typing` would slow the start of every timed job
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
 
 
 class Timer:
@@ -12,5 +15,5 @@ class Timer:
 
     pyroctx_options = {"cpu": Option(False, "also measure the thread's CPU time")}
 
-    def pyroctx_native(self, options: Mapping[str, Any]) -> Native:
-        return Native(Path(__file__).with_name("libtimer.so"), options)
+    def pyroctx_native(self, options: "Mapping[str, Any]") -> Native:
+        return Native(os.path.join(os.path.dirname(__file__), "libtimer.so"), options)

@@ -11,7 +11,8 @@
 typedef struct {
     uint64_t calls, total_ns, inverted_min_ns, max_ns;
     double squares;
-    /* How many calls are open, and the sum of their begins. Another thread's row may undo both. */
+    /* How many calls are open, and the sum of their begin times. A call may end on another thread,
+     * so only the sum of all threads' rows has a meaning. */
     uint64_t open, open_since;
     uint64_t unclosed, cpu_ns;
 } row;
@@ -45,7 +46,8 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     row *row = pyroctx_row(tool, event->thread, event->path);
     if (row)
         open_call(row, event);
-    /* Only a span that keeps to its thread can keep its row, and tell its begin from its end. */
+    /* A nested span ends on this thread, so its end can use the same row. An overlapping one may be
+     * suspended, so its end cannot work out when it began. */
     return event->flags & PYROCTX_OVERLAPS ? event->time_ns : (uintptr_t)row;
 }
 
@@ -63,7 +65,7 @@ static uint64_t cpu_now(void) {
     return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
 }
 
-/* What overlaps shares its thread with other work, so it gets no CPU time. */
+/* A span that overlaps shares its thread with other work, so it gets no CPU time. */
 static uint64_t begin_with_cpu(pyroctx_tool *tool, const pyroctx_event *event) {
     uint64_t data = begin(tool, event);
     return event->flags & PYROCTX_OVERLAPS ? data : cpu_now();

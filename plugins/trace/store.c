@@ -6,7 +6,8 @@
 enum { SUMMARY = PYROCTX_OWN_RECORD, BLOCKS, SLOTS };
 enum {
     BLOCK_RECORDS = 127,
-    /* A thread earns a block of its own, so that short threads leave no empty ones behind. */
+    /* A thread gets its own block only after this many writes to the shared one, so that short
+     * threads leave no empty blocks behind. */
     SHARED_WRITES = 4 * BLOCK_RECORDS,
     LARGEST_SLAB = 64, /* blocks */
     EVICTED_SLAB = 16, /* smaller ones are not worth the system call and the page faults */
@@ -142,7 +143,7 @@ static bool is_recent(const store *store, const block *used) {
     return PEEK(used->count) && PEEK(store->epoch) - PEEK(used->epoch) <= store->slab_count / 2;
 }
 
-/* From a thread that is idle or gone, which would otherwise hold it for good. */
+/* Takes a block away from a thread that is idle or gone, which would otherwise hold it for good. */
 static bool take_back(store *store, block *held) {
     writer *owner = store->shared.block == held ? &store->shared : store->writers;
     while (owner && owner->block != held)
@@ -238,21 +239,21 @@ static memory_space *space_of(store *store, uint32_t id) {
     return &store->spaces[id];
 }
 
-/* ---- What takes the lock, if it must ---- */
+/* ---- These take the lock when they need it ---- */
 
 __attribute__((noinline)) static void write_slowly(store *store, writer *own, const record *records,
                                                    uint32_t count) {
     pthread_mutex_lock(&store->lock);
-    bool earned = own && own->shared_writes == SHARED_WRITES;
-    if (own && !earned)
+    bool has_own_block = own && own->shared_writes == SHARED_WRITES;
+    if (own && !has_own_block)
         own->shared_writes++;
-    if (earned && !own->listed) {
+    if (has_own_block && !own->listed) {
         own->listed = true;
         own->next = store->writers;
         store->writers = own;
     }
     if (!store->closed)
-        write_locked(store, earned ? own : &store->shared, records, count);
+        write_locked(store, has_own_block ? own : &store->shared, records, count);
     pthread_mutex_unlock(&store->lock);
 }
 

@@ -11,7 +11,11 @@
 
 #include "pyroctx.h"
 
-enum { DETAIL = 15 }; /* the kind of a record that continues the one before it */
+/* A record has four bits for its kind. The numbers below these two are the bus's own. */
+enum {
+    OTHER_SPAN = 14, /* a span whose kind has no number here; its path's definition has the kind */
+    DETAIL = 15,     /* continues the record before it */
+};
 enum { KIND_MASK = 15, FLAGS_SHIFT = 4, NAME_SHIFT = 8, DEVICE_SHIFT = 56 };
 
 typedef struct {

@@ -8,7 +8,7 @@
 enum { IN_TASK = 4, KEPT_FLAGS = PYROCTX_OVERLAPS | PYROCTX_UNCLOSED | PYROCTX_CONTINUES };
 
 static inline uint32_t tag(uint32_t kind, uint32_t flags, uint32_t name) {
-    return kind | flags << FLAGS_SHIFT | name << NAME_SHIFT;
+    return (kind < OTHER_SPAN ? kind : OTHER_SPAN) | flags << FLAGS_SHIFT | name << NAME_SHIFT;
 }
 
 static inline uint64_t with_device(uint64_t duration_ns, uint64_t device) {
@@ -21,14 +21,14 @@ static inline writer *writer_of(pyroctx_tool *tool, const pyroctx_event *event) 
     return pyroctx_local(tool, event->thread, sizeof(writer));
 }
 
-static uint32_t defined(pyroctx_tool *tool, const pyroctx_label *label) {
+static uint32_t define_label(pyroctx_tool *tool, const pyroctx_label *label) {
     if (!label)
         return 0;
     pyroctx_define_label(tool, label->id);
     return label->id;
 }
 
-/* On the event's task, or else on its thread. */
+/* The record's track is the event's task, or else its thread. */
 static inline record record_of(const pyroctx_event *event, uint32_t name) {
     uint32_t flags = (event->flags & KEPT_FLAGS) | (event->track ? IN_TASK : 0);
     return (record){event->time_ns, with_device(0, event->device),
@@ -51,10 +51,10 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
     span[0].value = with_device(duration_ns, event->device);
     bool copy = event->kind == PYROCTX_DEEP_COPY;
     if (copy || event->space || duration_ns != event->elapsed_ns) {
-        uint64_t spaces = defined(tool, event->space);
-        spaces |= (uint64_t)defined(tool, event->src_space) << 32;
+        uint64_t spaces = define_label(tool, event->space);
+        spaces |= (uint64_t)define_label(tool, event->src_space) << 32;
         span[count++] = (record){spaces, copy ? event->nbytes : event->elapsed_ns,
-                                 defined(tool, event->src_name), DETAIL};
+                                 define_label(tool, event->src_name), DETAIL};
     }
     writer *own = writer_of(tool, event);
     store_write(tool->context, own, span, count);
@@ -65,11 +65,11 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
 static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
     if (event->kind == PYROCTX_ALLOCATE || event->kind == PYROCTX_DEALLOCATE) {
         uint64_t change = event->kind == PYROCTX_ALLOCATE ? event->nbytes : -event->nbytes;
-        store_write_level(tool->context, record_of(event, defined(tool, event->space)),
+        store_write_level(tool->context, record_of(event, define_label(tool, event->space)),
                           (int64_t)change);
         return;
     }
-    uint32_t name = defined(tool, event->name);
+    uint32_t name = define_label(tool, event->name);
     record instant = event->kind == PYROCTX_GPU
                          ? (record){event->time_ns, with_device(event->elapsed_ns, event->device),
                                     event->track, tag(PYROCTX_GPU, 0, name)}
@@ -95,8 +95,8 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
         return "out of memory";
     store_reset(tool->context, tool, strtoull(cap, NULL, 10));
     tool->abi = PYROCTX_ABI;
-    /* The bus writes metadata into the file itself. */
-    tool->kinds = (PYROCTX_BIT(PYROCTX_RESUME + 1) - 1) & ~PYROCTX_BIT(PYROCTX_METADATA);
+    /* An instant needs a number of its own. The bus writes metadata into the file itself. */
+    tool->kinds = PYROCTX_SPANS | ((PYROCTX_BIT(OTHER_SPAN) - 1) & ~PYROCTX_BIT(PYROCTX_METADATA));
     tool->flags = PYROCTX_NEEDS_FENCES;
     tool->begin = begin;
     tool->end = end;

@@ -131,6 +131,46 @@ def test_copies_memsets_and_streams_reach_a_plugin(run):
     assert all(began < start < start + elapsed < ended + 50_000 for *_, start, elapsed in heard)
 
 
+@pytest.mark.parametrize("in_session", [False, True])
+def test_a_plugin_that_asks_for_the_source_needs_no_gpu_tool(job, run, in_session):
+    plugin = """
+        import pyroctx
+        pyroctx_sources = ("gpu",)
+        @pyroctx.hookimpl
+        def device_work(name, elapsed_ns): print("spin" in name, elapsed_ns > 10**7)
+    """
+    job.write("own.py", plugin)
+    source = f"""
+        with pyroctx.session("own.py") if {in_session} else contextlib.nullcontext():
+            for _ in range(3):
+                torch.cuda._sleep(100_000_000)
+    """
+    done = run("torch, contextlib", source, tools=None if in_session else "own.py")
+    assert done.stdout == "True True\n" * 3
+    assert not list(job.output.glob("*/gpu.*"))
+
+
+@pytest.mark.parametrize("backend", ["cupti", "events"])
+def test_a_session_inside_process_wide_tools(job, run, backend):
+    source = """
+        torch.cuda._sleep(1), torch.cuda.synchronize()
+        with region("around"):
+            with region("before"):
+                torch.cuda._sleep(200_000_000), torch.cuda.synchronize()
+            with pyroctx.session("gpu") as session:
+                pyroctx.range_push("left open")
+                torch.cuda._sleep(200_000_000)
+            pyroctx.range_pop()
+        print(*(row["device_ns"] for row in session.report() if row["path"][-1] == "left open"))
+        print(any(row["path"][-1] == "before" for row in session.report()))
+    """
+    inner, has_before = run("torch", source, PYROCTX_GPU_BACKEND=backend).stdout.split()
+    one = job.rows()["around/before"]["device_ns"]
+    assert int(inner) == pytest.approx(one, rel=0.2)
+    assert has_before == "False"
+    assert one * 0.9 < job.rows()["around/left open"]["device_ns"] < one * 1.9
+
+
 def test_jax(job, run):
     run(
         "jax, numpy",

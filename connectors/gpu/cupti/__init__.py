@@ -1,4 +1,4 @@
-"""Finding CUPTI. The work is in activity.c.
+"""Finding CUPTI, and checking that no other profiler holds it. parts.h describes the C.
 
 PyTorch and JAX link against the CUPTI of their wheels by its soname, so they get whichever copy is
 loaded first, and an older one would break their import. So theirs goes before a toolkit's.
@@ -12,16 +12,16 @@ from pathlib import Path
 
 from pyroctx.connectors import libraries
 from pyroctx.connectors.gpu.driver.drivers import Driver
-from pyroctx.hooks import Unavailable
+from pyroctx.hooks import Native, Unavailable
 
 _SYMBOLS = ["cuptiSubscribe", "cuptiActivityRegisterTimestampCallback"]
-_RELEASES = (13, 12)  # whose records cupti_abi.h describes
+_RELEASES = (13, 12)  # whose records abi.h describes
 _MULTIPLE_SUBSCRIBERS = 39
 _TAKEN = (
     "another profiler holds CUPTI, which takes one at a time: {}."
     " PYROCTX_GPU_BACKEND=events can run beside it."
 )
-_BACKEND = Path(__file__).with_name("libgpu_cupti.so")
+_LIBRARY = Path(__file__).with_name("libgpu_cupti.so")
 
 
 def _candidates(names: Sequence[str]) -> Iterator[str | Path]:
@@ -55,10 +55,10 @@ def _find(driver: Driver) -> str:
 
 
 def _check_free(driver: Driver, path: str) -> None:
-    injected = os.environ.get("CUDA_INJECTION64_PATH", _BACKEND.name)
-    if Path(injected).name != _BACKEND.name:
+    injected = os.environ.get("CUDA_INJECTION64_PATH", _LIBRARY.name)
+    if Path(injected).name != _LIBRARY.name:
         raise Unavailable(_TAKEN.format(f"CUDA_INJECTION64_PATH is {injected!r}"))
-    ours = ctypes.CDLL(str(_BACKEND)).pyroctx_gpu_subscribed
+    ours = ctypes.CDLL(str(_LIBRARY)).pyroctx_gpu_subscribed
     ours.restype = ctypes.c_bool
     # Subscribing is the only way to ask, and is not safe before a fork; nor is a started driver.
     if ours() or driver.function("current_context")(ctypes.byref(ctypes.c_void_p())):
@@ -78,8 +78,9 @@ def _check_free(driver: Driver, path: str) -> None:
     library.cuptiUnsubscribe(subscriber)
 
 
-def backend(driver: Driver, path: str, allocations: bool) -> dict[str, object]:
-    """The settings of the CUPTI back end."""
+def describe(driver: Driver, path: str, allocations: bool) -> Native:
+    """`path` is the libcupti that the user named, or empty."""
     path = libraries.given("PYROCTX_GPU_CUPTI", path, _SYMBOLS) if path else _find(driver)
     _check_free(driver, path)
-    return {"backend": _BACKEND, "cupti": path, "allocations": allocations, **driver.settings()}
+    settings = {"own_path": _LIBRARY, "cupti": path, "allocations": allocations}
+    return Native(_LIBRARY, settings | driver.settings())

@@ -1,6 +1,6 @@
 /* What we use of CUPTI 12 and 13, so that building needs none of its headers.
  * Each struct is the start of CUPTI's, which later versions only extend.
- * tests/connectors/test_gpu_headers.py checks all of it against the real headers. */
+ * tests/connectors/gpu/test_headers.py checks all of it against the real headers. */
 #ifndef PYROCTX_CUPTI_ABI_H
 #define PYROCTX_CUPTI_ABI_H
 

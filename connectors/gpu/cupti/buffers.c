@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "../../demangle.h"
-#include "backend_parts.h"
+#include "parts.h"
 
 /* A buffer holds about 4,800 kernels. Past the limit CUPTI drops records, and counts them. */
 enum { BUFFER_BYTES = 1 << 20, MAX_BUFFERS = 256 };
@@ -61,8 +61,8 @@ bool buffers_lent(void) {
     return any;
 }
 
-/* A label that lasts: past the limit of labels, the overflow label. */
-static const pyroctx_label *lasting(const char *text) {
+/* Once the label table is full, this is the overflow label. */
+static const pyroctx_label *permanent_label(const char *text) {
     const pyroctx_label *label = pyroctx_intern(text, strlen(text));
     uint32_t id = label->id;
     pyroctx_release(label);
@@ -71,8 +71,8 @@ static const pyroctx_label *lasting(const char *text) {
 
 static const pyroctx_label *kernel_name(const char *symbol) {
     if (!symbol)
-        return lasting("(unnamed kernel)");
-    return lasting(strncmp(symbol, "_Z", 2) == 0 ? demangled(symbol) : symbol);
+        return permanent_label("(unnamed kernel)");
+    return permanent_label(strncmp(symbol, "_Z", 2) == 0 ? demangled(symbol) : symbol);
 }
 
 static const pyroctx_label *copy_name(const copy_record *copy) {
@@ -80,8 +80,8 @@ static const pyroctx_label *copy_name(const copy_record *copy) {
         "Memcpy",      "Memcpy HtoD", "Memcpy DtoH", "Memcpy HtoA", "Memcpy AtoH", "Memcpy AtoA",
         "Memcpy AtoD", "Memcpy DtoA", "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
     if (copy->kind == ACTIVITY_KIND_MEMSET)
-        return lasting("Memset");
-    return lasting(names[copy->copyKind <= ACTIVITY_MEMCPY_KIND_PTOP ? copy->copyKind : 0]);
+        return permanent_label("Memset");
+    return permanent_label(names[copy->copyKind <= ACTIVITY_MEMCPY_KIND_PTOP ? copy->copyKind : 0]);
 }
 
 static void read_record(const void *record, void (*each)(pyroctx_event *, uint32_t, uint64_t)) {

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "backend_parts.h"
+#include "parts.h"
 
 enum { MAX_CALLBACK_ID = 2048 };
 
@@ -21,8 +21,7 @@ typedef enum {
     UNMAP,
 } role;
 
-/* By the start of the name, so that each release's new variants are found. The first match holds.
- */
+/* Matched by prefix, so that each release's new variants are found. The first match holds. */
 static const struct {
     const char *prefix;
     role role;
@@ -49,7 +48,7 @@ static const struct {
 };
 
 static uint8_t roles[MAX_CALLBACK_ID];
-/* A launch into a graph that is being captured runs nothing, so no record of it is awaited. */
+/* A launch into a graph that is being captured runs nothing, so it needs no record. */
 static _Atomic int captures;
 
 static role role_of(const char *name) {
@@ -73,14 +72,14 @@ void calls_watch(void *subscriber, bool allocations) {
 static void launching(role what, const callback_data *call) {
     const launch_params *plain = call->functionParams;
     const launch_ex_params *extended = call->functionParams;
-    uintptr_t queue = 0;
+    uintptr_t stream = 0;
     if (what == KERNEL)
-        queue = (uintptr_t)call->context ^ (uintptr_t)plain->hStream;
+        stream = (uintptr_t)call->context ^ (uintptr_t)plain->hStream;
     else if (what == KERNEL_EX && extended->config)
-        queue = (uintptr_t)call->context ^ (uintptr_t)extended->config->hStream;
+        stream = (uintptr_t)call->context ^ (uintptr_t)extended->config->hStream;
     launch made = {.id = call->correlationId, .heard = pyroctx_enabled()};
-    made.path = threads_launch_path(queue, &made.thread_id);
-    made.awaited = made.heard && what != OTHER_WORK && !captures;
+    made.path = attribution_of_launch(stream, &made.thread_id);
+    made.needs_record = made.heard && what != OTHER_WORK && !captures;
     launches_add(made);
 }
 
@@ -100,7 +99,7 @@ static void entering(role what, const callback_data *call) {
 static void failed(role what, const callback_data *call) {
     launch nothing;
     if (what == KERNEL || what == KERNEL_EX)
-        launches_settle(call->correlationId, &nothing);
+        launches_finish(call->correlationId, &nothing);
 }
 
 static void succeeded(role what, const callback_data *call) {

@@ -5,7 +5,7 @@
  * long kernel may, goes on into a second ring. */
 #include <pthread.h>
 
-#include "backend_parts.h"
+#include "parts.h"
 
 enum { RING_SIZE = 1 << 17 };
 
@@ -16,7 +16,7 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ring recent, slow;
-static uint64_t awaited;
+static uint64_t outstanding; /* records that are needed and have not come */
 
 static launch *at(ring *ring, uint64_t index) {
     return &ring->slots[index % RING_SIZE];
@@ -56,23 +56,22 @@ static launch *find(ring *ring, uint32_t id) {
 
 void launches_add(launch made) {
     pthread_mutex_lock(&lock);
-    if (recent.count >= RING_SIZE && !at(&recent, recent.count)->settled)
+    if (recent.count >= RING_SIZE && !at(&recent, recent.count)->done)
         insert(&slow, *at(&recent, recent.count));
     insert(&recent, made);
-    awaited += made.awaited;
+    outstanding += made.needs_record;
     pthread_mutex_unlock(&lock);
 }
 
-bool launches_settle(uint32_t id, launch *found) {
+void launches_finish(uint32_t id, launch *found) {
     pthread_mutex_lock(&lock);
     launch *made = find(&recent, id);
     if (made || (made = find(&slow, id))) {
-        awaited -= made->awaited && !made->settled;
-        made->settled = true;
+        outstanding -= made->needs_record && !made->done;
+        made->done = true;
         *found = *made;
     }
     pthread_mutex_unlock(&lock);
-    return made;
 }
 
 uint32_t launches_last(void) {
@@ -84,8 +83,8 @@ uint32_t launches_last(void) {
 
 uint64_t launches_clear(void) {
     pthread_mutex_lock(&lock);
-    uint64_t missing = awaited;
-    recent.count = slow.count = awaited = 0;
+    uint64_t missing = outstanding;
+    recent.count = slow.count = outstanding = 0;
     pthread_mutex_unlock(&lock);
     return missing;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend_parts.h"
+#include "parts.h"
 
 static const pyroctx_label *_Atomic spaces[DRIVER_MAX_DEVICES];
 

@@ -82,4 +82,17 @@ static inline void driver_declare(const driver *calls, uint32_t device, uint64_t
         pyroctx_declare_metadata(key, name);
 }
 
+/* For a tool that started after these devices were named. */
+static inline void driver_declare_again(const driver *calls, uint64_t named) {
+    uint64_t done = ~named;
+    for (uint32_t device = 0; device < DRIVER_MAX_DEVICES; device++)
+        driver_declare(calls, device, &done);
+}
+
+/* Returns null for pyroctx_tool_open to return, since an error from there would stop the job. */
+static inline const char *driver_warn_unusable(const char *cause) {
+    pyroctx_warn("gpu cannot run here, and the job goes on without it: %s.", cause);
+    return NULL;
+}
+
 #endif

@@ -1,7 +1,7 @@
 """CUDA's driver and HIP's runtime: one interface, under two tables of names and numbers.
 
 Nothing here starts a driver until `Driver.call("init")`, which only `pyroctx devices` does.
-tests/connectors/test_gpu_headers.py checks the tables against the vendors' headers.
+tests/connectors/gpu/test_headers.py checks the tables against the vendors' headers.
 """
 
 import ctypes
@@ -190,11 +190,3 @@ def choose(path: str, vendors: Sequence[Vendor]) -> Driver:
         except Unavailable as cause:
             causes.append(f"{vendor.name}: {cause}.")
     raise Unavailable(" ".join(causes))
-
-
-def event_pairs(driver: Driver) -> dict[str, object]:
-    """The settings of the event-pair back end. The work is in pairs.c."""
-    return {
-        "backend": Path(__file__).parents[1] / "event_pairs/libgpu_event_pairs.so",
-        **driver.settings(),
-    }

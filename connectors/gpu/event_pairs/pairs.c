@@ -1,66 +1,39 @@
-/* The event-pair back end, for HIP and CUDA alike: an event on the default stream at each end of a
- * region. The program's threads only record events. A thread of ours reads them once they have
- * passed, so nothing waits, and HIP's "not ready" never becomes the program's last error. */
+/* The source `gpu` on event pairs, for HIP and CUDA alike: an event on the default stream at each
+ * end of a span. The program's threads only record events. A thread of ours reads them once they
+ * have passed, so nothing waits, and HIP's "not ready" never becomes the program's last error. */
 #include <stdlib.h>
+#include <string.h>
 
-#include "../backend.h"
 #include "../background.h"
-#include "../driver/driver.h"
+#include "pool.h"
 
-enum { MAX_PAIRS = 1 << 14, PERIOD_MS = 20 };
+enum { PERIOD_MS = 20, MAX_TIMES = 64 };
 
-typedef struct pair {
-    void *context, *begin, *end;
-    uint32_t path;
-    int device;
-    struct pair *next;
-} pair;
+/* Calls that got no pair. Their begins tell a tool that started later which are not its own. */
+typedef struct {
+    uint64_t count;
+    uint64_t began_ns[MAX_TIMES]; /* the last stands for all further calls too */
+} missed_calls;
 
-/* One for each tool. */
-typedef struct timer {
-    recorder *to;
+typedef struct source {
     driver calls;
-    pair *ended; /* newest first; guarded by `lock`, as is `untimed` */
-    uint64_t untimed, named_devices;
+    const pyroctx_label *api;
+    uint64_t named_devices;
+
+    /* Guarded by `lock`. */
+    pair *open, *ended; /* newest first */
+    missed_calls missed;
     background reader;
-    struct timer *next; /* in `reading` */
-} timer;
+    bool reading; /* `reader` was started */
+    struct source *next;
+} source;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* Pairs are used again by later tools, and go with the process. */
-static pair *spare[DRIVER_MAX_DEVICES];
-static size_t made_so_far;
-static timer *reading; /* those whose thread has been started */
+/* Held while pairs are read and sent, and taken before `lock`. */
+static pthread_mutex_t send_lock = PTHREAD_MUTEX_INITIALIZER;
+static source *reading_sources;
 /* A child of a process that has used the device must not touch it, nor one that is ending. */
 static _Atomic bool used, unusable;
-
-static void release(pair *done) {
-    pthread_mutex_lock(&lock);
-    done->next = spare[done->device];
-    spare[done->device] = done;
-    pthread_mutex_unlock(&lock);
-}
-
-static pair *acquire(const driver *calls, void *context, int device) {
-    pthread_mutex_lock(&lock);
-    pair *found = spare[device];
-    if (found)
-        spare[device] = found->next;
-    bool room = !found && made_so_far < MAX_PAIRS;
-    made_so_far += room;
-    pthread_mutex_unlock(&lock);
-    if (found && found->context != context) {
-        release(found);
-        return NULL;
-    }
-    if (!room || !(found = malloc(sizeof *found)))
-        return found;
-    *found = (pair){.context = context, .device = device};
-    if (calls->event_create(&found->begin, 0) == 0 && calls->event_create(&found->end, 0) == 0)
-        return found;
-    free(found);
-    return NULL;
-}
 
 /* An event on the default stream would break a capture that includes that stream. */
 static bool record(const driver *calls, void *event) {
@@ -69,167 +42,238 @@ static bool record(const driver *calls, void *event) {
            calls->event_record(event, NULL) == 0;
 }
 
-/* Reads the pairs that have passed, and returns whether any is left. One thread at a time. */
-static bool read_pairs(timer *self) {
+static void count_missed(missed_calls *missed, uint64_t began_ns) {
+    missed->began_ns[missed->count < MAX_TIMES ? missed->count : MAX_TIMES - 1] = began_ns;
+    missed->count++;
+}
+
+/* ---- Reading and sending, on threads of ours, since it changes the thread's context ---- */
+
+static void send_missed(const source *self, uint64_t count, uint64_t began_ns) {
+    pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_LOST,
+                                  .id = PYROCTX_DEVICE_TIME,
+                                  .nbytes = count,
+                                  .time_ns = began_ns,
+                                  .space = self->api});
+}
+
+/* False if the device has not reached the pair's end yet. */
+static bool send_pair(source *self, const pair *ended) {
+    self->calls.set_context(ended->context);
+    int result = self->calls.event_query(ended->end);
+    if (result == DRIVER_NOT_READY)
+        return false;
+    driver_declare(&self->calls, (uint32_t)ended->device, &self->named_devices);
+    float ms;
+    if (result || self->calls.event_elapsed(&ms, ended->begin, ended->end))
+        send_missed(self, 1, ended->began_ns);
+    else
+        pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_DEVICE_TIME,
+                                      .path = ended->path,
+                                      .thread_id = ended->thread_id,
+                                      .time_ns = ended->began_ns,
+                                      .elapsed_ns = ms > 0 ? (uint64_t)(ms * 1e6 + 0.5) : 0,
+                                      .device = (uint32_t)ended->device + 1,
+                                      .space = self->api});
+    return true;
+}
+
+/* Sends the pairs that have passed, and returns whether any that began before `before_ns` is left.
+ */
+static bool send_ended(source *self, uint64_t before_ns) {
+    pthread_mutex_lock(&send_lock);
     pthread_mutex_lock(&lock);
     pair *rest = self->ended, *left = NULL, **tail = &left;
-    uint64_t untimed = self->untimed;
+    missed_calls missed = self->missed;
     self->ended = NULL;
-    self->untimed = 0;
+    self->missed.count = 0;
     pthread_mutex_unlock(&lock);
+
+    for (uint64_t i = 0; i < missed.count && i < MAX_TIMES; i++)
+        send_missed(self, i < MAX_TIMES - 1 ? 1 : missed.count - i, missed.began_ns[i]);
+    bool waiting = false;
     for (pair *each; (each = rest);) {
         rest = each->next;
-        float ms;
-        self->calls.set_context(each->context);
-        int result = self->calls.event_query(each->end);
-        if (result == DRIVER_NOT_READY) {
+        if (send_pair(self, each)) {
+            pool_give_back(each);
+        } else {
+            waiting |= each->began_ns < before_ns;
             *tail = each;
             tail = &each->next;
-            continue;
         }
-        if (result || self->calls.event_elapsed(&ms, each->begin, each->end))
-            untimed++;
-        else
-            self->to->pair(self->to, each->path, ms > 0 ? (uint64_t)((double)ms * 1e6 + 0.5) : 0);
-        driver_declare(&self->calls, (uint32_t)each->device, &self->named_devices);
-        release(each);
     }
-    if (untimed)
-        self->to->gap(self->to, GAP_UNTIMED, untimed);
     pthread_mutex_lock(&lock);
     *tail = self->ended;
     self->ended = left;
     pthread_mutex_unlock(&lock);
-    return left;
+    pthread_mutex_unlock(&send_lock);
+    return waiting;
 }
 
 /* Else a query is forbidden while any thread captures a graph, and breaks the capture. */
-static void allow_queries(timer *self) {
+static void allow_queries(source *self) {
     int mode = DRIVER_CAPTURE_RELAXED;
     self->calls.capture_mode(&mode);
 }
 
-static void read_now_and_then(void *self) {
+static void send_now_and_then(void *self) {
     allow_queries(self);
-    read_pairs(self);
+    send_ended(self, 0);
 }
 
-static void *read_the_rest(void *self) {
+static void *send_the_rest(void *self) {
     allow_queries(self);
     uint64_t began = pyroctx_now();
-    while (read_pairs(self) && pyroctx_now() - began < PATIENCE_NS)
+    while (send_ended(self, began) && pyroctx_now() - began < BACKGROUND_PATIENCE_NS)
         background_nap();
     return NULL;
 }
 
-/* On a thread of its own, since reading changes the thread's context. */
-static void flush(recorder *to) {
-    timer *self = to->state;
+/* A tool that ends before we do must get the time of its open spans so far. So each open pair is
+ * cut in two: a new pair takes its begin and ends now, and the open one begins again. */
+static void cut_open_pairs(source *self) {
     pthread_mutex_lock(&lock);
-    bool started = self->reader.task;
+    for (pair *open = self->open; open; open = open->next) {
+        self->calls.set_context(open->context);
+        pair *part = pool_take(&self->calls, open->context, open->device);
+        if (part && record(&self->calls, part->end) && record(&self->calls, part->begin)) {
+            void *again = part->begin, *end = part->end;
+            *part = *open;
+            part->end = end;
+            open->begin = again;
+            part->next = self->ended;
+            self->ended = part;
+        } else if (part) {
+            pool_give_back(part);
+        }
+    }
     pthread_mutex_unlock(&lock);
-    if (!started || unusable)
-        return;
-    background_stop(&self->reader);
-    pthread_t last;
-    if (pthread_create(&last, NULL, read_the_rest, self) == 0)
-        pthread_join(last, NULL);
+}
+
+static void *cut_and_send(void *argument) {
+    source *self = argument;
+    allow_queries(self);
+    pthread_mutex_lock(&send_lock);
+    driver_declare_again(&self->calls, self->named_devices);
+    pthread_mutex_unlock(&send_lock);
+    cut_open_pairs(self);
+    return send_the_rest(self);
+}
+
+/* ---- On the program's threads ---- */
+
+static void run_on_own_thread(void *(*task)(void *), source *self) {
+    pthread_t thread;
+    if (used && !unusable && pthread_create(&thread, NULL, task, self) == 0)
+        pthread_join(thread, NULL);
 }
 
 /* A program may call exit() with the tools running. We must be done before the driver is. */
 static void at_exit(void) {
-    for (timer *each = reading; each; each = each->next)
-        flush(each->to);
+    for (source *each = reading_sources; each; each = each->next) {
+        background_stop(&each->reader);
+        run_on_own_thread(send_the_rest, each);
+    }
     unusable = true;
 }
 
 /* With the lock held. Not sooner than needed, so that a program with no context gets no thread. */
-static void start_reading(timer *self) {
+static void start_reading(source *self) {
     static bool registered;
+    if (self->reading)
+        return;
     registered = registered || atexit(at_exit) == 0;
-    background_start(&self->reader, read_now_and_then, self, PERIOD_MS);
-    self->next = reading;
-    reading = self;
+    background_start(&self->reader, send_now_and_then, self, PERIOD_MS);
+    self->reading = true;
+    self->next = reading_sources;
+    reading_sources = self;
 }
 
-static void *context_of(timer *self, int *device) {
-    void *context = unusable ? NULL : driver_context(&self->calls, device);
+/* Null for a span inside the overflow row, whose outermost call covers it. */
+static void *context_for(source *self, const pyroctx_event *span, int *device) {
+    if (unusable || span->parent == PYROCTX_OVERFLOW)
+        return NULL;
+    void *context = driver_context(&self->calls, device);
     return context && *device >= 0 && *device < DRIVER_MAX_DEVICES ? context : NULL;
 }
 
-static uint64_t begin(recorder *to, const pyroctx_event *span) {
-    timer *self = to->state;
+static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *span) {
+    source *self = tool->context;
     int device;
-    /* The outermost call in the overflow row covers those inside it. */
-    void *context = span->parent == PYROCTX_OVERFLOW ? NULL : context_of(self, &device);
-    pair *made = context ? acquire(&self->calls, context, device) : NULL;
+    void *context = context_for(self, span, &device);
+    pair *made = context ? pool_take(&self->calls, context, device) : NULL;
     if (!made)
         return 0;
     used = true;
+    if (!record(&self->calls, made->begin)) {
+        pool_give_back(made);
+        return 0;
+    }
     made->path = span->path;
-    if (record(&self->calls, made->begin))
-        return (uintptr_t)made;
-    release(made);
-    return 0;
+    made->thread_id = span->thread_id;
+    made->began_ns = span->time_ns;
+    made->previous = NULL;
+    pthread_mutex_lock(&lock);
+    if ((made->next = self->open))
+        made->next->previous = made;
+    self->open = made;
+    start_reading(self);
+    pthread_mutex_unlock(&lock);
+    return (uintptr_t)made;
 }
 
-static void end(recorder *to, const pyroctx_event *span, uint64_t data) {
-    timer *self = to->state;
+static void remove_from_open(source *self, pair *open) {
+    pthread_mutex_lock(&lock);
+    *(open->previous ? &open->previous->next : &self->open) = open->next;
+    if (open->next)
+        open->next->previous = open->previous;
+    pthread_mutex_unlock(&lock);
+}
+
+static void end(pyroctx_tool *tool, const pyroctx_event *span, uint64_t data) {
+    source *self = tool->context;
     pair *open = (pair *)(uintptr_t)data;
     int device;
-    void *context = span->parent == PYROCTX_OVERFLOW ? NULL : context_of(self, &device);
+    void *context = context_for(self, span, &device);
     if (!open && !context)
         return;
     used = true;
+    if (open)
+        remove_from_open(self, open);
     bool timed = open && open->context == context && record(&self->calls, open->end);
-    if (open && !timed)
-        release(open);
     pthread_mutex_lock(&lock);
     if (timed) {
         open->next = self->ended;
         self->ended = open;
+    } else {
+        count_missed(&self->missed, open ? open->began_ns : span->time_ns - span->elapsed_ns);
     }
-    self->untimed += !timed;
-    if (!self->reader.task)
+    if (!unusable)
         start_reading(self);
     pthread_mutex_unlock(&lock);
+    if (open && !timed)
+        pool_give_back(open);
 }
 
-static void in_child(void) {
-    pthread_mutex_init(&lock, NULL);
-    unusable |= used;
-    reading = NULL;
+static void flush(pyroctx_tool *tool) {
+    source *self = tool->context;
+    if (self->reading)
+        run_on_own_thread(cut_and_send, self);
 }
 
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, in_child);
-}
-
-static void forked(recorder *to) {
-    timer *self = to->state;
-    *self = (timer){.to = to, .calls = self->calls};
-}
-
-static const char *start(recorder *to) {
-    timer *self = to->state = calloc(1, sizeof *self);
-    const char *error = self ? driver_load(&self->calls, to->tool) : "out of memory";
-    if (error)
-        free(self);
-    else
-        self->to = to;
-    return error;
-}
-
-static void stop(recorder *to) {
-    timer *self = to->state;
-    /* Again, for the regions that the bus has closed since. */
-    flush(to);
-    for (pair *late; (late = self->ended); release(late)) {
+static void close_source(pyroctx_tool *tool) {
+    source *self = tool->context;
+    background_stop(&self->reader);
+    /* For the spans that the bus has ended since the flush. */
+    if (self->ended)
+        run_on_own_thread(send_the_rest, self);
+    for (pair *late; (late = self->ended); pool_give_back(late)) {
         self->ended = late->next;
-        to->gap(to, GAP_UNTIMED, 1);
+        count_missed(&self->missed, late->began_ns);
     }
+    send_ended(self, 0); /* only the missed calls are left, which need no driver */
     pthread_mutex_lock(&lock);
-    timer **link = &reading;
+    source **link = &reading_sources;
     while (*link && *link != self)
         link = &(*link)->next;
     if (*link)
@@ -238,4 +282,38 @@ static void stop(recorder *to) {
     free(self);
 }
 
-const backend pyroctx_gpu_backend = {start, begin, end, forked, flush, stop};
+static void in_child(void) {
+    pthread_mutex_init(&lock, NULL);
+    pthread_mutex_init(&send_lock, NULL);
+    unusable |= used;
+    reading_sources = NULL;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, in_child);
+}
+
+static void forked(pyroctx_tool *tool) {
+    source *self = tool->context;
+    *self = (source){.calls = self->calls, .api = self->api};
+}
+
+const char *pyroctx_tool_open(pyroctx_tool *tool) {
+    tool->abi = PYROCTX_ABI;
+    source *self = calloc(1, sizeof *self);
+    const char *error = self ? driver_load(&self->calls, tool) : "out of memory";
+    if (error) {
+        free(self);
+        return driver_warn_unusable(error);
+    }
+    const char *api = pyroctx_setting(tool, "api");
+    self->api = pyroctx_intern(api, strlen(api));
+    tool->context = self;
+    tool->kinds = PYROCTX_SPANS;
+    tool->begin = begin;
+    tool->end = end;
+    tool->flush = flush;
+    tool->forked = forked;
+    tool->close = close_source;
+    return NULL;
+}

@@ -45,7 +45,7 @@ static uint32_t new_id(void) {
 }
 
 /* Sets the section's range, and returns the section as it was: all zero if there is none. */
-static section exchange(uint32_t id, uint64_t range) {
+static section swap_range(uint32_t id, uint64_t range) {
     section old = {0};
     take_lock();
     if (id && id <= count && sections[id - 1].name) {
@@ -68,22 +68,22 @@ void kokkosp_create_profile_section(const char *name, uint32_t *id) {
 }
 
 void kokkosp_start_profile_section(uint32_t id) {
-    section old = exchange(id, 0);
+    section old = swap_range(id, 0);
     if (!old.name)
         return;
     KOKKOS_CALL(next_tool, start_profile_section, old.next_id);
-    exchange(id, old.range ? old.range : pyroctx_start(old.name));
+    swap_range(id, old.range ? old.range : pyroctx_start(old.name));
 }
 
 void kokkosp_stop_profile_section(uint32_t id) {
-    section old = exchange(id, 0);
+    section old = swap_range(id, 0);
     pyroctx_stop(old.range);
     if (old.name)
         KOKKOS_CALL(next_tool, stop_profile_section, old.next_id);
 }
 
 void kokkosp_destroy_profile_section(uint32_t id) {
-    section old = exchange(id, 0);
+    section old = swap_range(id, 0);
     if (!old.name)
         return;
     if (old.range)

@@ -9,7 +9,7 @@ fence_function *_Atomic our_fence;
 pyroctx_event first_devices[KOKKOS_BACKENDS];
 const pyroctx_label *host_space;
 
-static int running; /* each Python extension may bring its own copy of Kokkos */
+static int kokkos_copies; /* that are running: each Python extension may bring its own */
 static bool started_tools, we_fence;
 static void (*kokkos_fence)(uint32_t device_id);
 
@@ -25,7 +25,7 @@ __attribute__((constructor)) static void make_labels(void) {
 }
 
 /* As upstream's sampler and filter do: a tool is told its place in the list, and loads the next. */
-static void load_next(int place) {
+static void load_next_tool(int place) {
     const char *list = getenv("KOKKOS_TOOLS_LIBS");
     list = list ? list : getenv("KOKKOS_PROFILE_LIBRARY");
     for (int i = 0; list && i <= place; i++)
@@ -37,24 +37,24 @@ static void load_next(int place) {
         if (!library)
             pyroctx_warn("KOKKOS_TOOLS_LIBS: cannot load %s", dlerror());
         else if (dlsym(library, "kokkosp_init_library") != kokkosp_init_library) /* listed twice */
-            kokkos_find(library, &next_tool);
+            kokkos_find_callbacks(library, &next_tool);
     }
     free(path);
 }
 
 void kokkosp_init_library(int place, uint64_t version, uint32_t count, void *devices) {
-    running++;
-    bool were_running = pyroctx_enabled();
+    kokkos_copies++;
+    bool tools_were_on = pyroctx_enabled();
     pyroctx_initialize();
-    started_tools |= !were_running && pyroctx_enabled();
-    load_next(place);
+    started_tools |= !tools_were_on && pyroctx_enabled();
+    load_next_tool(place);
     KOKKOS_CALL(next_tool, init_library, place + 1, version, count, devices);
 }
 
 void kokkosp_finalize_library(void) {
     our_fence = NULL; /* its function may belong to this copy of Kokkos */
     KOKKOS_CALL(next_tool, finalize_library);
-    if (running && !--running && started_tools) {
+    if (kokkos_copies && !--kokkos_copies && started_tools) {
         started_tools = false;
         pyroctx_finalize();
     }
@@ -73,13 +73,13 @@ void kokkosp_request_tool_settings(uint32_t count, kokkos_settings *settings) {
     bool automatic = !forced || !*forced, needs;
     if (!automatic)
         needs = *forced == '1';
-    else if (running > 1) /* we cannot tell which copy's fence an event calls for */
+    else if (kokkos_copies > 1) /* we cannot tell which copy's fence an event calls for */
         needs = pyroctx_interest_in(PYROCTX_FOR) >= PYROCTX_FENCED ||
                 pyroctx_interest_in(PYROCTX_REGION) >= PYROCTX_FENCED;
     else
         needs = tools && *tools && pyroctx_interest_in(PYROCTX_FOR) == PYROCTX_ALL_FENCED;
     settings->fences = needs || next_needs;
-    we_fence = automatic && running == 1 && !settings->fences;
+    we_fence = automatic && kokkos_copies == 1 && !settings->fences;
 }
 
 void kokkosp_provide_tool_programming_interface(uint32_t count, kokkos_actions actions) {

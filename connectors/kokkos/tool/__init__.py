@@ -1,6 +1,6 @@
 """A shared library as a tool: one written for Kokkos, or against pyroctx.h.
 
-It is opened only where it will run, in kokkos_tool.c: it may need symbols of the program's.
+It is opened only where it will run, in loading.c: it may need symbols of the program's.
 """
 
 import os
@@ -24,7 +24,7 @@ class Library:
 
 
 def load(path: Path) -> Library:
-    if path.name == kokkos_source.LIBRARY.name:
+    if path.name == os.path.basename(kokkos_source.LIBRARY):
         raise ConfigError(f"{path} is what Kokkos loads. Put it in KOKKOS_TOOLS_LIBS instead.")
     if str(path) in map(os.path.realpath, kokkos_source.chosen_tools()):
         raise ConfigError(

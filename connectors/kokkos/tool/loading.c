@@ -9,13 +9,13 @@
 
 enum { MAX_ARGUMENTS = 64 };
 
-/* A library has one state, so it can serve one row at a time. */
+/* A library has one state, so only one adapter at a time may use it. */
 static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
-static listener *running;
+static adapter *running;
 
-static bool claim(listener *self) {
+static bool add_if_not_running(adapter *self) {
     pthread_mutex_lock(&running_lock);
-    const listener *other = running;
+    const adapter *other = running;
     while (other && other->library != self->library)
         other = other->next;
     if (!other) {
@@ -26,20 +26,20 @@ static bool claim(listener *self) {
     return !other;
 }
 
-static void release(const listener *self) {
+static void remove_from_running(const adapter *self) {
     pthread_mutex_lock(&running_lock);
-    listener **link = &running;
+    adapter **link = &running;
     while (*link != self)
         link = &(*link)->next;
     *link = self->next;
     pthread_mutex_unlock(&running_lock);
 }
 
-static void close_tool(pyroctx_tool *row) {
-    listener *self = row->context;
+static void close_tool(pyroctx_tool *tool) {
+    adapter *self = tool->context;
     if (self->forked)
         return;
-    const char *name = basename(pyroctx_setting(row, "pyroctx.library"));
+    const char *name = basename(pyroctx_setting(tool, "pyroctx.library"));
     if (pthread_mutex_lock(&self->lock))
         return; /* the tool called exit(), and we are still inside it */
     KOKKOS_CALL(self->calls, finalize_library);
@@ -47,18 +47,18 @@ static void close_tool(pyroctx_tool *row) {
     tdestroy(self->blocks, free);
     self->blocks = NULL;
     pthread_mutex_unlock(&self->lock);
-    if (self->cut_short)
+    if (self->ended_early)
         pyroctx_warn("%s cannot take overlap, so %" PRIu64 " call(s) were ended early for it: its "
                      "counts are right, and those times are too short.",
-                     name, self->cut_short);
-    if (pyroctx_setting(row, "pyroctx.every") || pyroctx_setting(row, "pyroctx.share"))
+                     name, self->ended_early);
+    if (pyroctx_setting(tool, "pyroctx.every") || pyroctx_setting(tool, "pyroctx.share"))
         pyroctx_warn("%s was sampled: its figures cover only the sampled calls.", name);
     /* Not freed: a thread that the bus gave up waiting for may still come to the lock. */
-    release(self);
+    remove_from_running(self);
 }
 
-static void forked(pyroctx_tool *row) {
-    ((listener *)row->context)->forked = true;
+static void forked(pyroctx_tool *tool) {
+    ((adapter *)tool->context)->forked = true;
     pthread_mutex_init(&running_lock, NULL);
 }
 
@@ -67,7 +67,7 @@ static void no_fence(uint32_t device_id) {
     (void)device_id;
 }
 
-static void pass_arguments(const listener *self, const char *text) {
+static void pass_arguments(const adapter *self, const char *text) {
     char *words = strdup(text ? text : ""), *rest;
     char *arguments[MAX_ARGUMENTS + 1] = {program_invocation_name};
     int count = 1;
@@ -79,14 +79,14 @@ static void pass_arguments(const listener *self, const char *text) {
 }
 
 /* In Kokkos's order. */
-static void start(pyroctx_tool *row, const listener *self) {
+static void start(pyroctx_tool *tool, const adapter *self) {
     kokkos_settings settings = {.fences = true};
     KOKKOS_CALL(self->calls, init_library, 0, KOKKOS_INTERFACE, 0, NULL);
     KOKKOS_CALL(self->calls, request_tool_settings, 1, &settings);
     KOKKOS_CALL(self->calls, provide_tool_programming_interface, 1,
                 (kokkos_actions){.fence = no_fence});
-    pass_arguments(self, pyroctx_setting(row, "args"));
-    row->flags = settings.fences && (row->kinds & PYROCTX_SPANS) ? PYROCTX_NEEDS_FENCES : 0;
+    pass_arguments(self, pyroctx_setting(tool, "args"));
+    tool->flags = settings.fences && (tool->kinds & PYROCTX_SPANS) ? PYROCTX_NEEDS_FENCES : 0;
 }
 
 __attribute__((format(printf, 1, 0))) static const char *refuse(const char *format,
@@ -96,35 +96,35 @@ __attribute__((format(printf, 1, 0))) static const char *refuse(const char *form
     return text;
 }
 
-const char *pyroctx_tool_open(pyroctx_tool *row) {
-    const char *path = pyroctx_setting(row, "pyroctx.library");
+const char *pyroctx_tool_open(pyroctx_tool *tool) {
+    const char *path = pyroctx_setting(tool, "pyroctx.library");
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return refuse("not a shared library that can be loaded: %s", dlerror());
     const char *(*open_native)(pyroctx_tool *) = dlsym(library, "pyroctx_tool_open");
     if (open_native)
-        return open_native(row);
+        return open_native(tool);
 
     kokkos_tool calls;
-    if (!kokkos_find(library, &calls))
+    if (!kokkos_find_callbacks(library, &calls))
         return refuse("%s is no tool: it exports no kokkosp_* function that Kokkos calls, and no "
                       "pyroctx_tool_open. In C++, declare them extern \"C\".",
                       path);
-    listener *self = malloc(sizeof *self);
+    adapter *self = malloc(sizeof *self);
     if (!self)
         return "out of memory";
-    *self = (listener){
+    *self = (adapter){
         .calls = calls, .library = library, .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
-    if (!claim(self)) {
+    if (!add_if_not_running(self)) {
         free(self);
         return refuse("%s is running already, and a Kokkos tool can run only once at a time.",
                       path);
     }
-    row->abi = PYROCTX_ABI;
-    row->context = self;
-    row->forked = forked;
-    row->close = close_tool;
-    stream_connect(row);
-    start(row, self);
+    tool->abi = PYROCTX_ABI;
+    tool->context = self;
+    tool->forked = forked;
+    tool->close = close_tool;
+    stream_connect(tool);
+    start(tool, self);
     return NULL;
 }

@@ -23,11 +23,11 @@ static bool starts_with(const pyroctx_label *name, const char *prefix) {
     return strncasecmp(name->text, prefix, strlen(prefix)) == 0;
 }
 
-static const char *known_space(const pyroctx_label *space) {
-    for (size_t i = 0; i < COUNT(known_spaces); i++)
+static const char *kokkos_name_of(const pyroctx_label *space) {
+    for (size_t i = 0; space && i < COUNT(known_spaces); i++)
         if (strcasecmp(space->text, known_spaces[i]) == 0)
             return known_spaces[i];
-    for (size_t i = 0; i < COUNT(space_by_prefix); i++)
+    for (size_t i = 0; space && i < COUNT(space_by_prefix); i++)
         if (starts_with(space, space_by_prefix[i][0]))
             return space_by_prefix[i][1];
     return known_spaces[0];
@@ -52,14 +52,14 @@ static uint32_t device_id(const pyroctx_event *event) {
 
 /* simple-kernel-timer exits on an empty name. */
 static const char *name_of(const pyroctx_event *event) {
-    return *event->name->text ? event->name->text : "(unnamed)";
+    return event->name && *event->name->text ? event->name->text : "(unnamed)";
 }
 
 static bool is_kernel(int kind) {
     return kind == PYROCTX_FOR || kind == PYROCTX_REDUCE || kind == PYROCTX_SCAN;
 }
 
-static void push(listener *self, const pyroctx_event *event) {
+static void push(adapter *self, const pyroctx_event *event) {
     open_span *top = &self->stack[self->depth++];
     *top = (open_span){.serial = ++self->last_serial, .kind = event->kind};
     const char *name = name_of(event);
@@ -79,14 +79,14 @@ static void push(listener *self, const pyroctx_event *event) {
     case PYROCTX_FENCE:
         KOKKOS_CALL(self->calls, begin_fence, name, device_id(event), &top->id);
         break;
-    default:
-        KOKKOS_CALL(self->calls, begin_deep_copy, handle_of(known_space(event->space)), name, NULL,
-                    handle_of(known_space(event->src_space)), event->src_name->text, NULL,
-                    event->nbytes);
+    case PYROCTX_DEEP_COPY:
+        KOKKOS_CALL(self->calls, begin_deep_copy, handle_of(kokkos_name_of(event->space)), name,
+                    NULL, handle_of(kokkos_name_of(event->src_space)),
+                    event->src_name ? event->src_name->text : "", NULL, event->nbytes);
     }
 }
 
-static void pop(listener *self) {
+static void pop(adapter *self) {
     const open_span *top = &self->stack[--self->depth];
     switch (top->kind) {
     case PYROCTX_REGION:
@@ -104,37 +104,37 @@ static void pop(listener *self) {
     case PYROCTX_FENCE:
         KOKKOS_CALL(self->calls, end_fence, top->id);
         break;
-    default:
+    case PYROCTX_DEEP_COPY:
         KOKKOS_CALL(self->calls, end_deep_copy);
     }
 }
 
-static void cut_down_to(listener *self, int depth) {
-    for (; self->depth > depth; self->cut_short++)
+static void end_early_down_to(adapter *self, int depth) {
+    for (; self->depth > depth; self->ended_early++)
         pop(self);
 }
 
-static uint64_t begin_span(listener *self, const pyroctx_event *event) {
+static uint64_t begin_span(adapter *self, const pyroctx_event *event) {
     for (int i = 0; is_kernel(event->kind) && i < self->depth; i++)
         if (is_kernel(self->stack[i].kind))
-            cut_down_to(self, i);
+            end_early_down_to(self, i);
     push(self, event);
-    cut_down_to(self, DEEPEST);
+    end_early_down_to(self, MAX_DEPTH);
     return self->last_serial;
 }
 
-static void end_span(listener *self, uint64_t serial) {
+static void end_span(adapter *self, uint64_t serial) {
     int at = self->depth;
     while (at && self->stack[at - 1].serial > serial)
         at--;
     if (at && self->stack[at - 1].serial == serial) {
-        cut_down_to(self, at);
+        end_early_down_to(self, at);
         pop(self);
     }
 }
 
-static uint64_t begin(pyroctx_tool *row, const pyroctx_event *event) {
-    listener *self = row->context;
+static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
+    adapter *self = tool->context;
     if (self->forked)
         return 0;
     uint64_t data;
@@ -151,8 +151,8 @@ static uint64_t begin(pyroctx_tool *row, const pyroctx_event *event) {
     return data;
 }
 
-static void end(pyroctx_tool *row, const pyroctx_event *event, uint64_t data) {
-    listener *self = row->context;
+static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
+    adapter *self = tool->context;
     if (self->forked)
         return;
     pthread_mutex_lock(&self->lock);
@@ -180,8 +180,8 @@ static int by_place(const void *first, const void *second) {
 
 /* Two of our spaces may have one name for the tool, and space-time-stack aborts on an address that
  * it has already. So the tool hears only the first such block. */
-static void change_block(listener *self, const pyroctx_event *event) {
-    block key = {known_space(event->space), event->id, event->space->id}, *kept;
+static void send_block(adapter *self, const pyroctx_event *event) {
+    block key = {kokkos_name_of(event->space), event->id, event->space->id}, *kept;
     block **found = tfind(&key, &self->blocks, by_place);
     const void *address = (const void *)(uintptr_t)event->id;
     if (event->kind == PYROCTX_ALLOCATE) {
@@ -200,8 +200,8 @@ static void change_block(listener *self, const pyroctx_event *event) {
     }
 }
 
-static void mark(pyroctx_tool *row, const pyroctx_event *event) {
-    listener *self = row->context;
+static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+    adapter *self = tool->context;
     if (self->forked)
         return;
     pthread_mutex_lock(&self->lock);
@@ -209,13 +209,14 @@ static void mark(pyroctx_tool *row, const pyroctx_event *event) {
         KOKKOS_CALL(self->calls, profile_event, name_of(event));
     else if (event->kind == PYROCTX_METADATA)
         KOKKOS_CALL(self->calls, declare_metadata, event->name->text, event->space->text);
-    else
-        change_block(self, event);
+    else if (event->kind == PYROCTX_ALLOCATE || event->kind == PYROCTX_DEALLOCATE)
+        send_block(self, event);
     pthread_mutex_unlock(&self->lock);
 }
 
-void stream_connect(pyroctx_tool *row) {
-    const kokkos_tool *calls = &((listener *)row->context)->calls;
+void stream_connect(pyroctx_tool *tool) {
+    const kokkos_tool *calls = &((adapter *)tool->context)->calls;
+    /* Kokkos has no call for any other kind. */
     const bool hears[PYROCTX_KINDS] = {
         [PYROCTX_REGION] = calls->push_profile_region || calls->pop_profile_region,
         [PYROCTX_RANGE] = calls->create_profile_section || calls->start_profile_section,
@@ -230,8 +231,8 @@ void stream_connect(pyroctx_tool *row) {
         [PYROCTX_METADATA] = calls->declare_metadata,
     };
     for (int kind = 0; kind < PYROCTX_KINDS; kind++)
-        row->kinds |= (uint32_t)hears[kind] << kind;
-    row->begin = begin;
-    row->end = end;
-    row->mark = mark;
+        tool->kinds |= (uint32_t)hears[kind] << kind;
+    tool->begin = begin;
+    tool->end = end;
+    tool->mark = mark;
 }

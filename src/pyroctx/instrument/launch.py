@@ -14,9 +14,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from pyroctx.connectors.kokkos import source as kokkos_source
 from pyroctx.hooks import ConfigError
-from pyroctx.hooks.loading import selection, toolset
+from pyroctx.hooks.loading import selection, sources, toolset
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.instrument import patterns, process, switch
@@ -102,7 +101,7 @@ def command(words: Sequence[str], settings: Settings) -> int:
     sys.path.append(os.getcwd())
     settings.check_tools(place)
     if variables.tools_wanted():
-        kokkos_source.offer()  # until KokkosSource
+        sources.prepare(sources.select("kokkos")).acquire(place)
     status = _wait_for(words)
     if place.first and variables.tools_wanted():
         runtime.print_report(place, Recorded())

@@ -7,7 +7,6 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-from pyroctx.connectors.kokkos import source as kokkos_source
 from pyroctx.hooks import _bus
 from pyroctx.hooks.loading import selection
 from pyroctx.hooks.loading.place import Place
@@ -26,9 +25,7 @@ _first_pid: int | None = None
 
 def prepare(choices: Iterable[object], source: str, place: Place) -> Toolset:
     selected = selection.select(choices, source, place.base)
-    toolset = Toolset(selected, place, warns=place.prints_warnings and source == variables.TOOLS)
-    kokkos_source.offer()  # until KokkosSource
-    return toolset
+    return Toolset(selected, place, warns=place.prints_warnings and source == variables.TOOLS)
 
 
 def start() -> None:

@@ -1,73 +1,14 @@
-"""The gpu tool and `pyroctx devices` on a stand-in for the driver and CUPTI, with no GPU."""
+"""The source `gpu` on a stand-in for CUPTI, and what the gpu tool makes of its events."""
 
 import json
 import shutil
 import signal
-import subprocess
-import textwrap
 from pathlib import Path
 
 import pytest
 
-from pyroctx.connectors.gpu.driver import drivers
 
-PRELUDE = """
-import ctypes, os, threading, time
-import pyroctx
-from pyroctx import region
-
-gpu = ctypes.CDLL(os.environ["PYROCTX_GPU_DRIVER"])
-def variable(name, kind=ctypes.c_int):
-    return kind.in_dll(gpu, name)
-def on_thread(work, name=None):
-    thread = threading.Thread(target=lambda: (name and gpu.name_thread(name), work()))
-    thread.start()
-    thread.join()
-"""
-
-
-@pytest.fixture(scope="module")
-def standins(root, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("standins")
-    source = Path(__file__).with_name("standin_gpu.c")
-    as_hip = [
-        f"-D{name}={drivers.HIP.functions[role]}" for role, name in drivers.CUDA.functions.items()
-    ]
-    for name, flags in (("cuda", []), ("hip", ["-DHIP", *as_hip])):
-        command = ["cc", "-O1", "-shared", "-fPIC", "-Wl,-Bsymbolic", f"-I{root}/connectors"]
-        subprocess.run([*command, *flags, source, "-o", folder / f"{name}.so"], check=True)
-    return {name: folder / f"{name}.so" for name in ("cuda", "hip")}
-
-
-def runner(job, **variables):
-    def run(source, tools="timer,gpu", use=True, **more):
-        head = PRELUDE + "gpu.use_device(0)\n" * use
-        return job.run(head + textwrap.dedent(source), tools=tools, **variables | more)
-
-    return run
-
-
-@pytest.fixture
-def cuda(standins):
-    return {"PYROCTX_GPU_DRIVER": standins["cuda"], "PYROCTX_GPU_CUPTI": standins["cuda"]}
-
-
-@pytest.fixture
-def run(job, cuda):
-    return runner(job, **cuda)
-
-
-@pytest.fixture(params=["cuda", "hip"])
-def run_pairs(job, standins, request):
-    backend = "events" if request.param == "cuda" else "auto"
-    return runner(job, PYROCTX_GPU_DRIVER=standins[request.param], PYROCTX_GPU_BACKEND=backend)
-
-
-def device_times(job):
-    return {path: row["device_ns"] for path, row in job.rows().items()}
-
-
-def test_work_is_tied_to_the_region_that_launched_it(job, run):
+def test_work_is_tied_to_the_region_that_launched_it(job, run, device_times):
     done = run("""
         gpu.launch(b"loose", 7, 0)
         with region("step"):
@@ -79,7 +20,7 @@ def test_work_is_tied_to_the_region_that_launched_it(job, run):
         print(variable("waits").value)
     """)
     gemm = "step/forward/void at::native::gemm<float>(float*)"
-    assert device_times(job) == {
+    assert device_times() == {
         "loose": 7,
         "step": 34_235,
         "step/forward": 4001,
@@ -105,7 +46,7 @@ def test_without_the_timer_regions_keep_their_calls(job, run):
     assert job.calls() == {"a": 3, "a/k": 6}
 
 
-def test_a_plugin_hears_device_work(job, run):
+def test_a_plugin_hears_device_work(run):
     done = run(
         """
         class Listener:
@@ -124,7 +65,7 @@ def test_a_plugin_hears_device_work(job, run):
     assert done.stdout.splitlines() == ["k 0 7 0 10 True True", "Memcpy HtoD 1 0 40 5 True True"]
 
 
-def test_a_librarys_worker_takes_the_region_of_the_thread_that_waits(job, run):
+def test_a_librarys_worker_takes_the_region_of_the_thread_that_waits(run, device_times):
     run("""
         def backward():
             gpu.launch(b"grad", 10, 3), gpu.fill(2)
@@ -136,7 +77,7 @@ def test_a_librarys_worker_takes_the_region_of_the_thread_that_waits(job, run):
             gpu.copy_on_pool(4)
         on_thread(backward, b"pt_autograd_0")
     """)
-    assert device_times(job) == {
+    assert device_times() == {
         "backward": 13,
         "backward/ones": 1,
         "backward/grad": 10,
@@ -185,7 +126,7 @@ def test_many_threads_launch_while_ids_wrap_around(job, run):
     assert job.report()["notes"] == []
 
 
-def test_a_long_kernel_keeps_its_region_and_is_waited_for(job, run):
+def test_a_long_kernel_keeps_its_region_and_is_waited_for(run, device_times):
     run("""
         delay = variable("delay_ns", ctypes.c_uint64)
         @region("long")
@@ -200,7 +141,7 @@ def test_a_long_kernel_keeps_its_region_and_is_waited_for(job, run):
                 variable("next_id", ctypes.c_uint32).value += 10**7
                 time.sleep(0.03)
     """)
-    assert device_times(job) == {"long": 50, "long/k": 50, "short": 400_000, "short/k": 400_000}
+    assert device_times() == {"long": 50, "long/k": 50, "short": 400_000, "short/k": 400_000}
 
 
 @pytest.mark.parametrize("fault", ["to_drop", "to_swallow", "to_leave_untimed"])
@@ -213,9 +154,9 @@ def test_lost_records_are_counted(job, run, fault):
     assert done.stderr.count("gpu lost 3 records of device work") == 1
 
 
-def test_work_with_no_launch_is_counted_and_kept(job, run):
+def test_work_with_no_launch_is_counted_and_kept(run, device_times):
     done = run("with region('a'): gpu.launch_unseen(b'k', 5)")
-    assert device_times(job) == {"a": 0, "k": 5}
+    assert device_times() == {"a": 0, "k": 5}
     assert "saw no launch for 1 record" in done.stderr
 
 
@@ -230,15 +171,15 @@ def test_a_capture_and_a_pause_record_nothing_and_lose_nothing(job, run):
     assert job.report()["notes"] == []
 
 
-def test_a_filter_hides_kernels_and_keeps_their_time(job, run):
+def test_a_filter_hides_kernels_and_keeps_their_time(job, run, device_times):
     run("with region('solve'): gpu.launch_many(b'k', 10, 5)", PYROCTX_INCLUDE="solve")
     assert job.calls() == {"solve": 1}
-    assert device_times(job) == {"solve": 50}
+    assert device_times() == {"solve": 50}
 
 
-def test_sampling_is_said_to_leave_device_times_whole(job, run):
+def test_sampling_is_said_to_leave_device_times_whole(run, device_times):
     done = run("for _ in range(4):\n with region('a'): gpu.launch(b'k', 10, 0)", PYROCTX_EVERY=2)
-    assert device_times(job)["a"] == 40
+    assert device_times()["a"] == 40
     assert "device times and kernels are not sampled" in done.stderr
 
 
@@ -263,7 +204,7 @@ def test_sessions_follow_and_nest_and_leave_cupti_free(run):
     assert done.stdout == "['a'] ['b', 'c', 'd'] ['c']\n0\n"
 
 
-def test_a_killed_job_keeps_its_device_times(job, run):
+def test_a_killed_job_keeps_its_device_times(run, device_times):
     run(
         """
         with region("a"):
@@ -275,35 +216,12 @@ def test_a_killed_job_keeps_its_device_times(job, run):
         status=-signal.SIGKILL,
         timeout=60,
     )
-    assert device_times(job)["a"] == 10
+    assert device_times()["a"] == 10
 
 
-FORKS = """
-    import multiprocessing
-    def child(use):
-        with region("child"):
-            if use:
-                gpu.use_device(0)
-                with region("work"):
-                    gpu.launch(b"k", 1000, 0)
-    def fork(use):
-        process = multiprocessing.get_context("fork").Process(target=child, args=[use])
-        process.start(), process.join()
-        assert process.exitcode == 0
-    with region("idle"):
-        fork(True)
-    assert not gpu.started() and not variable("contexts").value
-    assert len(os.listdir("/proc/self/task")) == 1
-    gpu.use_device(0)
-    with region("parent"):
-        gpu.launch(b"k", 2000, 0)
-        fork(False)
-"""
-
-
-def test_cupti_starts_no_driver_and_survives_forks(job, run):
-    run(FORKS, use=False)
-    times = device_times(job)
+def test_cupti_starts_no_driver_and_survives_forks(run, device_times, forks):
+    run(forks, use=False)
+    times = device_times()
     assert (times["idle"], times["child"], times["parent"]) == (0, 1000, 2000)
 
 
@@ -350,19 +268,19 @@ def test_a_run_with_no_device_work_says_so(run):
     assert "gpu saw no device work" in run("with region('a'): pass", use=False).stderr
 
 
-def test_the_driver_is_found_if_it_started_without_calling_us(job, run):
+def test_the_driver_is_found_if_it_started_without_calling_us(run, device_times):
     source = """
         os.unsetenv("CUDA_INJECTION64_PATH"), gpu.use_device(0)
         with region("a"):
             gpu.launch(b"k", 2, 0)
     """
     run(source, use=False)
-    assert device_times(job)["a"] == 2
+    assert device_times()["a"] == 2
 
 
 @pytest.mark.parametrize("tools", ["gpu", "off"])
-def test_a_program_that_inherits_the_drivers_variable_runs(job, run, tools):
-    job.write("child.py", PRELUDE + "gpu.use_device(0), gpu.launch(b'k', 2, 0)")
+def test_a_program_that_inherits_the_drivers_variable_runs(job, run, tools, prelude):
+    job.write("child.py", prelude + "gpu.use_device(0), gpu.launch(b'k', 2, 0)")
     source = f"""
         import sys
         assert os.system(f"PYROCTX_TOOLS_LIBS={tools} {{sys.executable}} child.py") == 0
@@ -374,7 +292,7 @@ def test_a_program_that_inherits_the_drivers_variable_runs(job, run, tools):
 
 
 @pytest.mark.parametrize("ending", ["pyroctx_finalize();", ""])
-def test_a_program_with_no_python(job, standins, cuda, ending):
+def test_a_program_with_no_python(job, standins, cuda, ending, device_times):
     source = f"""
         #include <pyroctx.h>
         void use_device(int), launch_many(const char *, int, int);
@@ -386,9 +304,9 @@ def test_a_program_with_no_python(job, standins, cuda, ending):
     """
     host = job.compile(job.write("host.c", source), "host", standins["cuda"])
     assert "solve" in job.command(host, tools="timer,gpu", **cuda).stderr
-    assert device_times(job) == {"solve": 30, "solve/k": 30}
+    assert device_times() == {"solve": 30, "solve/k": 30}
     job.command(host, tools="gpu", PYROCTX_GPU_BACKEND="events", **cuda)
-    assert device_times(job) == {"solve": 30}
+    assert device_times() == {"solve": 30}
 
 
 def test_the_trace_has_a_track_for_each_stream(job, run):
@@ -402,18 +320,18 @@ def test_the_trace_has_a_track_for_each_stream(job, run):
 
 @pytest.mark.parametrize(("version", "taken"), [(13000, "cu13"), (12080, "cuda_cupti")])
 def test_the_cupti_of_the_programs_wheels_is_taken_if_the_driver_suits_it(
-    job, standins, version, taken
+    job, standins, version, taken, run
 ):
     for folder, release in (("cu13", 13), ("cuda_cupti", 12)):
         shutil.copy(standins["cuda"], job.write(f"nvidia/{folder}/lib/libcupti.so.{release}", ""))
-    run = runner(job, PYROCTX_GPU_DRIVER=standins["cuda"], STANDIN_VERSION=version)
-    maps = run("print(open('/proc/self/maps').read())").stdout
+    source = "print(open('/proc/self/maps').read())"
+    maps = run(source, PYROCTX_GPU_CUPTI=None, STANDIN_VERSION=version).stdout
     loaded = {line.split()[-1] for line in maps.splitlines() if "libcupti" in line}
     assert [Path(each).relative_to(job.folder).parts[1] for each in loaded] == [taken]
 
 
-def test_an_old_driver_is_named(job, standins):
-    done = runner(job, PYROCTX_GPU_DRIVER=standins["cuda"])("", STANDIN_VERSION=11080)
+def test_an_old_driver_is_named(run):
+    done = run("", PYROCTX_GPU_CUPTI=None, STANDIN_VERSION=11080)
     assert "the driver is for CUDA 11" in done.stderr
 
 
@@ -429,84 +347,102 @@ def test_wrong_options_stop_the_job(run, variables, message):
     assert message in run("", status=1, **variables).stderr
 
 
-def test_event_pairs_time_nested_regions_without_waiting(job, run_pairs):
-    done = run_pairs("""
-        variable("delay_ns", ctypes.c_uint64).value = 3 * 10**8
-        for _ in range(3):
-            with region("step"):
-                gpu.launch(b"k", 1000, 0)
-                with region("inner"):
-                    gpu.launch(b"k", 20_000, 0)
-        print(variable("waits").value)
-    """)
-    assert device_times(job) == {"step": 63_000, "step/inner": 60_000}
-    assert done.stdout == "0\n"
-    assert "from event pairs" in done.stderr
-    assert job.report()["metadata"]["gpu.0"] == "Stand-in 0"
+LISTENER = """
+    import pyroctx
+    pyroctx_sources = ("gpu",)
+    @pyroctx.hookimpl
+    def device_work(name, elapsed_ns): print("heard", name, elapsed_ns)
+"""
 
 
-def test_event_pairs_start_no_driver_and_survive_forks(job, run_pairs):
-    done = run_pairs(FORKS, use=False)
-    times = device_times(job)
-    assert (times["idle"], times["child"], times["parent"]) == (0, 1000, 2000)
-    assert "no event pair for 1 call" in done.stderr
+def test_a_plugin_that_asks_for_the_source_needs_no_gpu_tool(job, run):
+    done = run("gpu.launch(b'_Z4axpyv', 10, 0), gpu.fill(4)", tools=job.write("own.py", LISTENER))
+    assert done.stdout.splitlines() == ["heard axpy() 10", "heard Memset 4"]
+    assert not list(job.output.glob("*/gpu.*"))
 
 
-def test_event_pairs_make_no_context_in_a_started_driver(job, run_pairs):
-    done = run_pairs(
-        """
-        (getattr(gpu, "hipInit", None) or gpu.cuInit)(0)
-        with region("a"):
-            gpu.launch(b"k", 2, 0)
-    """,
-        use=False,
-    )
-    assert device_times(job) == {"a": 0}
-    assert "event pair" not in done.stderr
+def test_the_source_runs_from_the_first_tool_that_asks_to_the_last(run):
+    source = """
+        class Listener:
+            pyroctx_sources = ("gpu",)
+            def __init__(self): self.heard = ""
+            @pyroctx.hookimpl
+            def device_work(self, name): self.heard += name
+        one, two = Listener(), Listener()
+        first, second = pyroctx.session(one), pyroctx.session(two)
+        first.__enter__(), second.__enter__()
+        gpu.launch(b"a", 2, 0)
+        first.__exit__(None, None, None)
+        gpu.launch(b"b", 2, 0)
+        second.__exit__(None, None, None)
+        gpu.launch(b"c", 2, 0)
+        print(one.heard, two.heard)
+        print(gpu.cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), gpu.started, None))
+    """
+    assert run(source, tools=None).stdout == "a ab\n0\n"
 
 
-def test_event_pairs_leave_a_capture_alone(run_pairs):
-    done = run_pairs("""
+def test_a_native_plugin_hears_the_source_in_a_program_with_no_python(job, standins, cuda):
+    tool = """
+        #include <pyroctx.h>
+        #include <stdio.h>
+        static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+            printf("%s %d\\n", event->name->text, (int)event->elapsed_ns);
+        }
+        const char *pyroctx_tool_open(pyroctx_tool *tool) {
+            *tool = (pyroctx_tool){PYROCTX_ABI, PYROCTX_BIT(PYROCTX_GPU), .mark = mark};
+            return NULL;
+        }
+    """
+    plugin = """
+        from pyroctx.hooks import Native
+        pyroctx_sources = ("gpu",)
+        def pyroctx_native(options): return Native("tool.so")
+    """
+    program = """
+        #include <pyroctx.h>
+        void use_device(int), launch(const char *, int, int);
+        int main(void) { pyroctx_initialize(), use_device(0), launch("k", 10, 0); }
+    """
+    job.compile(job.write("tool.c", tool), "tool.so")
+    host = job.compile(job.write("host.c", program), "host", standins["cuda"])
+    assert job.command(host, tools=job.write("own.py", plugin), **cuda).stdout == "k 10\n"
+
+
+def test_a_session_inside_process_wide_tools_gets_its_own_work_once(job, run, device_times):
+    done = run("""
         with region("before"):
-            pass
-        gpu.capture(1)
-        with region("captured"):
-            time.sleep(0.1)
-        gpu.capture(0)
-        print(variable("violations").value)
+            gpu.launch(b"k", 2, 0)
+            gpu.launch_unseen(b"stray", 8)
+        while not any(row["device_ns"] for row in pyroctx.report()):
+            time.sleep(0.05)
+        with region("unread"):
+            gpu.launch(b"k", 4, 0), gpu.launch_unseen(b"stray", 8)
+        with pyroctx.session("gpu") as session, region("inside"):
+            gpu.launch(b"k", 10, 0)
+        report = session.report()
+        print([row["device_ns"] for row in report], report.metadata["gpu.0"], report.notes)
     """)
-    assert done.stdout == "0\n"
-    assert "no event pair for 1 call" in done.stderr
+    assert done.stdout == "[10, 10] Stand-in 0 []\n"
+    times = {path: ns for path, ns in device_times().items() if "/" not in path}
+    assert times == {"before": 2, "unread": 4, "inside": 10, "stray": 16}
 
 
-def test_event_pairs_are_bounded(job, run_pairs):
-    done = run_pairs("""
-        variable("delay_ns", ctypes.c_uint64).value = 2 * 10**9
-        for _ in range(20_000):
-            with region("a"):
-                gpu.launch(b"k", 1000, 0)
-    """)
-    assert device_times(job) == {"a": 16_384 * 1000}
-    assert "no event pair for 3,616 calls" in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("vendor", "architecture", "warp_attribute", "record"),
-    [("cuda", f"{75 << 10}.{76 << 10}", 10, 800), ("hip", "gfx90a:sramecc+:xnack-", 87, None)],
-)
-def test_devices_and_their_latency(job, standins, vendor, architecture, warp_attribute, record):
-    variables = {"PYROCTX_GPU_DRIVER": standins[vendor], "PYROCTX_GPU_CUPTI": standins[vendor]}
-    done = job.cli("devices", "--latency", "--format", "JSON", **variables)
-    first, second = json.loads(done.stdout)["devices"]
-    assert (first["name"], first["architecture"]) == ("Stand-in 0", architecture)
-    assert (second["memory_bytes"], second["warp_size"]) == (81 << 30, warp_attribute << 10)
-    latency = second["latency"]
-    assert (latency["event_pair"]["first_ns"], latency["event_pair"]["median_ns"]) == (5000, 800)
-    assert 0 < latency["launch"]["median_ns"] < latency["launch_and_wait"]["median_ns"]
-    assert (latency["device_record"] or {}).get("p90_ns") == record
-    assert done.stderr == ""
-    assert not job.output.exists()
-
-    table = job.cli("devices", "--latency", **variables).stdout
-    assert f"{vendor.upper()} device 1" in table
-    assert "82,944 MiB" in table and "5.00 us" in table
+def test_an_inner_session_may_choose_other_options(run):
+    source = """
+        def figures(session):
+            return {row["path"][-1]: row["device_ns"] for row in session.report()}
+        class Listener:
+            @pyroctx.hookimpl
+            def allocate(self, nbytes): print(nbytes)
+        with pyroctx.session("gpu") as outer:
+            os.environ["PYROCTX_GPU_BACKEND"] = "events"
+            with pyroctx.session("gpu") as inner, region("a"):
+                gpu.launch(b"k", 2000, 0)
+            os.environ.update(PYROCTX_GPU_BACKEND="cupti", PYROCTX_GPU_ALLOCATIONS="1")
+            with pyroctx.session("gpu", Listener()):
+                gpu.allocate(4096, 100), gpu.launch(b"j", 10, 0)
+        print(figures(outer) == {"a": 2000, "k": 2000, "j": 10}, outer.report().notes)
+        print(figures(inner))
+    """
+    assert run(source, tools=None).stdout == "100\nTrue []\n{'a': 2000}\n"

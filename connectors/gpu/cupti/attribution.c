@@ -1,6 +1,6 @@
-/* Whose region a launch belongs to: its own thread's, unless that is a library's worker outside
- * every region, such as PyTorch's backward thread. A worker borrows the path of the thread that it
- * works for, which is the last one to have launched on the same stream. */
+/* Finds the region that a launch belongs to. That is the launching thread's own region, unless the
+ * thread is a library's worker outside every region, such as PyTorch's backward thread. A worker
+ * takes the path of its client: the last thread of the program to launch on the same stream. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -10,45 +10,45 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "backend_parts.h"
+#include "parts.h"
 
 #define PEEK(place) atomic_load_explicit(&(place), memory_order_relaxed)
 #define POKE(place, value) atomic_store_explicit(&(place), value, memory_order_relaxed)
 
-enum { QUEUE_BITS = 10, NAME_SIZE = 16 };
+enum { STREAM_BITS = 10, NAME_SIZE = 16 };
 
 /* Never freed, since others point to it; a later thread takes it over. */
 typedef struct caller {
     _Alignas(64) _Atomic uint32_t path;
-    _Atomic uint32_t moves; /* it stands still while the thread waits */
+    _Atomic uint32_t steps; /* counts its regions and launches, so it is constant while it waits */
     uint32_t id;
-    enum { UNKNOWN, PROGRAMS, WORKER } sort;
-    struct caller *lender, *next_free;
+    enum { UNKNOWN, PROGRAM_THREAD, WORKER } role;
+    struct caller *client, *next_free;
 } caller;
 
 typedef struct {
-    caller *_Atomic last;   /* to launch here */
-    caller *_Atomic lender; /* whom a worker last took, and its `moves` then */
-    _Atomic uint32_t lender_moves;
-} queue;
+    caller *_Atomic last;   /* the last thread of the program to launch here */
+    caller *_Atomic client; /* the client that a worker last chose, and its `steps` then */
+    _Atomic uint32_t client_steps;
+} stream;
 
 static __thread caller *self;
-static queue queues[1 << QUEUE_BITS];
-static caller *_Atomic last_to_move;
+static stream streams[1 << STREAM_BITS];
+static caller *_Atomic last_in_region;
 static caller *unused;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t exit_key;
 static char first_name[NAME_SIZE];
 static void *(*python_thread)(void); /* null in a program with no Python; needs no GIL */
 
-static void move(caller *thread, uint32_t path) {
+static void set_path(caller *thread, uint32_t path) {
     POKE(thread->path, path);
-    POKE(thread->moves, PEEK(thread->moves) + 1);
+    POKE(thread->steps, PEEK(thread->steps) + 1);
 }
 
 static void thread_exit(void *state) {
     caller *gone = state;
-    move(gone, PYROCTX_ROOT);
+    set_path(gone, PYROCTX_ROOT);
     self = NULL;
     pthread_mutex_lock(&lock);
     gone->next_free = unused;
@@ -56,7 +56,7 @@ static void thread_exit(void *state) {
     pthread_mutex_unlock(&lock);
 }
 
-static caller *join(void) {
+static caller *register_thread(void) {
     pthread_mutex_lock(&lock);
     caller *made = unused;
     if (made)
@@ -66,8 +66,8 @@ static caller *join(void) {
         memset(made, 0, sizeof *made);
     if (made) {
         made->id = (uint32_t)syscall(SYS_gettid);
-        made->sort = UNKNOWN;
-        made->lender = NULL;
+        made->role = UNKNOWN;
+        made->client = NULL;
         pthread_setspecific(exit_key, made);
     }
     return self = made;
@@ -81,7 +81,7 @@ static void main_thread_name(char name[NAME_SIZE]) {
         close(file);
 }
 
-void threads_prepare(void) {
+void attribution_prepare(void) {
     pthread_key_create(&exit_key, thread_exit);
     main_thread_name(first_name);
     python_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
@@ -90,46 +90,46 @@ void threads_prepare(void) {
 /* The program's own threads inherit the main thread's name, and in Python they run Python.
  * PyTorch names its workers, and JAX's are unknown to Python. */
 static bool is_worker(caller *thread) {
-    if (thread->sort == UNKNOWN) {
+    if (thread->role == UNKNOWN) {
         char own[NAME_SIZE] = "", main[NAME_SIZE];
         prctl(PR_GET_NAME, own);
         main_thread_name(main);
         bool foreign =
             (strcmp(own, main) && strcmp(own, first_name)) || (python_thread && !python_thread());
-        thread->sort = foreign && thread->id != (uint32_t)getpid() ? WORKER : PROGRAMS;
+        thread->role = foreign && thread->id != (uint32_t)getpid() ? WORKER : PROGRAM_THREAD;
     }
-    return thread->sort == WORKER;
+    return thread->role == WORKER;
 }
 
-void threads_moved(uint32_t path) {
-    caller *thread = self ? self : join();
+void attribution_enter(uint32_t path) {
+    caller *thread = self ? self : register_thread();
     if (!thread)
         return;
-    move(thread, path);
-    if (path != PYROCTX_ROOT && PEEK(last_to_move) != thread && !is_worker(thread))
-        last_to_move = thread;
+    set_path(thread, path);
+    if (path != PYROCTX_ROOT && PEEK(last_in_region) != thread && !is_worker(thread))
+        last_in_region = thread;
 }
 
-static caller *find_lender(queue *on) {
-    /* One that is still waiting is kept, though another thread launches on the stream. */
-    caller *lender = on->lender;
-    if (lender && PEEK(lender->moves) == PEEK(on->lender_moves) && PEEK(lender->path))
-        return lender;
-    if (!(lender = on->last))
-        return last_to_move;
-    POKE(on->lender_moves, PEEK(lender->moves));
-    return on->lender = lender;
+static caller *find_client(stream *on) {
+    /* Keep a client that is still waiting, even if another thread has launched on the stream. */
+    caller *client = on->client;
+    if (client && PEEK(client->steps) == PEEK(on->client_steps) && PEEK(client->path))
+        return client;
+    if (!(client = on->last))
+        return last_in_region;
+    POKE(on->client_steps, PEEK(client->steps));
+    return on->client = client;
 }
 
-uint32_t threads_launch_path(uintptr_t key, uint32_t *thread_id) {
+uint32_t attribution_of_launch(uintptr_t key, uint32_t *thread_id) {
     uint32_t path = pyroctx_current_path();
-    caller *thread = self ? self : join();
+    caller *thread = self ? self : register_thread();
     if (!thread)
         return path;
     *thread_id = thread->id;
-    queue *on = key ? &queues[key * 0x9e3779b97f4a7c15u >> (64 - QUEUE_BITS)] : NULL;
+    stream *on = key ? &streams[key * 0x9e3779b97f4a7c15u >> (64 - STREAM_BITS)] : NULL;
     if (!is_worker(thread)) {
-        move(thread, path);
+        set_path(thread, path);
         caller *last = on ? on->last : thread;
         /* A thread outside every region does not displace one that is in a region. */
         if (last != thread && (path || !last || !PEEK(last->path)))
@@ -139,16 +139,16 @@ uint32_t threads_launch_path(uintptr_t key, uint32_t *thread_id) {
     if (path != PYROCTX_ROOT)
         return path;
     if (on)
-        thread->lender = find_lender(on);
-    caller *lender = thread->lender && PEEK(thread->lender->path) ? thread->lender : NULL;
-    if (!on && !lender)
-        lender = last_to_move;
-    return lender ? PEEK(lender->path) : PYROCTX_ROOT;
+        thread->client = find_client(on);
+    caller *client = thread->client && PEEK(thread->client->path) ? thread->client : NULL;
+    if (!on && !client)
+        client = last_in_region;
+    return client ? PEEK(client->path) : PYROCTX_ROOT;
 }
 
-void threads_forked(void) {
+void attribution_forked(void) {
     pthread_mutex_init(&lock, NULL);
-    memset(queues, 0, sizeof queues);
-    last_to_move = unused = self = NULL;
+    memset(streams, 0, sizeof streams);
+    last_in_region = unused = self = NULL;
     pthread_setspecific(exit_key, NULL);
 }

@@ -99,6 +99,19 @@ def test_other_tools_get_the_events(make_recorder):
     assert times == sorted(times)
 
 
+def test_a_plugin_that_asks_for_the_source_needs_no_memory_tool(make_recorder):
+    asks, listens = make_recorder(), make_recorder()
+    asks.pyroctx_sources = ("numpy",)
+    with pyroctx.session(listens):
+        np.empty(1)
+        with pyroctx.session(asks):
+            np.empty(1000)
+        np.empty(2)
+    for recorder in (asks, listens):
+        sizes = [(hook, arguments["nbytes"]) for hook, arguments in recorder.events]
+        assert sizes == [("allocate", 8000), ("deallocate", 8000)]
+
+
 RANDOM_PROGRAM = """
     import gc, json, random, sys, threading, tracemalloc
     import numpy as np

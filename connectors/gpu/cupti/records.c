@@ -1,0 +1,83 @@
+/* CUPTI's records of finished work, joined with their launches and sent to the bus. */
+#include "../background.h"
+#include "parts.h"
+
+enum { GRACE_NS = 200000000 };
+
+/* Guards the reading of buffers and all below. CUPTI's callbacks never take it. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t named_devices, dropped_so_far;
+
+static void send_lost(uint64_t count) {
+    pyroctx_event lost = {
+        .kind = PYROCTX_LOST, .id = PYROCTX_GPU, .nbytes = count, .time_ns = pyroctx_now()};
+    if (count)
+        pyroctx_emit(&lost);
+}
+
+static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
+    launch from = {.heard = true};
+    launches_finish(id, &from);
+    if (!from.heard)
+        return;
+    if (!work->time_ns || end_ns < work->time_ns) {
+        send_lost(1);
+        return;
+    }
+    work->elapsed_ns = end_ns - work->time_ns;
+    work->path = from.path;
+    work->thread_id = from.thread_id;
+    driver_declare(&cuda, work->device - 1, &named_devices);
+    pyroctx_emit(work);
+}
+
+static void send(uint32_t flush_flags) {
+    size_t dropped = 0;
+    cupti.ActivityFlushAll(flush_flags);
+    cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped);
+    pthread_mutex_lock(&lock);
+    buffers_read(send_work);
+    send_lost(dropped);
+    dropped_so_far += dropped;
+    pthread_mutex_unlock(&lock);
+}
+
+void records_send_finished(void) {
+    send(0);
+}
+
+/* Waits without a synchronising call, which could break a capture or hang on an endless kernel. */
+void records_wait(void) {
+    static uint32_t given_up_at; /* a launch, so that an endless kernel is waited for only once */
+    uint64_t began = pyroctx_now();
+    uint32_t last = launches_last();
+    for (send(0); buffers_lent() && !driver_faulted(&cuda); send(0)) {
+        /* There is no end to wait for while another thread goes on launching. */
+        bool patient = launches_last() == last && (!last || last != given_up_at);
+        if (pyroctx_now() - began > (patient ? BACKGROUND_PATIENCE_NS : GRACE_NS)) {
+            given_up_at = last;
+            break;
+        }
+        background_nap();
+    }
+}
+
+void records_name_devices_again(void) {
+    pthread_mutex_lock(&lock);
+    driver_declare_again(&cuda, named_devices);
+    pthread_mutex_unlock(&lock);
+}
+
+void records_finish(void) {
+    send(ACTIVITY_FLAG_FLUSH_FORCED);
+    /* This also finds what CUPTI does not count, as when another profiler took the buffers. */
+    uint64_t missing = launches_clear();
+    pthread_mutex_lock(&lock);
+    send_lost(missing > dropped_so_far ? missing - dropped_so_far : 0);
+    named_devices = dropped_so_far = 0;
+    pthread_mutex_unlock(&lock);
+}
+
+void records_forked(void) {
+    pthread_mutex_init(&lock, NULL);
+}

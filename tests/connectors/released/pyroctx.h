@@ -1,0 +1,192 @@
+/* The C interface of pyroctx: mark a program, feed events in, or write a native tool.
+ *
+ * Link against libpyroctx.so, which needs no Python. Any thread may call any function here unless
+ * its comment says otherwise; none may be called from a signal handler. The bus owns every label,
+ * event, tool and record. Later versions only add functions, kinds, flags and trailing fields. */
+#ifndef PYROCTX_H
+#define PYROCTX_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PYROCTX_ABI 1
+#define PYROCTX_API __attribute__((visibility("default")))
+
+/* ---- Marking a program: as the Python functions of the same purpose ---- */
+
+PYROCTX_API int pyroctx_push(const char *name); /* the 0-based level */
+PYROCTX_API int pyroctx_pop(void);              /* the level closed, or -1 */
+PYROCTX_API uint64_t pyroctx_start(const char *name);
+PYROCTX_API void pyroctx_stop(uint64_t range_id);
+PYROCTX_API void pyroctx_mark(const char *name);
+PYROCTX_API void pyroctx_declare_metadata(const char *key, const char *value);
+PYROCTX_API void pyroctx_pause(void);
+PYROCTX_API void pyroctx_resume(void);
+PYROCTX_API bool pyroctx_enabled(void);
+
+/* Start the tools named in PYROCTX_TOOLS_LIBS in a program with no Python in it, and finish them.
+ * Both may be called twice, and do nothing in a process that has imported pyroctx. A wrong choice
+ * of tools ends the program with status 2. exit() finishes the tools too. */
+PYROCTX_API void pyroctx_initialize(void);
+PYROCTX_API void pyroctx_finalize(void);
+
+/* ---- Events ---- */
+
+typedef enum {
+    /* Spans: a tool's begin and end. */
+    PYROCTX_REGION,
+    PYROCTX_RANGE,
+    PYROCTX_FOR,
+    PYROCTX_REDUCE,
+    PYROCTX_SCAN,
+    PYROCTX_FENCE,
+    PYROCTX_DEEP_COPY,
+    /* Instants: a tool's mark. */
+    PYROCTX_GPU, /* finished device work: time_ns is its start, track its stream */
+    PYROCTX_MARK,
+    PYROCTX_ALLOCATE,
+    PYROCTX_DEALLOCATE, /* repeats its allocation's name, path and size */
+    PYROCTX_METADATA,
+    PYROCTX_PAUSE,
+    PYROCTX_RESUME,
+    PYROCTX_KINDS
+} pyroctx_kind;
+
+#define PYROCTX_BIT(kind) (1u << (kind))
+#define PYROCTX_SPANS (PYROCTX_BIT(PYROCTX_GPU) - 1)
+
+/* Without PYROCTX_OVERLAPS, the spans of a thread end on that thread, last begun first. */
+enum {
+    PYROCTX_OVERLAPS = 1,     /* may end in any order, on any thread */
+    PYROCTX_UNCLOSED = 2,     /* end: the bus closed it, because the program did not */
+    PYROCTX_ELSEWHERE = 4,    /* end: not on the thread of its begin, as when tools finish */
+    PYROCTX_CONTINUES = 8,    /* end: cut to keep the order above; the rest of it begins next */
+    PYROCTX_FROM_PYTHON = 16, /* the calling thread may run Python */
+};
+
+enum { PYROCTX_ROOT, PYROCTX_OVERFLOW }; /* path ids; the second is also a label id */
+
+/* UTF-8 text, NUL-terminated. It lives as long as the process, unless its id is PYROCTX_OVERFLOW:
+ * then the label table was full, and it lasts for one call. */
+typedef struct pyroctx_label {
+    uint32_t id;
+    uint32_t size;
+    const char *text;
+} pyroctx_label;
+
+typedef struct pyroctx_thread pyroctx_thread;
+
+/* An end repeats its begin, but for time_ns, elapsed_ns, flags and thread. */
+typedef struct pyroctx_event {
+    uint16_t kind;
+    uint16_t flags;
+    uint32_t path;   /* a span's own path; for an instant, that of the region around it */
+    uint32_t parent; /* the path around a span, or around a deallocate */
+    uint32_t thread_id;
+    uint64_t time_ns;    /* CLOCK_MONOTONIC */
+    uint64_t elapsed_ns; /* without the time that a decorated generator was suspended */
+    uint64_t id;         /* kernel id, range id or address */
+    uint64_t nbytes;
+    uint32_t track;  /* numbers the asyncio task; 0 outside one */
+    uint32_t device; /* the device number plus one; 0 for none */
+    const pyroctx_label *name;
+    const pyroctx_label *space; /* memory space, a copy's target space, device name or a value */
+    const pyroctx_label *src_name;
+    const pyroctx_label *src_space;
+    pyroctx_thread *thread; /* the calling thread */
+} pyroctx_event;
+
+PYROCTX_API uint64_t pyroctx_now(void);
+PYROCTX_API pyroctx_thread *pyroctx_self(void);
+
+/* Release what pyroctx_intern returns once the call that it was made for is over. */
+PYROCTX_API const pyroctx_label *pyroctx_intern(const char *text, size_t size);
+PYROCTX_API void pyroctx_release(const pyroctx_label *label);
+PYROCTX_API const pyroctx_label *pyroctx_label_of(uint32_t id);
+
+/* A path is a small number for a chain of names from the root, the same on every thread. */
+PYROCTX_API uint32_t pyroctx_current_path(void);
+PYROCTX_API uint32_t pyroctx_child_path(uint32_t parent, const pyroctx_label *name, int kind);
+PYROCTX_API uint32_t pyroctx_parent_path(uint32_t path);
+
+/* ---- Feeding events from a library. Zero the event, and fill in what applies ---- */
+
+/* pyroctx_end closes the innermost span of `owner`, any non-null address that is the caller's own.
+ * These spans change no level that pyroctx_push returns. The bus numbers the kernels. */
+PYROCTX_API void pyroctx_begin(const pyroctx_event *span, const void *owner);
+PYROCTX_API void pyroctx_end(const void *owner);
+/* A mark, or device work, which brings its own times, path and thread_id. */
+PYROCTX_API void pyroctx_emit(const pyroctx_event *instant);
+PYROCTX_API void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space,
+                                  uint64_t address, uint64_t nbytes);
+/* No tool hears the free of an unknown address. It is counted as a fault if `expected`. */
+PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected);
+
+/* ---- Native tools ---- */
+
+enum {
+    PYROCTX_NEEDS_FENCES = 1,   /* ask sources to wait for each kernel, for its true time */
+    PYROCTX_UNTIMED_BLOCKS = 2, /* time_ns of an allocate or deallocate may be 0, which is faster */
+};
+
+/* A tool's row. Callbacks run on the program's threads, several at once, and must not run Python.
+ * Events that they cause are not delivered. Any callback may be null. */
+typedef struct pyroctx_tool pyroctx_tool;
+struct pyroctx_tool {
+    uint32_t abi;   /* set it to PYROCTX_ABI */
+    uint32_t kinds; /* PYROCTX_BIT of each kind to hear */
+    uint32_t flags;
+    void *context;
+    /* What begin returns comes back to end as `data`. */
+    uint64_t (*begin)(pyroctx_tool *tool, const pyroctx_event *event);
+    void (*end)(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data);
+    void (*mark)(pyroctx_tool *tool, const pyroctx_event *event);
+    /* Before the last events. Unlike the others, it may send events, such as buffered ones. */
+    void (*flush)(pyroctx_tool *tool);
+    /* In a forked child, before any event: the parent's records and thread-local blocks are gone.
+     */
+    void (*forked)(pyroctx_tool *tool);
+    /* After the last event. The tool's file is still open. */
+    void (*close)(pyroctx_tool *tool);
+};
+
+/* A tool's library defines this. It fills in the zeroed row and returns null, or says what failed.
+ */
+PYROCTX_API const char *pyroctx_tool_open(pyroctx_tool *tool);
+
+PYROCTX_API const char *pyroctx_setting(const pyroctx_tool *tool, const char *key); /* or null */
+PYROCTX_API void pyroctx_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The tool's zeroed block for a thread; null when out of memory. A later thread may inherit it. */
+PYROCTX_API void *pyroctx_local(pyroctx_tool *tool, pyroctx_thread *thread, size_t size);
+
+/* ---- Recording into the run folder. docs/formats.md describes the file ---- */
+
+/* Call in pyroctx_tool_open, with strings that last. `columns` names the 64-bit fields of a row
+ * and how reports merge them, such as "hits:sum longest_ns:max". */
+PYROCTX_API void pyroctx_record(pyroctx_tool *tool, const char *format, uint32_t version,
+                                const char *columns);
+/* The thread's own row for a path, zeroed when new; null when out of memory. */
+PYROCTX_API void *pyroctx_row(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path);
+
+enum { PYROCTX_OWN_RECORD = 64 }; /* record types from here up are the tool's own */
+
+/* A zeroed record, 8-byte aligned, that stays mapped; null when out of memory. */
+PYROCTX_API void *pyroctx_append(pyroctx_tool *tool, uint32_t type, size_t size);
+/* Take a filled record out of resident memory. It keeps its address and its contents. */
+PYROCTX_API void pyroctx_evict(pyroctx_tool *tool, void *record, size_t size);
+/* Make an id readable from the file. Cheap when repeated; pyroctx_row does it for its path. */
+PYROCTX_API void pyroctx_define_path(pyroctx_tool *tool, uint32_t path);
+PYROCTX_API void pyroctx_define_label(pyroctx_tool *tool, uint32_t id);
+/* A sentence that reports print below the table. */
+PYROCTX_API void pyroctx_note(pyroctx_tool *tool, const char *text);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
