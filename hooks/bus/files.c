@@ -13,7 +13,7 @@
 #include "rows.h"
 #include "system.h"
 
-enum { FILE_VERSION = 1 };
+enum { FILE_VERSION = 2 };
 enum { FIRST_CHUNK = 16 << 10, LARGEST_STEP = 4 << 20, METADATA_BYTES = 4 << 20 };
 
 typedef struct file_header {

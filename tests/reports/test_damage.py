@@ -40,7 +40,7 @@ def patched(data, offset, new):
         (lambda data: b"", "truncated: 0 bytes"),
         (lambda data: data[:-8], "truncated"),
         (lambda data: b"x" * 500, "not a pyroctx file"),
-        (lambda data: patched(data, 8, b"\2"), "format version 2 is newer than 1; upgrade"),
+        (lambda data: patched(data, 8, b"\3"), "format version 3 is newer than 2; upgrade"),
         (lambda data: patched(data, 12, b"\2"), "timer format version 2 is newer than 1; upgrade"),
         (lambda data: patched(data, 128, bytes(4)), "damaged: the record at byte 128"),
         (lambda data: data.replace(b'"rank": 0', b'"rank":""'), "does not say what it holds"),
@@ -146,6 +146,7 @@ def target(written):
 def check_rows(whole, damaged):
     """There are no checksums, so a changed figure or name may pass for a true one."""
     assert [row["calls"] for row in whole["rows"] if row["path"] == ["only in rank 0"]] == [1]
+    assert not any("the reader of" in note for note in whole["notes"])
     assert all(damaged in note for note in whole["notes"] if note.startswith("skipped"))
 
 

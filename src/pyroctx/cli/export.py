@@ -1,11 +1,10 @@
-"""Write a run for Perfetto, Chrome's trace viewer, speedscope or Hatchet.
+"""Write a run for Perfetto, Chrome's trace viewer, speedscope, Hatchet or another program.
 
-perfetto and chrome need a run with the trace tool; speedscope and hatchet need trace or timer.
+perfetto and chrome need a run with a timeline; speedscope and hatchet also take one with totals.
 """
 
 import argparse
 import contextlib
-import importlib
 import os
 import signal
 import sys
@@ -17,13 +16,7 @@ from pyroctx.cli.report import add_folder, word
 from pyroctx.hooks import ConfigError
 from pyroctx.support import terminal
 
-# The suffix of each format, and where its file goes next. A longer suffix stands before its tail.
-_FORMATS = {
-    "perfetto": (".pftrace", "Open it at https://ui.perfetto.dev"),
-    "speedscope": (".speedscope.json", "Open it at https://www.speedscope.app"),
-    "hatchet": (".hatchet.json", "Load it with hatchet.GraphFrame.from_literal(json.load(...))"),
-    "chrome": (".json", "Open it at https://ui.perfetto.dev or chrome://tracing"),
-}
+_DEFAULT = "perfetto"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-f",
         "--format",
         type=word,
-        choices=list(_FORMATS),
-        help="by default, what the output's suffix says, or else perfetto",
+        metavar="NAME",
+        help="perfetto, chrome, speedscope, hatchet, or an installed exporter's name;"
+        f" by default, what the output's suffix says, or else {_DEFAULT}",
     )
     parser.add_argument(
         "-o",
@@ -42,11 +36,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=os.path.expanduser,
         help="- for stdout; *.gz is compressed; by default, named after the run and the format",
     )
-
-
-def _format_of(output: str) -> str:
-    name = output.lower().removesuffix(".gz")
-    return next((key for key, (end, _) in _FORMATS.items() if name.endswith(end)), "perfetto")
 
 
 @contextlib.contextmanager
@@ -93,20 +82,24 @@ def run(arguments: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import Progress
 
-    from pyroctx.reports import load as read
-    from pyroctx.reports import units
-    from pyroctx.reports.export.timeline import Timeline
+    from pyroctx.reports import load, units
+    from pyroctx.reports.export import Recording, exporter
     from pyroctx.reports.read import files
 
-    folder = read.find(arguments.folder)
-    chosen = arguments.format or _format_of(arguments.output or "")
-    suffix, advice = _FORMATS[chosen]
-    output = arguments.output or folder.resolve().name + suffix
+    chosen = arguments.format
+    if not chosen and arguments.output not in (None, "-"):
+        chosen = exporter.by_suffix(arguments.output.lower().removesuffix(".gz"))
+    chosen = chosen or _DEFAULT
+    writer = exporter.load(chosen)
+    folder = load.find(arguments.folder)
+    output = arguments.output or folder.resolve().name + writer.suffix
     if output.endswith(files.SUFFIX):
         raise ConfigError(f"-o {output}: only a run's own files end in {files.SUFFIX}.")
     on_screen = output == "-" and sys.stdout.isatty()
-    if on_screen and chosen == "perfetto":
-        raise ConfigError("-o -: a Perfetto trace is not text. Give a file, or redirect stdout.")
+    if on_screen and not writer.text:
+        raise ConfigError(
+            f"-o -: the format {chosen} is not text. Give a file, or redirect stdout."
+        )
 
     progress = Progress(
         console=Console(stderr=True),
@@ -118,12 +111,14 @@ def run(arguments: argparse.Namespace) -> int:
     notes: list[str] = []
     try:
         with progress, _writing(output) as stream:
-            timeline = Timeline(folder, lambda share: progress.advance(task, share))
-            notes = timeline.notes
-            importlib.import_module(f"pyroctx.reports.export.{chosen}").write(timeline, stream)
+            recording = Recording(folder, lambda share: progress.advance(task, share))
+            notes = recording.notes
+            with exporter.blaming(chosen):
+                writer.write(recording, stream)
     finally:
         for note in dict.fromkeys(notes):
-            terminal.warn(note)
+            terminal.warn(str(note))
     if output != "-" and os.path.isfile(output):
-        terminal.warn(f"wrote {output} ({units.size(os.path.getsize(output))}). {advice}")
+        size = units.size(os.path.getsize(output))
+        terminal.warn(f"wrote {output} ({size}). {writer.advice}".rstrip())
     return 0

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_folder(parser)
     add_row_choices(parser)
-    add("--sort", metavar="COLUMN", help="such as self, calls, peak or path (default: total)")
+    add("--sort", metavar="COLUMN", help="a heading of the table, or path (default: the time)")
     add("--per", type=word, choices=["rank", "process", "thread"], help="do not merge these")
     add("--format", type=word, choices=_FORMATS, help="default: by the output's suffix, or table")
     add("-o", "--output", metavar="FILE", type=Path, help="write there, and not to stdout")
@@ -51,9 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import shutil
 
-    from pyroctx.reports import load as read
-    from pyroctx.reports import views
-    from pyroctx.reports.merge import merger as merge
+    from pyroctx.reports import load, views
+    from pyroctx.reports.merge.merger import public
     from pyroctx.reports.read import files
     from pyroctx.reports.render import data, table
 
@@ -63,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     if a.output and a.output.suffix == files.SUFFIX:
         raise ConfigError(f"-o {a.output}: only a run's own files end in {files.SUFFIX}.")
     view = views.View.of(a.flat, a.sort, a.filter, a.top, a.per, a.ranks)
-    merger = read.load(a.folder, view, progress=True)
+    merger = load.merger_of(a.folder, view, progress=True)
     report = merger.finish()
     output = a.output
     if format == "html" and not output and sys.stdout.isatty():
@@ -77,9 +76,9 @@ def run(arguments: argparse.Namespace) -> int:
         elif format == "html":
             from pyroctx.reports.render import page
 
-            page.write(merger, into)
+            page.write(report, merger.rank_times, into)
         else:
-            (data.write_json if format == "json" else data.write_csv)(merge.public(report), into)
+            (data.write_json if format == "json" else data.write_csv)(public(report), into)
     for note in report.notes if format != "table" else ():
         terminal.warn(note)
     if output != a.output:

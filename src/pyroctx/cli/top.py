@@ -1,7 +1,7 @@
 """Watch a running job: what each process has open, for how long, and which rank hangs.
 
-The job must run under the timer. On a terminal the view is live until the job ends or Ctrl-C is
-pressed; elsewhere it is printed once.
+The job must run under a tool that records open calls. On a terminal the view is live until the job
+ends or Ctrl-C is pressed; elsewhere it is printed once.
 """
 
 from __future__ import annotations
@@ -13,19 +13,21 @@ import time
 from typing import TYPE_CHECKING
 
 from pyroctx.cli.report import add_folder, stdout
+from pyroctx.support import numbers
 from pyroctx.support.terminal import printable
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from pyroctx.reports.merge.live import Line, Watcher
+    from pyroctx.reports.merge.live import Watcher
+    from pyroctx.reports.render.top import Line
 
 _BETWEEN_FIRST_LOOKS = 0.5
 
 
 def _seconds(text: str) -> float:
     with contextlib.suppress(ValueError):
-        seconds = float(text.strip().lower().removesuffix("s").replace(",", "."))
+        seconds = numbers.parse(text.strip().lower().removesuffix("s"))
         if 0.1 <= seconds <= 3600:
             return seconds
     raise argparse.ArgumentTypeError(f"{text!r} is no number of seconds from 0.1 to 3600.")
@@ -53,21 +55,24 @@ def _watch(watcher: Watcher, interval: float) -> None:
     from rich.console import Console
     from rich.live import Live
 
+    from pyroctx.reports.render import top
+
     console = Console(file=stdout())
     with contextlib.suppress(KeyboardInterrupt):
         with Live(console=console, screen=True, auto_refresh=False) as live:
             while not watcher.last.over:
-                live.update(_screen(watcher.lines(), console.height), refresh=True)
+                live.update(_screen(top.lines(watcher), console.height), refresh=True)
                 time.sleep(interval)
                 watcher.look()
-    console.print(_screen(watcher.lines(), max(2, console.height - 1)), no_wrap=True)
+    console.print(_screen(top.lines(watcher), max(2, console.height - 1)), no_wrap=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.reports import load as read
+    from pyroctx.reports import load
     from pyroctx.reports.merge import live
+    from pyroctx.reports.render import top
 
-    watcher = live.Watcher(read.find(arguments.folder))
+    watcher = live.Watcher(load.find(arguments.folder))
     over = watcher.look().over
     if sys.stdout.isatty() and not arguments.once and not over:
         _watch(watcher, arguments.interval)
@@ -75,5 +80,5 @@ def run(arguments: argparse.Namespace) -> int:
     if not over:
         time.sleep(_BETWEEN_FIRST_LOOKS)
         watcher.look()
-    stdout().writelines(printable(line.text) + "\n" for line in watcher.lines())
+    stdout().writelines(printable(line.text) + "\n" for line in top.lines(watcher))
     return 0

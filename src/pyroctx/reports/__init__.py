@@ -1,1 +1,25 @@
-"""Readers of run folders. They know files, and nothing of the bus or of the tools."""
+"""Reports of run folders. They know files, and no tool: a tool's reader tells them the rest.
+
+What is imported here is public, and docs/readers.md describes it. The modules are private.
+The table at exit is made inside the user's process, so what it needs imports very little.
+"""
+
+from pyroctx.hooks.kinds import NAMES as KINDS
+from pyroctx.hooks.kinds import SPANS
+from pyroctx.reports.figure import Figure
+from pyroctx.reports.read.files import BadFile, File
+from pyroctx.reports.read.reader import Part, Reader, Summary
+from pyroctx.reports.read.timeline import Batch, Process
+
+__all__ = [
+    "KINDS",
+    "SPANS",
+    "BadFile",
+    "Batch",
+    "Figure",
+    "File",
+    "Part",
+    "Process",
+    "Reader",
+    "Summary",
+]

@@ -1,17 +1,22 @@
 """From a folder that a user names to its report."""
 
+from __future__ import annotations
+
 import os
 import sys
-from collections.abc import Iterable
-from pathlib import Path
 
 from pyroctx.reports import notes
-from pyroctx.reports.merge import merger as merge
+from pyroctx.reports.merge.merger import Merger, public
 from pyroctx.reports.model import Report
 from pyroctx.reports.read import runs
 from pyroctx.reports.render.printable import PrintableReport
 from pyroctx.reports.views import WHOLE, BadView, View
 from pyroctx.runtime import job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from pathlib import Path
 
 Folder = str | os.PathLike[str] | None
 
@@ -27,22 +32,18 @@ def _with_progress(files: runs.Files) -> Iterable[tuple[str, bytes | None]]:
     return track(files.items(), "Reading", console=Console(stderr=True), transient=True)
 
 
-def nothing_readable(run: Path, causes: list[str]) -> runs.NoRun:
-    return runs.NoRun("\n".join([f"{run} holds no file that can be read.", *causes]))
-
-
 def find(folder: Folder) -> Path:
     return runs.find_run(job.output_folder() if folder is None else folder)
 
 
-def load(folder: Folder, view: View, progress: bool = False) -> merge.Merger:
+def merger_of(folder: Folder, view: View, progress: bool = False) -> Merger:
     """A merger that has read the run, and has yet to finish."""
     run = find(folder)
     files = runs.files_of(run)
-    merger = merge.Merger(PrintableReport(str(run)), view)
+    merger = Merger(PrintableReport(str(run)), view)
     merger.read(_with_progress(files) if progress else files.items())
     if not merger.census.ranks:
-        raise nothing_readable(run, merger.report._gaps)
+        raise runs.nothing_readable(run, merger.report._gaps)
     if not any(map(view.has_rank, merger.census.ranks)):
         has = notes.rank_list(notes.spans(merger.census.ranks))
         raise BadView(f"ranks: {run} has no {notes.rank_list(view.ranks)}. It has {has}.")
@@ -50,13 +51,13 @@ def load(folder: Folder, view: View, progress: bool = False) -> merge.Merger:
 
 
 def from_folder(folder: Folder, view: View = WHOLE) -> Report:
-    return merge.public(load(folder, view).finish())
+    return public(merger_of(folder, view).finish())
 
 
 def from_files(
     folder: str, files: runs.Files, view: View = WHOLE, most: int | None = None
 ) -> Report:
     """`most` keeps the heaviest rows, and spends little memory on the others."""
-    merger = merge.Merger(PrintableReport(folder), view)
+    merger = Merger(PrintableReport(folder), view)
     merger.read(files.items())
-    return merge.public(merger.finish(most))
+    return public(merger.finish(most))

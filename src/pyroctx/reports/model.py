@@ -1,41 +1,48 @@
 """A report: what every output format is made from."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
 
-Row = dict[str, Any]
+from pyroctx.reports.figure import Figure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+Row = dict[str, "Any"]
+ToolId = tuple[str, str]  # the format of its files, and its name
 
 GROUP_KEYS = ("rank", "host", "pid", "thread")
 RANK_KEYS = ("rank_min_ns", "rank_mean_ns", "rank_max_ns", "slowest_rank")
-# Our own keys of a row, in their order. Those of other tools follow.
-KEYS = (
-    *(*GROUP_KEYS, "path", "kind", "sampled"),
-    *("calls", "total_ns", "self_ns", "min_ns", "max_ns", "stddev_ns", "cpu_ns"),
-    *("open", "unclosed", "device_ns", "allocated_bytes", "peak_bytes", "allocations", *RANK_KEYS),
-)
-
-
-def time_of(row: Row) -> int:
-    """A kernel's time is the device's; all else is timed on the host."""
-    on_device = row["kind"] == "gpu" or "total_ns" not in row
-    return int(row.get("device_ns" if on_device else "total_ns", 0))
-
-
-def ordered(row: Row) -> Row:
-    """With its keys in order, and none that starts with `_`."""
-    return {key: row[key] for key in (*KEYS, *row) if key in row and key[:1] != "_"}
+# The keys of a row that are no tool's. Those that start with `_` never reach a user.
+OWN_KEYS = (*GROUP_KEYS, "path", "kind", "sampled", *RANK_KEYS, "_node", "_variance")
+DEVICE_KIND = "gpu"  # rows of this kind ran beside the host, and not in their parent's time
 
 
 def group_of(row: Row) -> Row:
     return {key: row[key] for key in GROUP_KEYS if key in row}
 
 
-@dataclass
+class Chart:
+    """Figures over time. Each label has one or more named lines of (seconds, value)."""
+
+    def __init__(
+        self,
+        title: str,
+        unit: str,
+        lines: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
+        remark: str,
+    ) -> None:
+        self.title, self.unit, self.lines, self.remark = title, unit, lines, remark
+
+
 class Section:
     """What a tool says beside its columns."""
 
-    data: Any  # under the tool's name in JSON
-    lines: list[str]  # below the table
+    def __init__(self, data: object, lines: list[str], charts: list[Chart]) -> None:
+        self.data = data  # under the tool's name in JSON, unless it is None
+        self.lines = lines  # below the table
+        self.charts = charts  # on the page
 
 
 class Report(list[Row]):
@@ -49,13 +56,32 @@ class Report(list[Row]):
         self.folder = folder
         self.notes: list[str] = []
         self.metadata: dict[str, str] = {}
+        self.columns: dict[str, Figure] = {}  # the keys of a row that hold figures, in order
+        self._origins: dict[str, tuple[ToolId, str]] = {}  # each key's tool, and its name there
+        self._time: str | None = None  # the key of the time on the host, or of the only time
+        self._device_time: str | None = None
+        self._weight: str | None = None  # the key that orders the rows which have no time
         self._processes = 0
         self._ranks = 0
         self._sections: dict[str, Section] = {}
-        self._columns: set[str] = set()  # there may be no row to tell by
-        self._sampled: set[str] = set()  # the columns that cover only some calls
-        self._filters: dict[str, dict[str, Any]] = {}  # of each format that has columns
+        self._sampled: set[str] = set()  # the keys that cover only some calls
+        self._filters: dict[ToolId, dict[str, Any]] = {}  # of each tool that has columns
         self._left_out = 0  # rows
         self._if_empty = "No region was recorded."
         self._open = 0  # calls
         self._gaps: list[str] = []  # the notes which say that a part of the run is not here
+
+
+def key_of(report: Report, role: str) -> str | None:
+    return next((key for key, figure in report.columns.items() if figure.role == role), None)
+
+
+def time_key(report: Report, kind: str) -> str | None:
+    """A kernel's time is the device's. All else is timed on the host, if any tool did that."""
+    if kind == DEVICE_KIND:
+        return report._device_time or report._time
+    return report._time or report._device_time
+
+
+def time_of(report: Report, row: Row) -> float:
+    return row.get(time_key(report, row["kind"]) or "") or 0

@@ -1,7 +1,13 @@
 """Sentences on what a report's figures leave out."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Mapping, Sequence
+    from typing import Any
 
 # In the order of `fault` in the bus.
 _FAULTS = (
@@ -39,6 +45,16 @@ def rank_list(ranks: Sequence[range]) -> str:
 
 def fault_notes(counts: Sequence[int]) -> list[str]:
     return [text.format(count) for text, count in zip(_FAULTS, counts, strict=False) if count]
+
+
+def skipped(path: str, cause: Exception) -> str:
+    return f"skipped {os.path.basename(path)}: {cause}."
+
+
+def unknown_notes(things: Collection[str]) -> list[str]:
+    """One note for all that the files hold and this version does not know."""
+    listed = "; ".join([*sorted(things)[:8], *["..."] * (len(things) > 8)])
+    return [f"left out as unknown to this version of pyroctx: {listed}."] if things else []
 
 
 def is_sampled(chosen: Mapping[str, Any]) -> bool:

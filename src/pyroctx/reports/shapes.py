@@ -2,13 +2,16 @@
 before their children, and nothing recurses: a tree may be 512 deep.
 """
 
-import heapq
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from __future__ import annotations
 
 from pyroctx.reports.model import Row
 
-_Weight = TypeVar("_Weight", bound=Any)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+    from typing import Any, TypeVar
+
+    _Weight = TypeVar("_Weight", bound=Any)
 
 
 def parents_of(rows: Iterable[Row]) -> list[int]:
@@ -31,7 +34,7 @@ def lift(parents: Sequence[int], weights: list[_Weight]) -> list[_Weight]:
 
 def heaviest(nodes: Iterable[int], lifted: Sequence[Any], most: int) -> list[int]:
     """No node outweighs its ancestors, which also win ties, so what is kept is still a tree."""
-    return sorted(heapq.nlargest(most, sorted(nodes), key=lifted.__getitem__))
+    return sorted(sorted(sorted(nodes), key=lifted.__getitem__, reverse=True)[:most])
 
 
 def depth_first(

@@ -1,14 +1,19 @@
 """How a user wants to see a report: the choices, checked, and those that only arrange rows."""
 
+from __future__ import annotations
+
 import itertools
+import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
 
 from pyroctx.hooks import ConfigError
 from pyroctx.reports import shapes, units
-from pyroctx.reports.model import GROUP_KEYS, Report, Row, group_of, ordered, time_of
+from pyroctx.reports.model import GROUP_KEYS, Report, Row, group_of, time_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Self
 
 _PER = {"rank": GROUP_KEYS[:1], "process": GROUP_KEYS[:3], "thread": GROUP_KEYS}
 
@@ -34,7 +39,7 @@ def check_top(top: int | None) -> None:
 
 def _ranks(given: int | str | Iterable[int]) -> tuple[range, ...]:
     if not isinstance(given, str):
-        return tuple(range(n, n + 1) for n in (given if isinstance(given, Iterable) else [given]))
+        return tuple(range(n, n + 1) for n in (given if hasattr(given, "__iter__") else [given]))
     spans = []
     for entry in re.sub(r"\s*-\s*", "-", given).replace(",", " ").replace(";", " ").split():
         found = re.fullmatch(r"(\d{1,10})(?:-(\d{1,10}))?", entry)
@@ -44,14 +49,18 @@ def _ranks(given: int | str | Iterable[int]) -> tuple[range, ...]:
     return tuple(spans)
 
 
-@dataclass(frozen=True)
 class View:
-    flat: bool = False
-    sort: str | None = None
-    filter: re.Pattern[str] | None = None
-    top: int | None = None
-    per: tuple[str, ...] = ()  # the keys that tell groups of rows apart
-    ranks: tuple[range, ...] = ()
+    def __init__(
+        self,
+        flat: bool = False,
+        sort: str | None = None,
+        filter: re.Pattern[str] | None = None,
+        top: int | None = None,
+        per: tuple[str, ...] = (),  # the keys that tell groups of rows apart
+        ranks: tuple[range, ...] = (),
+    ) -> None:
+        self.flat, self.sort, self.filter, self.top = flat, sort, filter, top
+        self.per, self.ranks = per, ranks
 
     @classmethod
     def of(
@@ -78,23 +87,37 @@ class View:
 WHOLE = View()
 
 
-def weight(row: Row) -> int:
-    return time_of(row) or int(row.get("peak_bytes", 0))
+def _weight(report: Report, row: Row) -> float:
+    return time_of(report, row) or row.get(report._weight or "") or 0
 
 
-def _column(row: Row, given: str) -> str:
+def _loosely(name: str) -> str:
+    return name.strip().lower().replace("-", " ").replace("_", " ")
+
+
+def _column(report: Report, given: str) -> str:
     """A key of the rows, by its name or by its heading in the table."""
-    figures = [key for key, value in ordered(row).items() if type(value) in (int, float)]
-    keys = ["path", *(key for key in figures if key not in GROUP_KEYS)]
-    wanted = given.strip().lower().replace("-", " ").replace("_", " ")
-    wanted = {"name": "path", "time": "total"}.get(wanted, wanted)
-    for key in keys:
-        if wanted in (key.lower().replace("_", " "), units.heading(key).lower()):
-            return key
+    keys = ["path", *report.columns]
+    headings = {
+        units.heading(key, figure.unit): key for key, figure in [*report.columns.items()][::-1]
+    }
+    aliases = {"name": "path", "time": report._time or report._device_time}
+    for names in (dict(zip(keys, keys, strict=True)), headings, aliases):
+        matches = [key for name, key in names.items() if _loosely(name) == _loosely(given)]
+        if found := names.get(given.strip()) or next(iter(matches), None):
+            return found
     raise BadView(f"sort: this run has no column {given!r}. It has {', '.join(keys)}.")
 
 
-def _arrange(rows: list[Row], view: View, column: str | None) -> tuple[list[Row], int]:
+def _value(row: Row, column: str) -> float:
+    """What is unknown sorts last."""
+    value: float | None = row[column]
+    return -math.inf if value is None else value
+
+
+def _arrange(
+    report: Report, rows: list[Row], view: View, column: str | None
+) -> tuple[list[Row], int]:
     """The rows of one group, and how many `top` left out."""
     parents = shapes.parents_of(rows)
     nodes = list(range(1, len(parents)))
@@ -105,14 +128,17 @@ def _arrange(rows: list[Row], view: View, column: str | None) -> tuple[list[Row]
         nodes = [node for node in nodes if shown[node]]
     found = len(nodes)
     if view.top:
-        weights = (weight(row) if column in (None, "path") else row[column] for row in rows)
+        weights = (
+            _value(row, column) if column and column != "path" else _weight(report, row)
+            for row in rows
+        )
         # A row that is there only for its descendants weighs what they do.
         lifted = shapes.lift(parents, list(zip(matches, [0, *weights], strict=True)))
         nodes = shapes.heaviest(nodes, lifted, view.top)
     if column == "path":
         nodes = shapes.depth_first(parents, nodes, lambda node: rows[node - 1]["path"][-1])
     elif column:
-        nodes = shapes.depth_first(parents, nodes, lambda node: -rows[node - 1][column])
+        nodes = shapes.depth_first(parents, nodes, lambda node: -_value(rows[node - 1], column))
     return [rows[node - 1] for node in nodes], found - len(nodes)
 
 
@@ -120,6 +146,8 @@ def arrange(report: Report, view: View) -> tuple[list[Row], int]:
     """The rows filtered, cut and sorted, each group alone, and how many `top` left out."""
     if not report or not (view.sort or view.filter or view.top):
         return list(report), 0
-    column = _column(report[0], view.sort) if view.sort else None
-    groups = [_arrange([*rows], view, column) for _, rows in itertools.groupby(report, group_of)]
+    column = _column(report, view.sort) if view.sort else None
+    groups = [
+        _arrange(report, [*rows], view, column) for _, rows in itertools.groupby(report, group_of)
+    ]
     return [row for rows, _ in groups for row in rows], sum(cut for _, cut in groups)

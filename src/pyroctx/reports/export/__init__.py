@@ -1,5 +1,9 @@
-"""A run in the formats of other programs. docs/trace.md describes them.
+"""A run in the formats of other programs. docs/trace.md describes ours.
 
-`records` reads a trace file, and `timeline` lays a run's files out on tracks. `totals` is a run's
-call tree. Each other module is an exporter, with `write(timeline, stream)`.
+What is imported here is public, and docs/readers.md describes it. The modules are private.
 """
+
+from pyroctx.reports.export.exporter import Exporter
+from pyroctx.reports.export.recording import Recording
+
+__all__ = ["Exporter", "Recording"]

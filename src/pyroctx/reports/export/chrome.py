@@ -6,17 +6,16 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pyroctx.reports.export import layout
-from pyroctx.reports.export.layout import Batch, Name
-from pyroctx.reports.export.timeline import Timeline
+from pyroctx.reports import Batch
+from pyroctx.reports.export.recording import Recording
 
 # Times are microseconds, written from integers so that no nanosecond is lost.
 _START = b',\n{%b,"pid":PID,"tid":%d,"ts":%d.%03d,'
 _ENDINGS = {
-    layout.SLICE: b'"ph":"X","dur":%d.%03d%b}',
-    layout.OPEN_SLICE: b'"ph":"B"%b}',
-    layout.INSTANT: b'"ph":"i","s":"t"}',
-    layout.COUNTER: b'"ph":"C","args":{"bytes":%d}}',
+    Batch.SLICE: b'"ph":"X","dur":%d.%03d%b}',
+    Batch.OPEN_SLICE: b'"ph":"B"%b}',
+    Batch.INSTANT: b'"ph":"i","s":"t"}',
+    Batch.COUNTER: b'"ph":"C","args":{"bytes":%d}}',
 }
 
 
@@ -26,9 +25,8 @@ def _json(value: object) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _members(name: Name) -> bytes:
-    text = f"{name.text} memory" if name.category == "memory" else name.text
-    return _json({"name": text, "cat": name.category})[1:-1]
+def _members(name: tuple[str, str]) -> bytes:
+    return _json({"name": name[0], "cat": name[1]})[1:-1]
 
 
 def _metadata(what: str, pid: int, tid: int, **arguments: str) -> bytes:
@@ -40,13 +38,13 @@ def _events(batch: Batch, pid: int, names: list[bytes]) -> Iterator[Iterator[byt
     arguments = np.array(members, object)[batch.argument]
     start = [batch.track, *np.divmod(batch.time, 1000)]
     endings = {
-        layout.SLICE: [*np.divmod(batch.value, 1000), arguments],
-        layout.OPEN_SLICE: [arguments],
-        layout.INSTANT: [],
-        layout.COUNTER: [batch.value],
+        Batch.SLICE: [*np.divmod(batch.value, 1000), arguments],
+        Batch.OPEN_SLICE: [arguments],
+        Batch.INSTANT: [],
+        Batch.COUNTER: [batch.value],
     }
     # Open slices first: they are around whatever begins at the same time.
-    for shape in (layout.OPEN_SLICE, layout.SLICE, layout.INSTANT, layout.COUNTER):
+    for shape in (Batch.OPEN_SLICE, Batch.SLICE, Batch.INSTANT, Batch.COUNTER):
         rows = np.flatnonzero(batch.shape == shape)
         template = _START.replace(b"PID", b"%d" % pid) + _ENDINGS[shape]
         named = map(names.__getitem__, batch.name[rows].tolist())
@@ -54,28 +52,28 @@ def _events(batch: Batch, pid: int, names: list[bytes]) -> Iterator[Iterator[byt
         yield map(template.__mod__, zip(named, *columns, strict=True))
 
 
-def write(timeline: Timeline, stream: BinaryIO) -> None:
-    timeline.require()
+def write(recording: Recording, stream: BinaryIO) -> None:
+    processes = recording.processes()
     stream.write(b'{"traceEvents":[')
     names: list[bytes] = []
     separator = b"\n"
-    for process in timeline.processes():
+    for process, batches in processes:
         pid = process.id
         stream.write(separator + _metadata("process_name", pid, pid, name=process.name))
         separator = b",\n"
         if labels := ", ".join(process.labels):
             stream.write(separator + _metadata("process_labels", pid, pid, labels=labels))
-        for batch in process.batches():
+        for batch in batches:
             for track in batch.new_tracks:
                 if track.role != "counter":
                     stream.write(
                         separator + _metadata("thread_name", pid, track.id, name=track.title)
                     )
-            names += map(_members, timeline.catalogue.names[len(names) :])
+            names += map(_members, recording.names[len(names) :])
             for events in _events(batch, pid, names):
                 stream.writelines(events)
     other = {
-        "origin_unix_ns": str(timeline.origin_ns),
-        "notes": list(dict.fromkeys(timeline.notes)),
+        "origin_unix_ns": str(recording.origin_ns),
+        "notes": list(dict.fromkeys(recording.notes)),
     }
     stream.write(b'\n],"displayTimeUnit":"ns","otherData":%b}\n' % _json(other))

@@ -4,16 +4,18 @@ Its own classes write whatever is rare. They take microseconds for each event, s
 are encoded a batch at a time, by the field numbers in their descriptors.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as proto
 
-from pyroctx.reports.export import layout
-from pyroctx.reports.export.layout import Arguments, Batch, Name, Process, Track
-from pyroctx.reports.export.records import Array
-from pyroctx.reports.export.timeline import Timeline
+from pyroctx.reports import Batch, Process
+from pyroctx.reports.export.recording import Recording
+from pyroctx.reports.read.timeline import Track
+
+Array = NDArray[Any]
 
 _Packet, _Event = proto.TracePacket, proto.TrackEvent
 _SEQUENCE = {"trusted_packet_sequence_id": 1}
@@ -80,18 +82,22 @@ def _describe_track(process: Process, track: Track) -> bytes:
     return _packet(**_SEQUENCE, track_descriptor=about)
 
 
-def _intern(names: list[Name], first: int) -> bytes:
+def _intern(names: list[tuple[str, str]], first: int) -> bytes:
     """A name and its category both have its index plus one as their id."""
     new = list(enumerate(names[first:], first + 1))
     interned = {
-        "event_names": [{"iid": iid, "name": name.text} for iid, name in new],
-        "event_categories": [{"iid": iid, "name": name.category} for iid, name in new],
+        "event_names": [{"iid": iid, "name": text} for iid, (text, _) in new],
+        "event_categories": [{"iid": iid, "name": category} for iid, (_, category) in new],
     }
     return _packet(**_INTERNED, interned_data=interned)
 
 
-def _annotations(arguments: Arguments) -> bytes:
-    fields = [{"name": key, _ANNOTATIONS[type(value)]: value} for key, value in arguments.items()]
+def _field_for(value: str | int | bool) -> str:
+    return "int_value" if isinstance(value, int) and value < 0 else _ANNOTATIONS[type(value)]
+
+
+def _annotations(arguments: Mapping[str, str | int | bool]) -> bytes:
+    fields = [{"name": key, _field_for(value): value} for key, value in arguments.items()]
     return bytes(_Event(debug_annotations=fields).SerializeToString())
 
 
@@ -103,7 +109,7 @@ def _named(batch: Batch, rows: Array, kind: int, rest: int | Array = 0) -> Array
 
 def _slices(batch: Batch) -> Iterator[bytes]:
     """Each end follows its own begin. Perfetto sorts them by time, and keeps the order of ties."""
-    rows = np.flatnonzero(batch.shape <= layout.OPEN_SLICE)
+    rows = np.flatnonzero(batch.shape <= Batch.OPEN_SLICE)
     annotations, argument = [*map(_annotations, batch.arguments)], batch.argument[rows]
     sizes = np.take([*map(len, annotations)], argument)
     begins = _named(batch, rows, _Event.TYPE_SLICE_BEGIN, sizes)
@@ -111,10 +117,10 @@ def _slices(batch: Batch) -> Iterator[bytes]:
         (batch.time + batch.value)[rows], type=_Event.TYPE_SLICE_END, track_uuid=batch.track[rows]
     )
     pairs = np.hstack([begins, ends]).tobytes()
-    # A begin's annotations go between it and its end. An open slice has some, and no end.
-    annotated = np.flatnonzero(argument)
+    # A begin's annotations go between it and its end. An open slice has no end.
+    annotated = np.flatnonzero(argument | (batch.shape[rows] == Batch.OPEN_SLICE))
     cuts = annotated * (begins.shape[1] + ends.shape[1]) + begins.shape[1]
-    resumes = cuts + (batch.shape[rows[annotated]] == layout.OPEN_SLICE) * ends.shape[1]
+    resumes = cuts + (batch.shape[rows[annotated]] == Batch.OPEN_SLICE) * ends.shape[1]
     starts = [0, *resumes.tolist()]
     for start, cut, index in zip(starts, cuts.tolist(), argument[annotated].tolist(), strict=False):
         yield pairs[start:cut] + annotations[index]
@@ -122,9 +128,9 @@ def _slices(batch: Batch) -> Iterator[bytes]:
 
 
 def _points(batch: Batch) -> Iterator[bytes]:
-    if len(rows := np.flatnonzero(batch.shape == layout.INSTANT)):
+    if len(rows := np.flatnonzero(batch.shape == Batch.INSTANT)):
         yield _named(batch, rows, _Event.TYPE_INSTANT).tobytes()
-    if len(rows := np.flatnonzero(batch.shape == layout.COUNTER)):
+    if len(rows := np.flatnonzero(batch.shape == Batch.COUNTER)):
         yield _events(
             batch.time[rows],
             type=_Event.TYPE_COUNTER,
@@ -133,13 +139,13 @@ def _points(batch: Batch) -> Iterator[bytes]:
         ).tobytes()
 
 
-def write(timeline: Timeline, stream: BinaryIO) -> None:
-    timeline.require()
+def write(recording: Recording, stream: BinaryIO) -> None:
+    processes = recording.processes()
     stream.write(_packet(**_SEQUENCE, sequence_flags=_Packet.SEQ_INCREMENTAL_STATE_CLEARED))
-    names, interned = timeline.catalogue.names, 0
-    for process in timeline.processes():
+    names, interned = recording.names, 0
+    for process, batches in processes:
         stream.write(_describe_process(process))
-        for batch in process.batches():
+        for batch in batches:
             stream.writelines(_describe_track(process, track) for track in batch.new_tracks)
             if len(names) > interned:
                 stream.write(_intern(names, interned))

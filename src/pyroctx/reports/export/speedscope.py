@@ -2,23 +2,26 @@
 
 import json
 import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pyroctx.reports.export import layout
-from pyroctx.reports.export.layout import Batch, Catalogue, Name, Process
-from pyroctx.reports.export.records import Array
-from pyroctx.reports.export.timeline import Timeline
-from pyroctx.reports.export.totals import call_tree
-from pyroctx.reports.read.runs import NoRun
+from pyroctx.reports import Batch, units
+from pyroctx.reports.export import totals
+from pyroctx.reports.export.recording import Recording
+from pyroctx.reports.figure import adds_up
+from pyroctx.reports.model import Report, key_of
+from pyroctx.reports.read import readers
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 _OPEN = b',{"type":"O","frame":%d,"at":%d}'
 _CLOSE = b',{"type":"C","frame":%d,"at":%d}'
 _NEVER = 2**64
-# By a slice's argument: where its width is not the time that the timer counts.
+_UNITS = {"ns": "nanoseconds", "bytes": "bytes", "count": "none"}
+# By a slice's argument: where its width is not the time that a report counts.
 _REMARKS = {"open": "open", "active_ns": "with suspended time"}
 
 
@@ -54,24 +57,36 @@ class _Profile:
         stream.write(b"".join(_CLOSE % each for each in self.stack[:0:-1]) + b"]}")
 
 
-def _frames(batch: Batch, catalogue: Catalogue) -> Array:
-    frames = batch.name.copy()
-    for key, remark in _REMARKS.items():
-        has_it = np.take([key in each for each in batch.arguments], batch.argument)
-        for row in np.flatnonzero(has_it).tolist():
-            text, category = catalogue.names[frames[row]]
-            frames[row] = catalogue.index(Name(f"{text} ({remark})", category))
-    return frames
+class _Frames:
+    """speedscope's list of names."""
+
+    def __init__(self, names: list[tuple[str, str]]) -> None:
+        self.indices: dict[tuple[str, str], int] = {}
+        self._names = names  # the recording's
+        self._of_name: list[int] = []
+
+    def index(self, name: tuple[str, str]) -> int:
+        return self.indices.setdefault(name, len(self.indices))
+
+    def of(self, batch: Batch) -> NDArray[Any]:
+        self._of_name += map(self.index, self._names[len(self._of_name) :])
+        frames = np.take(self._of_name, batch.name)
+        for key, remark in _REMARKS.items():
+            has_it = np.take([key in each for each in batch.arguments], batch.argument)
+            for row in np.flatnonzero(has_it).tolist():
+                text, category = self._names[batch.name[row]]
+                frames[row] = self.index((f"{text} ({remark})", category))
+        return frames
 
 
-def _collect(process: Process, catalogue: Catalogue, scratch: IO[bytes]) -> dict[str, _Profile]:
+def _collect(batches: Iterable[Batch], known: _Frames, scratch: IO[bytes]) -> dict[str, _Profile]:
     titles: dict[int, str] = {}
     profiles: dict[str, _Profile] = {}
-    for batch in process.batches():
+    for batch in batches:
         titles |= {track.id: track.title for track in batch.new_tracks}
-        columns = _frames(batch, catalogue), batch.time, batch.time + batch.value
+        columns = known.of(batch), batch.time, batch.time + batch.value
         # One that lasted no time cannot be seen, and at its parent's end would get the wrong stack.
-        slices = np.flatnonzero((batch.shape <= layout.OPEN_SLICE) & (batch.value > 0))
+        slices = np.flatnonzero((batch.shape <= Batch.OPEN_SLICE) & (batch.value > 0))
         slices = slices[np.argsort(batch.track[slices], kind="stable")]
         tracks, firsts = np.unique(batch.track[slices], return_index=True)
         for track, rows in zip(tracks.tolist(), np.split(slices, firsts)[1:], strict=True):
@@ -81,12 +96,12 @@ def _collect(process: Process, catalogue: Catalogue, scratch: IO[bytes]) -> dict
     return profiles
 
 
-def _write_tracks(timeline: Timeline, stream: BinaryIO) -> bool:
+def _write_tracks(recording: Recording, frames: _Frames, stream: BinaryIO) -> bool:
     separator = b""
-    for process in timeline.processes():
+    for process, batches in recording.processes():
         with tempfile.TemporaryFile() as scratch:
             try:
-                profiles = _collect(process, timeline.catalogue, scratch)
+                profiles = _collect(batches, frames, scratch)
             except OSError as error:
                 raise OSError(
                     f"cannot write a scratch file in {tempfile.gettempdir()}: {error.strerror}."
@@ -99,28 +114,47 @@ def _write_tracks(timeline: Timeline, stream: BinaryIO) -> bool:
     return bool(separator)
 
 
-def _write_tree(timeline: Timeline, stream: BinaryIO) -> bool:
-    """As one sample for each path, which weighs its self time."""
-    stack: list[int] = []
-    samples, weights = [], []
-    for depth, node in call_tree(timeline).descendants():
-        stack = [*stack[:depth], timeline.catalogue.index(Name(node.name, node.kind))]
-        if weight := node.figures.get("self_ns"):
-            samples.append(stack)
-            weights.append(weight)
-    about = {"type": "sampled", "name": "all processes and threads", "unit": "nanoseconds"}
-    figures = {"startValue": 0, "endValue": sum(weights), "samples": samples, "weights": weights}
-    stream.write(json.dumps(about | figures).encode())
-    return bool(samples)
+def _tree_profiles(report: Report, frames: _Frames, hidden: str | None) -> Iterator[dict[str, Any]]:
+    """One for each column with a flame graph. A path is a sample, which weighs its own share."""
+    for key, figure in report.columns.items():
+        if not figure.flame or not adds_up(figure) or (key == hidden):
+            continue
+        stack: list[int] = []
+        samples, weights = [], []
+        for row, weight in zip(report, totals.inclusive_and_own(report, key)[1], strict=True):
+            stack = [*stack[: len(row["path"]) - 1], frames.index((row["path"][-1], row["kind"]))]
+            if weight > 0:
+                samples.append(stack)
+                weights.append(weight)
+        what = "" if figure.role == "time" else f"{units.heading(key, figure.unit)}: "
+        if samples:
+            yield {
+                "type": "sampled",
+                "name": f"{what}all processes and threads",
+                "unit": _UNITS[figure.unit or "count"],
+                "startValue": 0,
+                "endValue": sum(weights),
+                "samples": samples,
+                "weights": weights,
+            }
 
 
-def write(timeline: Timeline, stream: BinaryIO) -> None:
-    about = {"$schema": _SCHEMA, "exporter": "pyroctx", "name": timeline.folder.resolve().name}
+def write(recording: Recording, stream: BinaryIO) -> None:
+    about = {"$schema": _SCHEMA, "exporter": "pyroctx", "name": recording.folder.resolve().name}
     stream.write(f'{json.dumps(about)[:-1]}, "profiles": [\n'.encode())
-    if not (_write_tracks if timeline else _write_tree)(timeline, stream):
-        raise NoRun(
-            f"{timeline.folder} holds no timed region. Record some with PYROCTX_TOOLS_LIBS=timer"
-            " or trace."
+    frames = _Frames(recording.names)
+    tracks = written = recording.has_timeline and _write_tracks(recording, frames, stream)
+    # The tracks show the wall time already, and in order.
+    report = recording.report(from_events=False)
+    hidden = key_of(report, "time") if tracks and key_of(report, "self_time") else None
+    for profile in _tree_profiles(report, frames, hidden):
+        stream.write(b",\n" * written + json.dumps(profile).encode())
+        written = True
+    if not written:
+        tools = " or ".join(map(readers.tool_for, ("time", "timeline")))
+        raise FileNotFoundError(
+            f"{recording.folder} holds no timed region."
+            f" Record some with PYROCTX_TOOLS_LIBS={tools}."
         )
-    frames = [{"name": name.text} for name in timeline.catalogue.names]
-    stream.write(f'\n], "shared": {json.dumps({"frames": frames})}}}\n'.encode())
+    names = [{"name": text} for text, _ in frames.indices]
+    stream.write(f'\n], "shared": {json.dumps({"frames": names})}}}\n'.encode())

@@ -2,25 +2,20 @@
 
 import os
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pyroctx.reports import load as read
-from pyroctx.reports import notes, units
-from pyroctx.reports.merge import merger as merge
-from pyroctx.reports.merge.sheet import Sheet
-from pyroctx.reports.read import runs
-from pyroctx.reports.read.census import Census, Process
-from pyroctx.reports.read.files import ROOT, BadFile, RecordFile, open_file
+from pyroctx.reports import notes
+from pyroctx.reports.merge import parts
+from pyroctx.reports.merge.tool import Tool, Tools, precedence
+from pyroctx.reports.read import readers, runs
+from pyroctx.reports.read.census import Census, Member
+from pyroctx.reports.read.files import ROOT, BadFile, File, open_file
 from pyroctx.reports.read.tree import Tree
-from pyroctx.reports.render import table
-from pyroctx.reports.tools import timer
 
 _STALLED_NS = 10**9  # and twice as long as any finished call of the path took
 _FILE_MADE_WITHIN_NS = 60 * 10**9  # of the first begin in it
-_LINKS = 4  # of a chain of open regions, in one line
-_ORDER = ("stalled", "killed", "running", "unknown")
+_ROLES = ("open", "open_since", "calls", "longest")  # a tool needs the first two
 
 
 @dataclass
@@ -39,7 +34,7 @@ class Innermost:
 
 @dataclass
 class Sighting:
-    process: Process
+    process: Member
     calls: int
     innermost: list[Innermost]  # the oldest first
     suspect: bool = False
@@ -54,17 +49,12 @@ class Sighting:
 
 
 @dataclass
-class Line:
-    text: str
-    style: str = ""
-
-
-@dataclass
 class Look:
     census: Census = field(default_factory=Census)
     sightings: dict[str, Sighting] = field(default_factory=dict)  # by file
     notes: list[str] = field(default_factory=list)
-    verdict: str = ""
+    # Where processes have stalled, the odd place out first. None stands for those that have not.
+    places: list[tuple[int | None, list[Sighting]]] = field(default_factory=list)
 
     @property
     def over(self) -> bool:
@@ -74,14 +64,14 @@ class Look:
         return states <= {"finished", "killed"} and not waiting
 
 
-def _now(file: RecordFile) -> int:
+def _now(file: File) -> int:
     """On the file's monotonic clock. Another host's is reached through the time of day."""
     if file.host == os.uname().nodename:
         return time.monotonic_ns()
-    return time.time_ns() - file.wall_offset_ns
+    return time.time_ns() - file._wall_offset_ns
 
 
-def _age(file: RecordFile, now: int, count: int, since: int) -> int:
+def _age(file: File, now: int, count: int, since: int) -> int:
     """The writer takes no lock. If we caught it between two stores, the call is brand new."""
     age = (count * now - since) % 2**64 // count
     return age if age <= now - file.start_ns + _FILE_MADE_WITHIN_NS else 0
@@ -96,19 +86,26 @@ class Watcher:
 
     def look(self) -> Look:
         """Only a second look can tell what has stalled."""
-        look = Look()
+        tools, looks, skipped = Tools(), dict[Tool, Look](), []
         for path in runs.files_of(self.run):
             try:
-                self._read(open_file(path), look)
+                file = open_file(path)
+                self._read(file, tools.of(file), looks)
             except BadFile as error:
-                look.notes.append(merge.skipped(path, error))
-        if not look.sightings and look.notes:
-            raise read.nothing_readable(self.run, look.notes)
-        if not look.sightings:
+                skipped.append(notes.skipped(path, error))
+        failures = [tool.failure for tool in tools.in_order() if tool.failure]
+        # One tool is enough to say what is open.
+        best = min((tool for tool in looks if not tool.failure), key=precedence, default=None)
+        if not best and skipped + failures:
+            raise runs.nothing_readable(self.run, skipped + failures)
+        if not best:
+            name = readers.tool_for("open_since")
             raise runs.NoRun(
-                f"{self.run} has no timer files, which say what is open."
-                " Add timer to PYROCTX_TOOLS_LIBS."
+                f"{self.run} has no {name} files, which say what is open."
+                f" Add {name} to PYROCTX_TOOLS_LIBS."
             )
+        look = looks[best]
+        look.notes += skipped + failures
         for path, sighting in look.sightings.items():
             if path in self.last.sightings and sighting.process.state in ("running", "unknown"):
                 self._find_stalls(sighting, self.last.sightings[path])
@@ -116,22 +113,20 @@ class Watcher:
         self.last = look
         return look
 
-    def _read(self, file: RecordFile, look: Look) -> None:
-        if file.format != "timer":
+    def _read(self, file: File, tool: Tool, looks: dict[Tool, Look]) -> None:
+        if not tool.failure and not any(f.role == "open_since" for f in tool.described.values()):
             return
-        merge.check_version(file, timer.Reader.version)
-        paths, _, columns = file.values()
-        now, nodes = _now(file), self.tree.add(file)
-        sheet = Sheet.of([nodes[path] for path in paths], columns, file.columns)
-        timer.check(file, sheet)
-
-        progress = dict.fromkeys(nodes.values(), 0)
-        opened = {}
-        for node, at in sheet.places.items():
-            progress[node] = sheet.columns["calls"][at]
-            self.longest[node] = max(self.longest.get(node, 0), sheet.columns["max_ns"][at])
-            if (count := sheet.columns["open"][at]) > 0 and node != ROOT:
-                opened[node] = node, count, _age(file, now, count, sheet.columns["_open_since"][at])
+        part, now = parts.of_rows(file, self.tree), _now(file)
+        by_role = {figure.role: part.columns[name] for name, figure in tool.read(part).items()}
+        if not by_role.keys() >= {*_ROLES[:2]}:
+            return
+        columns = (by_role.get(role, [0] * len(part._nodes)) for role in _ROLES)
+        progress, opened = {ROOT: 0}, {}
+        for node, count, since, calls, longest in zip(part._nodes, *columns, strict=True):
+            progress[node] = calls or 0
+            self.longest[node] = max(self.longest.get(node, 0), longest or 0)
+            if (count or 0) > 0 and node != ROOT:
+                opened[node] = node, count, _age(file, now, count, since or 0)
         for node in sorted(progress, reverse=True)[:-1]:
             progress[self.tree.parents[node]] += progress[node]
 
@@ -143,10 +138,12 @@ class Watcher:
                 links = [opened[each] for each in chain if each in opened]
                 innermost.append(Innermost(node, links, progress[node]))
         innermost.sort(key=lambda each: -each.age)
+        look = looks.setdefault(tool, Look())
         look.sightings[file.name] = Sighting(look.census.add(file), progress[ROOT], innermost)
-        if chosen := file.run.get("filter"):
-            look.notes += notes.filter_notes("timer", chosen)
-            look.notes.append("a region that the timer did not hear is not shown as open.")
+        look.notes += notes.unknown_notes(file._unknown)
+        if file._filter:
+            look.notes += notes.filter_notes(file.tool, file._filter)
+            look.notes.append(f"a region that the {file.tool} did not hear is not shown as open.")
 
     def _find_stalls(self, sighting: Sighting, earlier: Sighting) -> None:
         before = {each.node: each.progress for each in earlier.innermost}
@@ -183,72 +180,4 @@ class Watcher:
         if others or len(places[odd]) == 1:
             for each in places[odd]:
                 each.suspect = True
-        look.verdict = "; ".join(
-            f"{look.census.name([each.process for each in places[node]])} {self._where(node)}"
-            for node in [odd, *others[-1:]]
-            if node is not None or node == odd
-        )
-        if places[odd][0].suspect:
-            look.verdict = f"Suspect: {look.verdict}."
-        else:
-            look.verdict = f"All in one place: {look.verdict}."
-
-    def _where(self, node: int | None) -> str:
-        if node is None:
-            return "did not arrive"
-        return f"stalled in {table.joined(self.tree.path(node), self.tree.kinds[node], 50)}"
-
-    def _chain(self, process: Process, innermost: Innermost) -> str:
-        links = []
-        for node, count, age in innermost.chain[-_LINKS:]:
-            name = table.shorten(table.legible(self.tree.names[node], self.tree.kinds[node]), 40)
-            timed = node != innermost.node and process.state != "killed"
-            facts = [f"{count:,} open"] * (count > 1) + [units.duration(age)] * timed
-            links.append(f"{name} ({', '.join(facts)})" if facts else name)
-        return " > ".join(["..."] * (len(innermost.chain) > _LINKS) + links)
-
-    def _cells(self, sighting: Sighting) -> Iterator[list[str]]:
-        process = sighting.process
-        who = [">>" * sighting.suspect, str(process.rank), table.shorten(process.host, 24)]
-        who += [str(process.pid), sighting.state]
-        for each in sighting.innermost:
-            # Nothing says when a process died.
-            age = "?" if process.state == "killed" else units.duration(each.age)
-            yield [*who, age, self._chain(process, each)]
-            who = [""] * len(who)
-        if not sighting.innermost:
-            yield [*who, "", "(nothing open)"]
-
-    def lines(self) -> list[Line]:
-        """What matters most comes first, since a screen may not hold it all."""
-        look = self.last
-        states = [each.state for each in look.sightings.values()]
-        counts = [f"{states.count(s):,} {s}" for s in (*_ORDER, "finished") if s in states]
-        lines = [Line(f"pyroctx: {', '.join(counts)}, {self.run}", "bold")]
-        if look.verdict:
-            lines.append(Line(look.verdict, "bold red"))
-        said = [*look.census.missing_notes(), *look.notes]
-        if look.census.state_notes("unknown"):
-            said.append(
-                "a process on another host, or of another user, may have been killed: that"
-                " cannot be told from here. Another host's figures may lag."
-            )
-        lines += (Line(f"pyroctx: {note}") for note in dict.fromkeys(said))
-
-        shown = [each for each in look.sightings.values() if each.suspect or each.state in _ORDER]
-        shown.sort(
-            key=lambda each: (
-                not each.suspect,
-                (*_ORDER, "finished").index(each.state),
-                each.process.rank,
-                each.process.start_ns,
-            )
-        )
-        cells, styles = [["", "rank", "host", "pid", "state", "open for", "where"]], ["bold"]
-        for each in shown:
-            cells += self._cells(each)
-            style = "bold red" if each.suspect else "yellow" if each.state in _ORDER[:2] else ""
-            styles += [style] * (len(cells) - len(styles))
-        if not shown:
-            return [*lines, Line("No process is running.")]
-        return [*lines, *map(Line, table.grid(cells, left=(0, 2, 4, 6)), styles)]
+        look.places = [(node, places[node]) for node in [odd, *others]]

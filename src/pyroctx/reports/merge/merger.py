@@ -1,32 +1,27 @@
 """The files of a run as one tree of rows. Files are read one at a time, whatever their number."""
 
-import os
-import struct
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
 
-from pyroctx.reports import notes, shapes, tools, views
+import os
+
+from pyroctx.reports import notes, views
+from pyroctx.reports.merge import parts, roles
+from pyroctx.reports.merge.assembly import Assembly
+from pyroctx.reports.merge.layout import Layout
 from pyroctx.reports.merge.ranks import RankTimes
-from pyroctx.reports.merge.sheet import Sheet
-from pyroctx.reports.model import Report, Row, ordered
+from pyroctx.reports.merge.tool import Tool, Tools
+from pyroctx.reports.model import Report, Row
 from pyroctx.reports.read.census import Census
-from pyroctx.reports.read.files import NO_MINIMUM, BadFile, RecordFile, open_file
+from pyroctx.reports.read.files import BadFile, File, open_file
+from pyroctx.reports.read.reader import Part
 from pyroctx.reports.read.tree import Tree
 from pyroctx.reports.views import WHOLE, View
 
-_WEIGHTS = ("total_ns", "device_ns", "peak_bytes")
-_INCLUSIVE = ("total_ns", "cpu_ns")  # beside those of the rule "tree"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
 
-
-def skipped(path: str, error: BadFile) -> str:
-    return f"skipped {os.path.basename(path)}: {error}."
-
-
-def check_version(file: RecordFile, newest: int | None) -> None:
-    if newest is not None and file.format_version > newest:
-        raise BadFile(
-            f"{file.format} format version {file.format_version} is newer than {newest};"
-            " upgrade pyroctx"
-        )
+_BELOW_ANY_TIME = 2**-64  # as a scale: other figures count only among the rows that have no time
 
 
 class Merger:
@@ -35,173 +30,103 @@ class Merger:
         self.report = report
         self.census = Census()
         self.tree = Tree()
-        self.sheet = Sheet()
         self.rank_times = RankTimes(self.tree)
-        self.readers: dict[str, tools.Reader] = {}
-        self.declared_by: dict[str, int] = {}  # the lowest rank's metadata stands
-        self.counted_as: dict[int, int] = {}  # the node of the row that a node's time is in
+        self._tools = Tools()
+        self._declared_by: dict[str, int] = {}  # the lowest rank's metadata stands
+        self._unknown: set[str] = set()
 
     def read(self, files: Iterable[tuple[str, bytes | None]]) -> None:
         for path, image in files:
             try:
-                sheet = self._figures(open_file(path, image))
+                self._add(open_file(path, image))
             except BadFile as error:
-                self.report._gaps.append(skipped(path, error))
-            else:
-                # Only now that the file is let go: it is as large as the merged columns.
-                self.sheet.add(sheet.places, sheet.columns, sheet.rules)
+                self.report._gaps.append(notes.skipped(path, error))
 
-    def _part(self, file: RecordFile) -> tools.Part:
-        tree = self.tree
-        place = {"rank": file.rank, "host": file.host, "pid": file.pid, "thread": None}
-        keys = {key: place[key] for key in self.view.per}
-        paths, threads, columns = file.values()
-        nodes = tree.add(file, tree.group(keys))
-        targets = [nodes[path] for path in paths]
-        if "thread" in keys:
-            groups = {thread: tree.group(keys | {"thread": thread}) for thread in set(threads)}
-            targets = list(map(tree.copy, targets, map(groups.__getitem__, threads)))
-        return tools.Part(file, tree, nodes, Sheet.of(targets, columns, file.columns))
+    def part(self, file: File, tool: Tool) -> Part:
+        return parts.of_rows(file, self.tree, self.view.per)
 
-    def _figures(self, file: RecordFile) -> Sheet:
-        """Takes in all else that the file says."""
+    def _add(self, file: File) -> None:
         if not self.view.has_rank(file.rank):
             self.census.add(file)
-            return Sheet()
-        report = self.report
-        reader = self.readers.get(file.format) or tools.reader_for(file.format)
-        check_version(file, reader.version)
-        part = self._part(file)
-        try:
-            reader.add(part)
-        except (LookupError, ValueError, struct.error) as error:
-            raise BadFile(f"damaged: it is no valid {file.format} file ({error!r})") from None
-        sheet = part.sheet
+            return
+        tool, rank = self._tools.of(file), file.rank
+        part = self.part(file, tool)
+        figures = tool.read(part)
+        self._take_facts(file, tool, has_columns=bool(figures))
+        nodes, columns = part._nodes, part.columns
+        file.paths, file.labels = {}, {}  # together, they are as large as the merged columns
+        if rules := tool.declare(figures):
+            tool.sheet.add(nodes, columns, rules)
+        for name in rules if not self.view.per else ():
+            if roles.may_be_time(figures[name]) and (figures[name].role or not tool.built_in):
+                self.rank_times.add((tool, name), figures[name], rank, nodes, columns[name])
 
-        self.readers[file.format] = reader
+    def _take_facts(self, file: File, tool: Tool, has_columns: bool) -> None:
+        """All that the file says beside its rows."""
+        report = self.report
         self.census.add(file)
-        if not self.view.per:
-            self.rank_times.add(file.rank, sheet)
-        chosen = file.run.get("filter", {})
-        if sheet.rules:
-            report._filters[file.format] = chosen
-            if notes.is_sampled(chosen):
-                report._sampled.update(sheet.rules)
+        self._unknown |= file._unknown
+        if has_columns:
+            tool.filter = file._filter
+            tool.sampled |= notes.is_sampled(file._filter)
         for key, value in file.metadata.items():
-            if file.rank < self.declared_by.get(key, file.rank + 1):
-                report.metadata[key], self.declared_by[key] = value, file.rank
-        report.notes += file.notes + notes.filter_notes(file.run.get("tool", ""), chosen)
-        if file.cut:
+            if file.rank < self._declared_by.get(key, file.rank + 1):
+                report.metadata[key], self._declared_by[key] = value, file.rank
+        report.notes += file._notes + notes.filter_notes(file.tool, file._filter)
+        if file._cut:
             name = os.path.basename(file.name)
             report._gaps.append(f"{name} lacks its later paths: its disk could not be written.")
-        return sheet
-
-    def _add_ancestors(self) -> None:
-        """Gives each a row, and adds up the columns that include descendants."""
-        tree, sheet = self.tree, self.sheet
-        for group in tree.groups.keys() & sheet.places.keys():
-            outside = tree.child(group, "(outside regions)", "region")
-            row = sheet.row(group)
-            sheet.add([outside], {name: [value] for name, value in row.items()}, {})
-        used = shapes.lift(
-            tree.parents, [node in sheet.places for node in range(len(tree.parents))]
-        )
-        sheet.add(
-            [node for node, has in enumerate(used) if has and node not in sheet.places], {}, {}
-        )
-        for name in (name for name, rule in sheet.rules.items() if rule == "tree"):
-            values = sheet.columns[name]
-            for node in sorted(sheet.places, reverse=True):
-                values[sheet.places[tree.parents[node]]] += values[sheet.places[node]]
-
-    def _flatten(self, nodes: Sequence[int]) -> list[int]:
-        """One row for each name and kind. Where a name recurses, the outer call covers the rest."""
-        tree, deep, self.sheet = self.tree, self.sheet, Sheet()
-        targets = []
-        for node in nodes:
-            group, *above, _ = tree.chain(node)
-            name, kind = tree.names[node], tree.kinds[node]
-            targets.append(tree.child(group, name, kind))
-            if not any(tree.names[each] == name and tree.kinds[each] == kind for each in above):
-                self.counted_as[node] = targets[-1]
-        for name, rule in deep.rules.items():
-            values = [deep.columns[name][deep.places[node]] for node in nodes]
-            columns = {name: values}
-            if rule == "tree" or name in _INCLUSIVE:
-                outer = [v * (n in self.counted_as) for n, v in zip(nodes, values, strict=True)]
-                nested = [value - kept for value, kept in zip(values, outer, strict=True)]
-                columns = {name: outer, f"_nested_{name}": nested}
-            self.sheet.add(targets, columns, dict.fromkeys(columns, rule))
-        return list(self.sheet.places)
-
-    def _in_order(self, nodes: list[int], most: int | None) -> list[int]:
-        """Group by group, depth first, the heaviest child first."""
-        tree, sheet = self.tree, self.sheet
-        weights = [0] * len(tree.parents)
-        # Bytes count only among what has no time.
-        for name in sheet.columns.keys() & _WEIGHTS:
-            scale = 1 if name.endswith("_ns") else 2**-64
-            for node in nodes:
-                weights[node] = max(weights[node], sheet.columns[name][sheet.places[node]] * scale)
-        shapes.lift(tree.parents, weights)
-        if most and len(nodes) > most:
-            self.report._left_out = len(nodes) - most
-            nodes = shapes.heaviest(nodes, weights, most)
-        groups = sorted(
-            tree.groups, key=lambda n: [(v is None, v) for v in tree.groups[n].values()]
-        )
-        place = {group: index for index, group in enumerate(groups)}
-        order = shapes.depth_first(
-            tree.parents,
-            [*nodes, *groups[1:]],
-            lambda node: (place.get(node, 0), -weights[node], tree.names[node]),
-        )
-        return [node for node in order if node not in place]
-
-    def _row(self, node: int) -> Row:
-        tree = self.tree
-        group, *chain = tree.chain(node)
-        row = {**tree.groups[group], "path": [tree.names[each] for each in chain]}
-        row |= {"kind": tree.kinds[node], "_node": node, **self.sheet.row(node)}
-        for name, rule in self.sheet.rules.items():
-            if rule == "min" and row[name] == NO_MINIMUM:
-                row[name] = 0
-        if self.report._sampled:
-            row["sampled"] = True
-        return row
 
     def finish(self, most: int | None = None) -> Report:
-        """With the keys that start with `_`. `most` cuts the rows before they are made."""
-        report, census = self.report, self.census
+        """With the keys `_node` and `_variance`. `most` cuts the rows before they are made."""
+        report, census, tree = self.report, self.census, self.tree
         chosen = [each for each in census.processes.values() if self.view.has_rank(each.rank)]
         report._processes, report._ranks = len(chosen), len({each.rank for each in chosen})
-        report._columns = set(self.sheet.rules)
-        self._add_ancestors()
-        nodes = [node for node in self.sheet.places if node not in self.tree.groups]
-        nodes = self._in_order(self._flatten(nodes) if self.view.flat else nodes, most)
-        report.extend(map(self._row, nodes))
-        if not self.view.flat:
-            self.counted_as = {node: node for node in nodes}
+        tools = self._tools.in_order()
+        layout = self._lay_out(tools, most)
+        report.extend(map(self._head, layout.nodes))
+        table = Assembly(report, tools, layout.nodes)
         if census.size > 1:
-            columns = self.rank_times.columns(self.counted_as)
-            for row in report:
-                row |= columns.get(row["_node"], {})
-        for reader in self.readers.values():
-            reader.finish(report)
+            table.add_rank_columns(self.rank_times, layout)
+        table.fill_rows(tree)
 
         report._gaps += census.missing_notes()
         report._gaps += census.state_notes("running") + census.state_notes("unknown")
         whole = [*report._gaps, *census.state_notes("killed"), *report.notes]
-        report.notes = list(dict.fromkeys(whole + notes.fault_notes(census.faults())))
+        whole += (note for tool in tools for note in tool.notes())
+        whole += notes.unknown_notes(self._unknown) + notes.fault_notes(census.faults())
+        report.notes = list(dict.fromkeys(whole))
         if report and self.view.filter:
             report._if_empty = f"No path matches {self.view.filter.pattern!r}."
         report[:], cut = views.arrange(report, self.view)
         report._left_out += cut
         return report
 
+    def _head(self, node: int) -> Row:
+        """A row with no figures yet. Its path is a tuple for as long as readers share it."""
+        tree = self.tree
+        group, *chain = tree.chain(node)
+        path = tuple(tree.names[each] for each in chain)
+        return {**tree.groups[group], "path": path, "kind": tree.kinds[node]}
+
+    def _lay_out(self, tools: Sequence[Tool], most: int | None) -> Layout:
+        figures = {
+            (tool, name): tool.figures[name]
+            for tool in tools
+            for name in tool.described | tool.figures
+            if name in tool.figures and name[:1] != "_" and tool.sheet.rules[name] != "histogram"
+        }
+        if counted := next((each for each in figures if figures[each].role == "open"), None):
+            self.report._open = sum(filter(None, counted[0].sheet.columns[counted[1]]))
+        layout = Layout(self.tree, tools, self.view.flat)
+        scaled = zip(roles.leading(figures), (1, 1, _BELOW_ANY_TIME), strict=True)
+        weights = ((c[0].sheet.select(c[1], layout.nodes), scale) for c, scale in scaled if c)
+        self.report._left_out = layout.sort(weights, most)
+        return layout
+
 
 def public(report: Report) -> Report:
-    """Row by row, so that there are never two of each."""
-    for index, row in enumerate(report):
-        report[index] = ordered(row)
+    """Without the keys that only our own code needs."""
+    for row in report:
+        del row["_node"], row["_variance"]
     return report

@@ -1,63 +1,77 @@
 """Each path's time on each rank. A rank's time is that of all its processes and threads."""
 
-from array import array
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from __future__ import annotations
 
-from pyroctx.reports.merge.sheet import Sheet
-from pyroctx.reports.model import RANK_KEYS, Row
+from array import array
+
+from pyroctx.reports.figure import Figure
+from pyroctx.reports.model import DEVICE_KIND, RANK_KEYS
 from pyroctx.reports.read.tree import Tree
 
-
-class _Times(NamedTuple):
-    """Of one file. Twelve bytes a row, and all are kept, since a rank's files come in no order."""
-
-    nodes: "array[int]"
-    times: "array[float]"
-    on_device: bool
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 
 class RankTimes:
-    """The time is the one that `model.time_of` takes."""
+    """Which column is the rows' time is known only at the end, so all that may be are kept.
+
+    That takes twelve bytes for each row of each file, since a rank's files come in no order.
+    """
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._parts: dict[int, list[_Times]] = {}
-        self._has_host_times = False
+        self._kept: dict[Hashable, list[tuple[int, array[int], array[float]]]] = {}
+        self._chosen: list[tuple[Hashable, Mapping[int, int]]] = []
 
-    def add(self, rank: int, sheet: Sheet) -> None:
-        if "total_ns" in sheet.columns:
-            self._has_host_times = True
-            part = _Times(array("I", sheet.places), array("d", sheet.columns["total_ns"]), False)
-        elif "device_ns" in sheet.columns:
-            sums: Counter[int] = Counter()
-            for node, time in zip(sheet.places, sheet.columns["device_ns"], strict=True):
+    def add(
+        self,
+        column: Hashable,
+        figure: Figure,
+        rank: int,
+        nodes: Sequence[int],
+        times: Sequence[float],
+    ) -> None:
+        if figure.merge == "tree":
+            sums: dict[int, float] = {}
+            for node, time in zip(nodes, times, strict=True):
                 for each in self._tree.chain(node) if time else ():
-                    sums[each] += time
-            part = _Times(array("I", sums), array("d", sums.values()), True)
-        else:
-            return
-        self._parts.setdefault(rank, []).append(part)
+                    sums[each] = sums.get(each, 0) + time
+            nodes, times = list(sums), list(sums.values())
+        self._kept.setdefault(column, []).append((rank, array("I", nodes), array("d", times)))
 
-    def by_rank(self, rows: Mapping[int, int]) -> Iterator[tuple[int, dict[int, int]]]:
-        """`rows` gives the row that each node counts for. Other nodes are left out."""
-        device_rows = rows
-        if self._has_host_times:
-            device_rows = {n: row for n, row in rows.items() if self._tree.kinds[n] == "gpu"}
-        for rank, parts in sorted(self._parts.items()):
-            sums = dict.fromkeys(rows.values(), 0)
-            for nodes, times, on_device in parts:
-                counted = device_rows if on_device else rows
+    def choose(self, column: Hashable, rows: Mapping[int, int], on_device: bool | None) -> None:
+        """Use this column: for kernels, for the other rows, or with None for all.
+
+        `rows` gives the row that each node counts for.
+        """
+        if on_device is not None:
+            kinds = self._tree.kinds
+            rows = {n: row for n, row in rows.items() if (kinds[n] == DEVICE_KIND) == on_device}
+        self._chosen.append((column, rows))
+
+    def by_rank(self, rows: Sequence[int]) -> Iterator[tuple[int, dict[int, int]]]:
+        """Each rank's time in each of these rows. It is 0 where the rank never came."""
+        wanted = set(rows)
+        parts: dict[int, list[tuple[array[int], array[float], dict[int, int]]]] = {}
+        for column, all_rows in self._chosen:
+            counted = {node: row for node, row in all_rows.items() if row in wanted}
+            for rank, nodes, times in self._kept.get(column, ()):
+                parts.setdefault(rank, []).append((nodes, times, counted))
+        for rank in sorted(parts):
+            sums = dict.fromkeys(rows, 0)
+            for nodes, times, counted in parts[rank]:
                 for node, time in zip(nodes, times, strict=True):
                     if node in counted:
                         sums[counted[node]] += int(time)
             yield rank, sums
 
-    def columns(self, rows: Mapping[int, int]) -> dict[int, Row]:
-        """A rank that never entered a path counts as 0 there."""
+    def columns(self, rows: Sequence[int]) -> dict[str, list[int]]:
+        """The least, the mean and the greatest time of each row, and who has the greatest."""
         found: dict[int, list[int]] = {}
+        ranks = 0
         for rank, sums in self.by_rank(rows):
+            ranks += 1
             for row, time in sums.items():
                 if not (figures := found.get(row)):
                     found[row] = [time, time, time, rank]
@@ -68,5 +82,7 @@ class RankTimes:
                 elif time > figures[2]:
                     figures[2:] = time, rank
         for figures in found.values():
-            figures[1] //= len(self._parts)
-        return {row: dict(zip(RANK_KEYS, figures, strict=True)) for row, figures in found.items()}
+            figures[1] //= ranks
+        return {
+            key: [each[at] for each in found.values()] for at, key in enumerate(RANK_KEYS) if ranks
+        }

@@ -2,59 +2,73 @@
 memory, and the table at exit is made inside the user's process.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Self
+from __future__ import annotations
 
-from pyroctx.reports.model import Row
-from pyroctx.reports.read.files import NO_MINIMUM
+import operator
+
+from pyroctx.reports.read import histograms
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Mapping, Sequence
+    from typing import Any
+
+
+def empty(rule: str) -> int | None:
+    """The value of a row that has none."""
+    return 0 if rule in ("sum", "tree") else None
 
 
 class Sheet:
     def __init__(self) -> None:
         self.places: dict[int, int] = {}  # for each node, its index in every column
         self.rules: dict[str, str] = {}  # how each column is merged
-        self.columns: dict[str, Any] = {}
-
-    @classmethod
-    def of(
-        cls, nodes: Sequence[int], columns: Mapping[str, Sequence[Any]], rules: Mapping[str, str]
-    ) -> Self:
-        """To be read, and not added to: it may keep the columns as they are given."""
-        sheet = cls()
-        places = dict(zip(nodes, range(len(nodes)), strict=True))
-        if len(places) == len(nodes):
-            sheet.places, sheet.rules, sheet.columns = places, dict(rules), dict(columns)
-        else:
-            sheet.add(nodes, columns, rules)
-        return sheet
+        self.columns: dict[str, list[Any]] = {}
 
     def add(
-        self, nodes: Collection[int], columns: Mapping[str, Iterable[Any]], rules: Mapping[str, str]
+        self, nodes: Collection[int], columns: Mapping[str, Sequence[Any]], rules: Mapping[str, str]
     ) -> None:
+        """`rules` has those of the new columns. A column with no rule is passed over."""
         places = self.places
         targets = [places.setdefault(node, len(places)) for node in nodes]
+        aligned = len(targets) == len(places) and targets == [*range(len(places))]
         for name, rule in rules.items():
             self.rules.setdefault(name, rule)
         for name, rule in self.rules.items():
             into = self.columns.setdefault(name, [])
-            into += [NO_MINIMUM if rule == "min" else 0] * (len(places) - len(into))
-            pairs = zip(targets, columns.get(name, ()), strict=False)
-            if rule == "min":
-                for at, value in pairs:
-                    if value < into[at]:
-                        into[at] = value
-            elif rule == "max":
-                for at, value in pairs:
-                    if value > into[at]:
-                        into[at] = value
+            into += [empty(rule)] * (len(places) - len(into))
+            values = columns.get(name, ())
+            if rule not in ("sum", "tree"):
+                _combine(rule, into, zip(targets, values, strict=False))
+            elif not any(values):
+                pass
+            elif aligned:  # as the ranks of a job mostly are
+                into[:] = map(operator.add, into, values)
             else:
-                for at, value in pairs:
+                for at, value in zip(targets, values, strict=True):
                     if value:
                         into[at] += value
 
-    def put(self, name: str, rule: str, values: Sequence[Any]) -> None:
-        self.rules[name], self.columns[name] = rule, values
+    def remove(self, name: str) -> None:
+        self.rules.pop(name, None)
+        self.columns.pop(name, None)
 
-    def row(self, node: int) -> Row:
-        at = self.places[node]
-        return {name: values[at] for name, values in self.columns.items()}
+    def select(self, name: str, nodes: Iterable[int]) -> list[Any]:
+        """A column's value for each node, also for those that have no row here."""
+        values, none = self.columns[name], empty(self.rules[name])
+        return [none if at is None else values[at] for at in map(self.places.get, nodes)]
+
+
+def _combine(rule: str, into: list[Any], pairs: Iterable[tuple[int, Any]]) -> None:
+    if rule == "min":
+        for at, value in pairs:
+            if value is not None and ((old := into[at]) is None or value < old):
+                into[at] = value
+    elif rule == "max":
+        for at, value in pairs:
+            if value is not None and ((old := into[at]) is None or value > old):
+                into[at] = value
+    else:
+        for at, value in pairs:
+            if value:
+                into[at] = histograms.add(into[at], value)

@@ -1,69 +1,49 @@
 """Who took part in a run, and who is missing, still running or killed."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Literal
 
 from pyroctx.reports import notes
-from pyroctx.reports.read.files import RecordFile
+from pyroctx.reports.read.files import File
 
-# "unknown" is running or killed, on a host or of a user whose processes we cannot see.
-State = Literal["finished", "running", "killed", "unknown"]
-
-
-def state_of(file: RecordFile) -> State:
-    """A process id may have been used again, but only the writer has the file mapped to write."""
-    if file.end_ns:
-        return "finished"
-    if file.host != os.uname().nodename:
-        return "unknown"
-    if isinstance(file.data, bytes):  # this process's own record, in memory
-        return "running"
-    name = os.fsencode(os.path.basename(file.name))
-    try:
-        os.getsid(file.pid)  # /proc may hide another user's process; this does not
-        with open(f"/proc/{file.pid}/maps", "rb") as maps:
-            if any(name in line and b" rw-s " in line for line in maps):
-                return "running"
-    except ProcessLookupError:
-        pass
-    except OSError:
-        return "unknown"
-    return "finished" if file.has_finished() else "killed"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection
 
 
-@dataclass(slots=True)
-class Process:
-    host: str
-    pid: int
-    rank: int
-    start_ns: int  # since 1970
-    state: State = "finished"
-    faults: tuple[int, ...] = ()
+class Member:
+    """A process of the run."""
+
+    __slots__ = ("faults", "host", "pid", "rank", "start_ns", "state")
+
+    def __init__(self, file: File) -> None:
+        self.host, self.pid, self.rank = file.host, file.pid, file.rank
+        self.start_ns = file.start_ns + file._wall_offset_ns  # since 1970
+        self.state = "finished"
+        self.faults: tuple[int, ...] = ()
 
 
 class Census:
     def __init__(self) -> None:
-        self.processes: dict[tuple[str, int], Process] = {}
+        self.processes: dict[tuple[str, int], Member] = {}
         self.ranks: set[int] = set()
         self.size = 1  # how many ranks the job has, heard of or not
 
-    def add(self, file: RecordFile) -> Process:
-        met = Process(file.host, file.pid, file.rank, file.start_ns + file.wall_offset_ns)
-        process = self.processes.setdefault((met.host, met.pid), met)
+    def add(self, file: File) -> Member:
+        process = self.processes.setdefault((file.host, file.pid), Member(file))
         if process.state == "finished":
-            process.state = state_of(file)
+            process.state = file.state
         # Each tool of a process counted the same faults.
-        process.faults = tuple(map(max, file.faults, process.faults or file.faults))
+        process.faults = tuple(map(max, file._faults, process.faults or file._faults))
         self.ranks.add(file.rank)
-        self.size = max(self.size, file.run.get("ranks") or 0, len(self.ranks))
+        self.size = max(self.size, file._ranks or 0, len(self.ranks))
         return process
 
     def faults(self) -> list[int]:
         return [*map(sum, zip(*(each.faults for each in self.processes.values()), strict=True))]
 
-    def name(self, processes: Collection[Process]) -> str:
+    def name(self, processes: Collection[Member]) -> str:
         """By rank where those are all that the ranks have, and otherwise by process id."""
         ranks = {each.rank for each in processes}
         listed = notes.rank_list(notes.spans(ranks))
@@ -88,7 +68,7 @@ class Census:
             f" {notes.rank_list(gaps)}."
         ]
 
-    def state_notes(self, state: State) -> list[str]:
+    def state_notes(self, state: str) -> list[str]:
         here = os.uname().nodename, os.getpid()
         found = [
             process

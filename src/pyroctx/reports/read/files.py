@@ -1,118 +1,104 @@
 """One tool's file of one process. docs/formats.md describes it."""
 
+from __future__ import annotations
+
 import json
-import math
 import mmap
 import os
 import stat
 import struct
 from array import array
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-VERSION = 1
+from pyroctx.hooks.kinds import NAMES
+from pyroctx.reports.read import columns, histograms
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+VERSION = 2
 SUFFIX = ".pyroctx"
-KINDS = ("region", "range", "for", "reduce", "scan", "fence", "deep_copy", "gpu")
+PYTHON_FORMAT = "python."  # what a Python plugin's format starts with
 ROOT = 0
 MAX_DEPTH = 512
-MAX_COLUMNS = 256
-NO_MINIMUM = 2**64 - 1
 
 _HEADER = struct.Struct("<8sIIQQQqQQ8Q")
 _PAIR = struct.Struct("<II")
 _PATH = struct.Struct("<IIIHH")
-_PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE = range(7)
+_PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE, _HISTOGRAM = range(8)
 _FIRST_OWN = 64
 _MAPPED_ALONG = 4 << 20  # more than the kernel maps on either side of a page that is read
-_RULES = {"sum": "q", "tree": "q", "max": "Q", "min": "Q", "real": "d"}
+_KINDS = dict(enumerate(NAMES))
 
 
 class BadFile(Exception):
     """The file cannot be read. The message gives the cause, and not the file's name."""
 
 
-class PathRecord(NamedTuple):
-    parent: int
-    name: str
-    kind: str
-    hidden: bool  # the tool's filter excludes it
-    depth: int
+class File:
+    """docs/readers.md says which attributes are public."""
 
-
-@dataclass
-class RecordFile:
-    name: str
-    data: bytes | mmap.mmap
-    format_version: int
-    pid: int
-    start_ns: int
-    wall_offset_ns: int  # add it to a time in the file to get the time since 1970
-    end_ns: int  # 0 if the process is running, or was killed
-    cut: bool  # the disk failed, and later records are missing
-    faults: tuple[int, ...]
-    format: str = ""
-    columns: dict[str, str] = field(default_factory=dict)  # name: how it is merged
-    run: dict[str, Any] = field(default_factory=dict)
-    labels: dict[int, str] = field(default_factory=dict)
-    paths: dict[int, PathRecord] = field(default_factory=dict)  # parents before children
-    metadata: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    own: list[tuple[int, int, int]] = field(default_factory=list)  # type, offset, size
-    row_offsets: "array[int]" = field(default_factory=lambda: array("Q"))
-    shortest_row: int = 2**32
+    def __init__(self, name: str, data: bytes | mmap.mmap, header: Sequence[int]) -> None:
+        self.name = name
+        self.data = data
+        self.version, self._used, self._writer, self.start_ns, *rest = header
+        # Add the offset to a time in the file to get the time since 1970. The end is 0 if the
+        # process is running, or was killed. If the disk failed, the file is cut short.
+        self._wall_offset_ns, self._end_ns, self._cut, *self._faults = rest
+        self.format = self.tool = self.host = ""
+        self.pid, self.rank = self._writer, 0
+        self.columns: dict[str, str] = {}  # name: its rule
+        self.labels: dict[int, str] = {}
+        # Parents before children: the parent's id, name, kind, and whether a filter excludes it.
+        self.paths: dict[int, tuple[int, str, str, bool]] = {}
+        self.metadata: dict[str, str] = {}
+        self.records: list[tuple[int, int, int]] = []  # the tool's own: type, offset, size
+        self._ranks: int | None = None
+        self._filter: dict[str, Any] = {}
+        self._notes: list[str] = []
+        self._unknown: set[str] = set()  # what was skipped, since only a later version knows it
+        self._declared: tuple[columns.Declared, ...] = ()
+        self._rows = array("Q")  # offsets
+        self._histograms = array("Q")  # offsets
+        self._shortest_row = 2**32
 
     @property
-    def host(self) -> str:
-        return str(self.run.get("host", ""))
+    def state(self) -> str:
+        """One of "finished", "running", "killed", or "unknown" for either of the last two.
 
-    @property
-    def rank(self) -> int:
-        return int(self.run.get("rank", 0))
-
-    def values(self) -> tuple[Sequence[int], Sequence[int], dict[str, Sequence[Any]]]:
-        """The rows by column: paths, threads, and each of `columns`.
-
-        An empty "min" is NO_MINIMUM. A running job's values are those of this moment.
+        A process id may have been used again, but only the writer has the file mapped to write.
         """
-        width = 1 + len(self.columns)
-        size, data, packed = 8 * width, self.data, bytearray()
-        if self.shortest_row < size:
-            raise BadFile("damaged: a row is too short for its columns")
-        for offset in self.row_offsets:
-            packed += data[offset : offset + size]
-        if isinstance(data, mmap.mmap):
-            data.madvise(mmap.MADV_DONTNEED)  # or its pages count as the reader's memory
-        ids = memoryview(packed).cast("I")
-        paths, threads = (array("I", ids[at :: 2 * width].tobytes()) for at in (0, 1))
-        if set(paths).difference(self.paths, [ROOT]):
-            raise BadFile("damaged: a row has an unknown path")
-        words = memoryview(packed).cast("Q")
-        columns: dict[str, Sequence[Any]] = {}
-        for at, (name, rule) in enumerate(self.columns.items(), 1):
-            values = columns[name] = array(_RULES[rule], words[at::width].tobytes())
-            if rule == "min":
-                columns[name] = array("Q", map(NO_MINIMUM.__xor__, values))
-            elif rule == "real" and not math.isfinite(sum(map(abs, values)) * 2.0**64):
-                # With room to spare, so that no sum over files overflows.
-                raise BadFile(f"damaged: its column {name} holds what is no number")
-        return paths, threads, columns
+        if self._end_ns:
+            return "finished"
+        if self.host != os.uname().nodename:
+            return "unknown"
+        if isinstance(self.data, bytes):  # this process's own record, in memory
+            return "running"
+        name = os.fsencode(os.path.basename(self.name))
+        try:
+            os.getsid(self._writer)  # /proc may hide another user's process; this does not
+            with open(f"/proc/{self._writer}/maps", "rb") as maps:
+                if any(name in line and b" rw-s " in line for line in maps):
+                    return "running"
+        except ProcessLookupError:
+            pass
+        except OSError:
+            return "unknown"
+        # It may have finished since we opened the file.
+        return "finished" if _HEADER.unpack_from(self.data)[7] else "killed"
 
-    def forget(self, offset: int) -> None:
+    def evict(self, offset: int) -> None:
         """Take what was read near `offset` out of resident memory, with the pages around it."""
         if isinstance(self.data, mmap.mmap):
             start = max(0, offset - _MAPPED_ALONG) // mmap.PAGESIZE * mmap.PAGESIZE
             self.data.madvise(mmap.MADV_DONTNEED, start, 2 * _MAPPED_ALONG)
 
-    def has_finished(self) -> bool:
-        """As of now, where `end_ns` is as of opening."""
-        return bool(_HEADER.unpack_from(self.data)[7])
 
-
-def open_file(path: str, image: bytes | None = None) -> RecordFile:
+def open_file(path: str, image: bytes | None = None) -> File:
     """Raises BadFile. `image` stands in for what is on disk."""
     if image is not None:
-        return parse(path, image)
+        return _parse(path, image)
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
             raise BadFile("not a regular file")
@@ -120,29 +106,27 @@ def open_file(path: str, image: bytes | None = None) -> RecordFile:
             # The header first: a running job's file is then at least as long as it says.
             head = stream.read(_HEADER.size)
             if len(head) < _HEADER.size:
-                return parse(path, head)
-            return parse(path, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), head)
+                return _parse(path, head)
+            return _parse(path, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), head)
     except OSError as error:
         raise BadFile(error.strerror) from None
 
 
-def parse(name: str, data: bytes | mmap.mmap, head: bytes | None = None) -> RecordFile:
+def _parse(name: str, data: bytes | mmap.mmap, head: bytes | None = None) -> File:
     if len(data) < _HEADER.size:
         raise BadFile(f"truncated: {len(data)} bytes, less than a header")
-    magic, version, format_version, used, *fields = _HEADER.unpack_from(head or data)
-    pid, start_ns, wall_offset_ns, end_ns, cut, *faults = fields
+    magic, version, *header = _HEADER.unpack_from(head or data)
     if magic != b"PYROCTX\0":
         raise BadFile("not a pyroctx file")
     if version > VERSION:
         raise BadFile(f"format version {version} is newer than {VERSION}; upgrade pyroctx")
-    if used > len(data):
-        raise BadFile(f"truncated: {len(data)} of {used} bytes")
-    if not version or not 0 < pid < 2**31 or cut > 1 or max(start_ns, end_ns) >= 2**63:
+    file = File(name, data, header)
+    if file._used > len(data):
+        raise BadFile(f"truncated: {len(data)} of {file._used} bytes")
+    latest = max(file.start_ns, file._end_ns)
+    if not version or not 0 < file._writer < 2**31 or file._cut > 1 or latest >= 2**63:
         raise BadFile("damaged: its header is impossible")
-    file = RecordFile(
-        name, data, format_version, pid, start_ns, wall_offset_ns, end_ns, bool(cut), tuple(faults)
-    )
-    _describe(file, _read_records(file, used))
+    _describe(file, _read_records(file))
     return file
 
 
@@ -152,11 +136,18 @@ def _text(data: bytes | mmap.mmap, start: int, size: int, limit: int) -> str:
     return data[start : start + size].decode("utf-8", "backslashreplace")
 
 
-def _read_records(file: RecordFile, used: int) -> dict[str, str]:
+def _unknown_kind(file: File, number: int) -> str:
+    """Such a path stays in the tree, so that its descendants keep their places."""
+    file._unknown.add(f"paths of kind {number}")
+    return f"unknown {number}"
+
+
+def _read_records(file: File) -> dict[str, str]:
     """Returns what the file says about itself. A large run spends most of its time in this loop."""
     data, paths, labels, pair = file.data, file.paths, file.labels, _PAIR.unpack_from
     about: dict[str, str] = {}
-    offset = _HEADER.size
+    depths = {ROOT: 0}
+    offset, used = _HEADER.size, file._used
     try:
         while offset < used:
             size, kind = pair(data, offset)
@@ -166,33 +157,38 @@ def _read_records(file: RecordFile, used: int) -> dict[str, str]:
             if kind == _PADDING:
                 pass
             elif kind == _ROW:
-                file.row_offsets.append(at)
-                if size - 8 < file.shortest_row:
-                    file.shortest_row = size - 8
+                file._rows.append(at)
+                if size - 8 < file._shortest_row:
+                    file._shortest_row = size - 8
             elif kind == _PATH_RECORD:
                 number, parent, label, path_kind, hidden = _PATH.unpack_from(data, at)
-                depth = paths[parent].depth + 1 if parent else 1
-                if number == ROOT or number in paths or depth > MAX_DEPTH or hidden > 1:
+                depth = depths[parent] + 1
+                if number in depths or depth > MAX_DEPTH or hidden > 1:
                     raise ValueError("its path is impossible")
-                fields = parent, labels[label], KINDS[path_kind], hidden == 1, depth
-                paths[number] = tuple.__new__(PathRecord, fields)  # in half the time
+                depths[number] = depth
+                named = _KINDS.get(path_kind) or _unknown_kind(file, path_kind)
+                paths[number] = parent, labels[label], named, hidden == 1
             elif kind == _LABEL:
                 number, length = pair(data, at)
                 labels[number] = _text(data, at + 8, length, end)
+            elif kind == _HISTOGRAM:
+                if size - 8 < histograms.RECORD.size:
+                    raise ValueError("it is too short for a histogram")
+                file._histograms.append(at)
             elif kind >= _FIRST_OWN:
-                file.own.append((kind, at, size - 8))
+                file.records.append((kind, at, size - 8))
                 if offset >> 18 != end >> 18:  # a long trace would otherwise become resident
-                    file.forget(offset)
+                    file.evict(offset)
             elif kind in (_ABOUT, _METADATA, _NOTE):
                 key_size, value_size = pair(data, at)
                 key = _text(data, at + 8, key_size, end)
                 value = _text(data, at + 8 + key_size, value_size, end)
                 if kind == _NOTE:
-                    file.notes.append(value)
+                    file._notes.append(value)
                 else:
                     (about if kind == _ABOUT else file.metadata)[key] = value
             else:
-                raise ValueError(f"its type, {kind}, is unknown")
+                file._unknown.add(f"records of type {kind}")
             offset = end
     except (ValueError, LookupError, struct.error) as error:
         cause = error if isinstance(error, ValueError) else "it refers to what is not there"
@@ -200,27 +196,31 @@ def _read_records(file: RecordFile, used: int) -> dict[str, str]:
     return about
 
 
-def _is_run(run: dict[str, Any]) -> bool:
-    counts = run.get("rank", 0), 0 if run.get("ranks") is None else run["ranks"]
-    return (
-        all(type(count) is int and 0 <= count < 2**31 for count in counts)
-        and all(isinstance(run.get(key, ""), str) for key in ("tool", "host"))
-        and isinstance(run.get("filter", {}), dict)
-    )
-
-
-def _describe(file: RecordFile, about: dict[str, str]) -> None:
+def _describe(file: File, about: dict[str, str]) -> None:
     try:
         file.format = about["format"]
-        file.run = dict(json.loads(about["run"] or "{}"))
-        columns = about["columns"].split()
-        file.columns = dict(column.split(":") for column in columns)
-        valid = (
-            _RULES.keys() >= set(file.columns.values())
-            and len(file.columns) == len(columns) <= MAX_COLUMNS
-            and _is_run(file.run)
-        )
+        file._declared = columns.declarations(about["columns"])
+        run = dict(json.loads(about["run"] or "{}"))
     except (KeyError, TypeError, ValueError, RecursionError):
-        valid = False
-    if not valid:
+        raise BadFile("damaged: it does not say what it holds") from None
+    file.tool = run.get("tool", file.format.removeprefix(PYTHON_FORMAT))
+    file.host, file._filter = run.get("host", ""), run.get("filter", {})
+    file.pid, file.rank, file._ranks = (
+        run.get("pid", file.pid),
+        run.get("rank", 0),
+        run.get("ranks"),
+    )
+    numbers = file.pid, file.rank, 0 if file._ranks is None else file._ranks
+    if not (
+        all(type(number) is int and 0 <= number < 2**31 for number in numbers)
+        and isinstance(file.tool, str)
+        and isinstance(file.host, str)
+        and isinstance(file._filter, dict)
+    ):
         raise BadFile("damaged: it does not say what it holds")
+    for column in file._declared:
+        if column.figure:
+            file.columns[column.name] = column.rule
+        else:
+            words = " and ".join(map(repr, column.unknown))
+            file._unknown.add(f"the column {column.name} of {file.tool}, declared as {words}")

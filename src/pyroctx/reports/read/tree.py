@@ -1,8 +1,12 @@
 """The paths of many files as one tree, whose nodes are numbered parents first."""
 
-from typing import Any
+from __future__ import annotations
 
-from pyroctx.reports.read.files import ROOT, RecordFile
+from pyroctx.reports.read.files import ROOT, File
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class Tree:
@@ -28,10 +32,10 @@ class Tree:
         self.groups[node] = keys
         return node
 
-    def add(self, file: RecordFile, group: int = ROOT) -> dict[int, int]:
+    def add(self, file: File, group: int = ROOT) -> dict[int, int]:
         """The node for each path id of the file. A filtered name stands for its parent."""
         nodes = {ROOT: group}
-        for number, (above, name, kind, hidden, _) in file.paths.items():
+        for number, (above, name, kind, hidden) in file.paths.items():
             parent = nodes[above]
             nodes[number] = parent if hidden else self.child(parent, name, kind)
         return nodes

@@ -19,7 +19,9 @@ def write_rows(rows: Sequence[Row], beside: Mapping[str, object], stream: TextIO
 
 
 def write_json(report: Report, stream: TextIO) -> None:
-    sections = {name: section.data for name, section in report._sections.items()}
+    sections = {
+        name: section.data for name, section in report._sections.items() if section.data is not None
+    }
     write_rows(report, {"notes": report.notes, "metadata": report.metadata, **sections}, stream)
 
 

@@ -5,9 +5,10 @@ from typing import Any, TextIO
 
 import jinja2
 
-from pyroctx.reports import notes, shapes, views
-from pyroctx.reports.merge.merger import Merger
-from pyroctx.reports.model import Report, Row, group_of
+from pyroctx.reports import shapes, views
+from pyroctx.reports.figure import adds_up
+from pyroctx.reports.merge.ranks import RankTimes
+from pyroctx.reports.model import DEVICE_KIND, Report, Row, group_of, key_of
 from pyroctx.reports.render import table
 from pyroctx.support.terminal import printable
 
@@ -15,8 +16,8 @@ _NOTEBOOK_ROWS = 100
 _LONGEST_NAME = 400
 _FLAME_ROWS = 2_000
 _RANK_PATHS = 40
-_TIMELINES = 12
-_FLAME_MEASURES = {"total_ns": "time", "device_ns": "device time", "allocated_bytes": "allocated"}
+_OWN_IDS = ("data", "flame", "measure", "more", "notes", "path", "paths", "ranks", "search")
+_FLAME_LABELS = {"time": "time", "device_time": "device time"}  # by role
 
 
 @functools.cache
@@ -38,11 +39,11 @@ def _name(row: Row) -> str:
 
 
 def _shared(report: Report, rows: list[Row], left_out: int = 0) -> dict[str, Any]:
-    keys = table.columns_of(rows) if rows else []
+    keys, headings = table.columns_of(report, rows), table.headings(report)
     return {
         "report": report,
         "title": table.title(report),
-        "headings": [table.heading(report, key) for key in keys],
+        "headings": [headings[key] for key in keys],
         "rows": [
             {
                 "group": table.group_title(group_of(row)),
@@ -50,7 +51,7 @@ def _shared(report: Report, rows: list[Row], left_out: int = 0) -> dict[str, Any
                 "name": _name(row),
                 "kind": row["kind"],
                 "values": [row[key] for key in keys],
-                "cells": [table.cell(key, row) for key in keys],
+                "cells": [table.cell(report, key, row) for key in keys],
             }
             for row in rows
         ],
@@ -64,35 +65,43 @@ def fragment(report: Report) -> str:
     return _template("notebook.html").render(_shared(report, rows, left_out))
 
 
-def _flames(report: Report, keys: list[str]) -> list[dict[str, Any]]:
-    """For each measure, the widest rows: index and width."""
-    parents, flames = shapes.parents_of(report), []
-    for key in (key for key in _FLAME_MEASURES if key in keys):
-        widths, inside = [0, *(max(0, row[key]) for row in report)], [0] * len(parents)
-        for node in range(len(report), 0, -1):
-            if key == "total_ns" and report[node - 1]["kind"] == "gpu":
-                widths[node] = 0  # it ran beside the host, not in its parent's time
-            # Threads, tasks and open calls can make the children wider than their parent.
-            widths[node] = max(widths[node], inside[node])
-            inside[parents[node]] += widths[node]
-        wide = shapes.heaviest((n for n, w in enumerate(widths) if w), widths, _FLAME_ROWS)
-        if wide:
-            label = "sampled " * table.is_sampled(report, key) + _FLAME_MEASURES[key]
-            boxes = [(node - 1, widths[node]) for node in wide]
-            flames.append({"label": label, "column": keys.index(key), "boxes": boxes})
+def _flame(report: Report, key: str, parents: list[int]) -> list[tuple[int, float, str]]:
+    """The widest rows: index, width and text."""
+    figure = report.columns[key]
+    widths, inside = [0, *(max(0, row[key] or 0) for row in report)], [0] * len(parents)
+    for node in range(len(report), 0, -1):
+        if figure.role == "time" and report[node - 1]["kind"] == DEVICE_KIND:
+            widths[node] = 0  # it ran beside the host, not in its parent's time
+        # Threads, tasks and open calls can make the children wider than their parent.
+        own = widths[node]
+        widths[node] = max(own, inside[node]) if figure.inclusive else own + inside[node]
+        inside[parents[node]] += widths[node]
+    boxes = []
+    for node in shapes.heaviest((n for n, w in enumerate(widths) if w), widths, _FLAME_ROWS):
+        text = (
+            figure.text(report[node - 1][key] if figure.inclusive else widths[node]) if node else ""
+        )
+        boxes.append((node - 1, widths[node], text))
+    return boxes
+
+
+def _flames(report: Report) -> list[dict[str, Any]]:
+    parents, names, flames = shapes.parents_of(report), table.column_names(report), []
+    for key, figure in report.columns.items():
+        if figure.flame and adds_up(figure) and (boxes := _flame(report, key, parents)):
+            leads = key in (report._time, report._device_time)
+            label = _FLAME_LABELS.get(figure.role or "", names[key]) if leads else names[key]
+            flames.append({"label": "sampled " * (key in report._sampled) + label, "boxes": boxes})
     return flames
 
 
-def _imbalance(merger: Merger) -> dict[str, Any] | None:
+def _imbalance(report: Report, rank_times: RankTimes) -> dict[str, Any] | None:
     """Each rank's time in the paths where the slowest rank is furthest above the mean."""
-    report = merger.report
     timed = [row for row in report if row.get("rank_max_ns")]
     if report._ranks < 2 or not timed:
         return None
     rows = sorted(timed, key=lambda row: row["rank_mean_ns"] - row["rank_max_ns"])[:_RANK_PATHS]
-    wanted = {row["_node"] for row in rows}
-    counted = {node: into for node, into in merger.counted_as.items() if into in wanted}
-    times = dict(merger.rank_times.by_rank(counted))
+    times = dict(rank_times.by_rank([row["_node"] for row in rows]))
     paths = [
         {
             "label": table.joined(row["path"], row["kind"], 60),
@@ -103,38 +112,37 @@ def _imbalance(merger: Merger) -> dict[str, Any] | None:
         }
         for row in rows
     ]
-    label = "sampled " * table.is_sampled(report, "rank_max_ns") + "time"
+    label = "sampled " * ("rank_max_ns" in report._sampled) + "time"
     return {"label": label, "ranks": list(times), "paths": paths}
 
 
-def _memory(report: Report) -> dict[str, Any] | None:
-    section = report._sections.get("memory")
-    processes = [each for each in section.data["processes"] if each["timeline"]] if section else []
-    if not section or not processes:
-        return None
-    largest = sorted(processes, key=lambda each: -each["peak_bytes"])[:_TIMELINES]
-    ranks = [each["rank"] for each in largest]
-    by = "rank" if len(ranks) == len(set(ranks)) > 1 else "pid"
-    lines = [
-        {"label": f"{by} {each[by]}", "points": each["timeline"]}
-        for each in sorted(largest, key=lambda each: (each["rank"], each["pid"]))
+def _charts(report: Report) -> list[dict[str, Any]]:
+    """What the tools' readers have drawn. Lines are lists, since JSON's objects keep no order."""
+    return [
+        {
+            "anchor": name + "-" * (name in _OWN_IDS) + "-" * index,
+            "title": chart.title,
+            "unit": chart.unit,
+            "remark": chart.remark,
+            "lines": [(label, [*named.items()]) for label, named in chart.lines.items()],
+        }
+        for name, section in report._sections.items()
+        for index, chart in enumerate(section.charts)
     ]
-    count = section.data.get("process_count", len(processes))
-    among = f"The {len(lines)} largest of {notes.count(count, 'process')}."
-    return {"lines": lines, "among": among if len(lines) < count else ""}
 
 
-def write(merger: Merger, stream: TextIO) -> None:
-    """For a merger that has finished."""
+def write(report: Report, rank_times: RankTimes, stream: TextIO) -> None:
     from plotly.offline import get_plotlyjs
 
-    report = merger.report
     shared = _shared(report, report)
+    places = {key: index for index, key in enumerate(shared["keys"])}
     data = {
         "headings": shared["headings"],
         "rows": shared["rows"],
-        "flames": _flames(report, shared["keys"]),
-        "memory": _memory(report),
-        "imbalance": _imbalance(merger),
+        "time": places.get(report._time),
+        "open": places.get(key_of(report, "open")),
+        "flames": _flames(report),
+        "charts": _charts(report),
+        "imbalance": _imbalance(report, rank_times),
     }
     stream.writelines(_template("report.html").generate(shared, data=data, plotly=get_plotlyjs()))

@@ -1,28 +1,44 @@
 """A report as text, for a terminal or a job's log."""
 
-import itertools
-from collections.abc import Collection, Iterable, Sequence
+from __future__ import annotations
 
-from rich.cells import cell_len, set_cell_size
+import itertools
 
 from pyroctx.reports import notes, units, views
-from pyroctx.reports.model import GROUP_KEYS, KEYS, RANK_KEYS, Report, Row, group_of, ordered
-from pyroctx.reports.render import kernel_names
+from pyroctx.reports.figure import ALWAYS_SHOWN
+from pyroctx.reports.model import DEVICE_KIND, Report, Row, group_of
 from pyroctx.support.terminal import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Sequence
 
 WIDTH = 120
 _NAMES = range(24, 61)  # how long a name may be, as the room allows
 _ROOM_FOR_NAMES = 32  # what is kept for them before a column is dropped
 _DEEPEST_INDENT = 20
-_ONLY_IF_ANY = ("open", "unclosed")
-_DROPPED_FIRST = ("allocations", "stddev_ns", "min_ns", "max_ns")
-_DROPPED_LAST = ("kind", "allocated_bytes", "cpu_ns", "self_ns")
+_KIND_PRIORITY = 60
 _MOST_NOTES = 20  # at exit
+
+
+def cell_len(text: str) -> int:
+    """How wide a terminal draws the text. Importing rich takes longer than a whole small table."""
+    if text.isascii():
+        return len(text)
+    from rich import cells
+
+    return cells.cell_len(text)
 
 
 def shorten(text: str, width: int) -> str:
     text = printable(text[: 2 * width + 1])
-    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
+    if cell_len(text) <= width:
+        return text
+    if text.isascii():
+        return text[: width - 3] + "..."
+    from rich import cells
+
+    return cells.set_cell_size(text, width - 3) + "..."
 
 
 def grid(lines: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
@@ -37,7 +53,11 @@ def grid(lines: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
 
 
 def legible(name: str, kind: str) -> str:
-    return (kernel_names.short(name) if kind == "gpu" else name) or '""'
+    if kind == DEVICE_KIND:
+        from pyroctx.reports.render import kernel_names
+
+        name = kernel_names.short(name)
+    return name or '""'
 
 
 def joined(path: Sequence[str], kind: str, width: int) -> str:
@@ -51,32 +71,36 @@ def joined(path: Sequence[str], kind: str, width: int) -> str:
     return text
 
 
-def columns_of(rows: Sequence[Row]) -> list[str]:
-    """The keys that hold figures worth a column."""
+def columns_of(report: Report, rows: Sequence[Row]) -> list[str]:
+    """The keys that are worth a column."""
     return [
         key
-        for key, value in ordered(rows[0]).items()
-        if type(value) in (int, float)
-        and key not in GROUP_KEYS
-        and (key not in _ONLY_IF_ANY or any(row[key] for row in rows))
+        for key, figure in report.columns.items()
+        if not figure.hide_zeros or any(row[key] for row in rows)
     ]
 
 
-def is_sampled(report: Report, key: str) -> bool:
-    if key in ("stddev_ns", *RANK_KEYS):
-        return not report._sampled.isdisjoint(["total_ns", "device_ns"])
-    return key in report._sampled
+def column_names(report: Report) -> dict[str, str]:
+    """What each column is called. One that reads like an earlier one shows its unit."""
+    found = {"path": "path", "kind": "kind"}
+    for key, figure in report.columns.items():
+        text = units.heading(key, figure.unit)
+        found[key] = shorten(f"{text} ({figure.unit})" if text in found.values() else text, 40)
+    return found
 
 
-def heading(report: Report, key: str) -> str:
-    text = shorten(units.heading(key), 40)
-    if not is_sampled(report, key):
-        return text
-    return "sampled calls" if key == "calls" else text + "*"
+def headings(report: Report) -> dict[str, str]:
+    found = column_names(report)
+    for key in report._sampled:
+        counts_calls = report.columns[key].role == "calls"
+        found[key] = f"sampled {found[key]}" if counts_calls else found[key] + "*"
+    return found
 
 
-def cell(key: str, row: Row) -> str:
-    return str(row[key]) if key in ("kind", "slowest_rank") else units.figure(key, row[key])
+def cell(report: Report, key: str, row: Row) -> str:
+    if key == "kind" or (key == "slowest_rank" and row[key] is not None):
+        return str(row[key])
+    return report.columns[key].text(row[key])
 
 
 def title(report: Report) -> str:
@@ -106,28 +130,30 @@ def _name(row: Row, room: int, longest: int = _NAMES[-1]) -> str:
 
 
 def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
+    heads = headings(report)
     columns = {
-        key: [heading(report, key), *(cell(key, row) for row in rows)]
-        for key in ["kind", *columns_of(rows)]
+        key: [heads[key], *(cell(report, key, row) for row in rows)]
+        for key in ["kind", *columns_of(report, rows)]
     }
     widths = {key: 2 + max(map(cell_len, cells)) for key, cells in columns.items()}
     wanted = min(_ROOM_FOR_NAMES, max(len(_name(row, width)) for row in rows))
     dropped = []
-    for key in (
-        *_DROPPED_FIRST,
-        *(key for key in [*columns][::-1] if key not in KEYS),
-        *_DROPPED_LAST,
-    ):
-        if key in columns and wanted + sum(widths.values()) > width and len(columns) > 2:
+    priorities = {key: each.priority for key, each in report.columns.items() if key in columns}
+    priorities["kind"] = _KIND_PRIORITY
+    priorities.pop(report._time or "", None)
+    # Of equal ones, the last goes first.
+    for key in sorted(priorities, key=priorities.__getitem__, reverse=True)[::-1]:
+        too_wide = wanted + sum(widths.values()) > width
+        if too_wide and priorities[key] < ALWAYS_SHOWN and len(columns) > 2:
             del columns[key], widths[key]
-            dropped.append(units.heading(key))
+            dropped.append(column_names(report)[key])
 
     names = [_name(row, width - sum(widths.values())) for row in rows]
     # Kernels differ late in their names, so one that is cut gets a line to itself.
     alone = {
         index: _name(row, width, longest=width)
         for index, row in enumerate(rows)
-        if row["kind"] == "gpu" and names[index].endswith("...")
+        if row["kind"] == DEVICE_KIND and names[index].endswith("...")
     }
     names = ["path", *("" if index in alone else name for index, name in enumerate(names))]
     lines = grid([*zip(names, *columns.values(), strict=True)], range(1 + ("kind" in columns)))

@@ -26,7 +26,8 @@ function warmColour(name) {
   return `hsl(${8 + (hash % 44)}, 88%, ${66 + (hash % 13)}%)`;
 }
 
-function showFlame({ label, column, boxes }) {
+function showFlame({ label, boxes }) {
+  const texts = new Map(boxes.map(([index, , text]) => [data.rows[index], text]));
   const widths = new Map([[root, 0]]);
   for (const [index, width] of boxes) {
     const row = data.rows[index];
@@ -39,8 +40,7 @@ function showFlame({ label, column, boxes }) {
   const ids = new Map(rows.map((row, index) => [row, `n${index}`]));
   const levels = Math.min(24, 2 + Math.max(...rows.map((row) => row.level)));
   const names = rows.map((row) => row.name ?? `all ${label}`);
-  const open = data.headings.findIndex((heading) => /^open\*?$/.test(heading));
-  const figure = (row) => (row.cells?.[column] ?? "") + (row.values?.[open] ? " + open" : "");
+  const figure = (row) => (texts.get(row) ?? "") + (row.values?.[data.open] ? " + open" : "");
   const trace = {
     type: "icicle",
     ids: [...ids.values()],
@@ -51,6 +51,7 @@ function showFlame({ label, column, boxes }) {
     values: [...widths.values()],
     text: rows.map(figure),
     marker: { colors: rows.map((row) => (row.kind ? warmColour(row.name) : "#dde1e7")) },
+    meta: plain(label),
     branchvalues: "total",
     maxdepth: levels,
     tiling: { orientation: "v", flip: "y", pad: 1 },
@@ -59,7 +60,7 @@ function showFlame({ label, column, boxes }) {
     textposition: "middle left",
     textfont: { color: "#1c2430" },
     texttemplate: "%{label}  %{text}",
-    hovertemplate: `%{customdata}<br>${label} %{text}<br>%{percentRoot:.1%} of all<extra></extra>`,
+    hovertemplate: `%{customdata}<br>%{meta} %{text}<br>%{percentRoot:.1%} of all<extra></extra>`,
   };
   plot("flame", [trace], {
     height: 30 * levels + 28,
@@ -68,25 +69,28 @@ function showFlame({ label, column, boxes }) {
   });
 }
 
-function showMemory({ lines }) {
+function showChart({ lines, unit }, index) {
+  const [scale, suffix] = { ns: [1e9, "s"], bytes: [1, "B"], count: [1, ""] }[unit];
+  const dashes = ["solid", "dot", "dash", "dashdot"];
   const colours = ["#2b6cb0", "#dd6b20", "#2f855a", "#9f3fb5", "#b7950b", "#0e9aa7", "#c53030"];
-  const traces = lines.flatMap(({ label, points }, index) =>
-    ["tracked", "resident"].map((what, at) => ({
+  const traces = lines.flatMap(([label, named], line) =>
+    named.map(([what, points], at) => ({
       x: points.map((point) => point[0]),
-      y: points.map((point) => point[at + 1]),
-      name: label,
+      y: points.map((point) => point[1] / scale),
+      name: plain(label),
       legendgroup: label,
       showlegend: !at,
       mode: points.length > 1 ? "lines" : "markers",
-      marker: { color: colours[index % colours.length] },
-      line: { color: colours[index % colours.length], width: 1.5, dash: at ? "dot" : "solid" },
-      hovertemplate: `${what} %{y:.3s}B at %{x:.3f} s`,
+      marker: { color: colours[line % colours.length] },
+      line: { color: colours[line % colours.length], width: 1.5, dash: dashes[at % dashes.length] },
+      meta: plain(what),
+      hovertemplate: `%{meta} %{y:.3s}${suffix} at %{x:.3f} s`,
     })),
   );
-  plot("memory", traces, {
+  plot(document.querySelectorAll(".chart")[index], traces, {
     showlegend: true,
     xaxis: { title: { text: "seconds" } },
-    yaxis: { tickformat: "~s", ticksuffix: "B", rangemode: "tozero" },
+    yaxis: { tickformat: "~s", ticksuffix: suffix, rangemode: "tozero" },
   });
 }
 
@@ -108,7 +112,7 @@ function showImbalance({ times, mean, slowest }) {
 }
 
 if (data.flames.length) choose("measure", data.flames, (flame) => flame.label, showFlame);
-if (data.memory) showMemory(data.memory);
+data.charts.forEach(showChart);
 if (data.imbalance) {
   const describe = (path) => `${path.label} (slowest ${path.excess})`;
   choose("path", data.imbalance.paths, describe, showImbalance);

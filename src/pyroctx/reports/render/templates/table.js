@@ -25,7 +25,7 @@ function showTable(root, table) {
   const PAGE = 500;
   const search = document.getElementById("search");
   const more = document.getElementById("more");
-  const total = data.headings.findIndex((heading) => /^total\*?$/.test(heading));
+  const total = data.time;
   const longest = data.rows.reduce((most, row) => Math.max(most, row.values[total] ?? 0), 1);
   let shown = PAGE;
 
@@ -61,7 +61,7 @@ function showTable(root, table) {
       cell.textContent = text;
       if (column !== total) return;
       cell.className = "share";
-      cell.style.setProperty("--share", `${(100 * row.values[column]) / longest}%`);
+      cell.style.setProperty("--share", `${(100 * Math.max(0, row.values[column])) / longest}%`);
     });
     return tr;
   }
@@ -82,9 +82,10 @@ function showTable(root, table) {
     const th = head.appendChild(document.createElement("th"));
     th.appendChild(document.createElement("button")).textContent = heading;
     const text = ["name", "kind"][column];
+    const value = (row) => row.values[column - 2] ?? -Number.MAX_VALUE; // unknown is least
     const rising = text
       ? (a, b) => a[text].localeCompare(b[text], "en", { numeric: true })
-      : (a, b) => (a.values[column - 2] ?? 0) - (b.values[column - 2] ?? 0);
+      : (a, b) => value(a) - value(b);
     th.onclick = () => {
       const up = th.ariaSort ? th.ariaSort === "descending" : Boolean(text);
       for (const other of head.cells) other.ariaSort = null;

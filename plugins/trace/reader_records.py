@@ -6,28 +6,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyroctx.reports.merge.merger import check_version
-from pyroctx.reports.read.files import BadFile, RecordFile
-from pyroctx.reports.tools import trace
+from pyroctx.plugins.trace import reader_file
+from pyroctx.reports import KINDS, SPANS, File
 
 Array = NDArray[Any]
 
-# As pyroctx_kind. Those below GPU are spans.
-RANGE, DEEP_COPY, GPU, MARK, ALLOCATE, DEALLOCATE, PAUSE, RESUME = 1, 6, 7, 8, 9, 10, 12, 13
+RANGE, DEEP_COPY, GPU, MARK = map(KINDS.index, ("range", "deep_copy", "gpu", "mark"))
+ALLOCATE, DEALLOCATE, PAUSE, RESUME = map(
+    KINDS.index, ("allocate", "deallocate", "pause", "resume")
+)
+# An entry has four bits for its kind. With 14 it is a span of a later kind, which its path gives.
+_LATER_SPAN, _DETAIL_KIND = 14, 15
+_IS_SPAN = np.array([*(kind in SPANS for kind in KINDS[:_LATER_SPAN]), True, False])
+_LASTS = _IS_SPAN | (np.arange(16) == GPU)
+# What an entry's name is, by its kind, and what the file has defined an id to be. They are bits.
+_NO_NAME, _LABEL, _PATH, _UNKNOWN_PATH = 1, 2, 4, 8
+_NAMED_BY = np.where(_IS_SPAN, _PATH, 0).astype(np.uint8)
+_NAMED_BY[[GPU, MARK, ALLOCATE, DEALLOCATE]] = _LABEL
+_NAMED_BY[[PAUSE, RESUME]] = _NO_NAME
 OVERLAPS, UNCLOSED, IN_TASK, CONTINUES = 1, 2, 4, 8
 OPEN = 16  # not in the file, where it is a span's place that says so
 
 # A record is three words. Here it is followed by its detail, or by zeros.
 _TIME, _VALUE, _TAGGED, _DETAIL = 0, 1, 2, 3
-_DETAIL_KIND, _STILL_OPEN = 15, 1
-_BLOCK_RECORDS, _SLOT_BYTES = 127, 64
+_STILL_OPEN = 1
+_BLOCK_RECORDS = 127
 _BLOCK = np.dtype(
     [("count", "<u4"), ("uses", "<u4"), ("own", "V16"), ("words", "<i8", (_BLOCK_RECORDS, 3))]
 )
 _VALUE_MASK = 2**56 - 1
 _U32 = 2**32 - 1
 _NAMES = 2**24
-LATEST_NS = 2**61  # leaves room in 64 bits for a duration and a shift
+_LATEST_NS = 2**61  # leaves room in 64 bits for a duration and a shift
 
 _BLOCKS_AT_ONCE = 64
 _SAMPLE_STRIDE, _SAMPLES_IN_BATCH = 512, 32
@@ -42,7 +52,7 @@ def _names(tagged: Array) -> Array:
 
 
 def _ends(words: Array) -> Array:
-    lasts = _kinds(words[:, _TAGGED]) <= GPU
+    lasts = _LASTS.take(_kinds(words[:, _TAGGED]))
     return np.asarray(words[:, _TIME] + (words[:, _VALUE] & _VALUE_MASK) * lasts)
 
 
@@ -55,6 +65,7 @@ class Events:
         self.device = value >> 56 & 255
         self.track = tagged & _U32
         self.kind = _kinds(tagged)
+        self.is_span = _IS_SPAN.take(self.kind)
         self.flags = tagged >> 36 & 15 | (source == _STILL_OPEN) * OPEN
         self.name = _names(tagged)  # a span's path, or else a label
         self.detailed = _kinds(source) == _DETAIL_KIND
@@ -73,40 +84,37 @@ class Events:
 class TraceFile:
     """Raises BadFile. The process may still be writing: what it adds from now on is left out."""
 
-    def __init__(self, file: RecordFile, on_progress: Callable[[float], object]) -> None:
-        check_version(file, trace.Reader.version)
+    def __init__(self, file: File, on_progress: Callable[[float], object]) -> None:
         self.file = file
-        self._on_progress = on_progress  # gets each further share of the file, in bytes
-        self.dropped = trace.dropped_events(file)
-        self._pieces: list[tuple[int, int]] = []  # offset, blocks
-        self._slots: list[tuple[int, int]] = []  # offset, slots
-        for kind, offset, size in file.own:
-            if kind == trace.BLOCKS and size % _BLOCK.itemsize == 0:
-                step = _BLOCKS_AT_ONCE * _BLOCK.itemsize
-                for start in range(offset, offset + size, step):
-                    self._pieces.append(
-                        (start, min(step, offset + size - start) // _BLOCK.itemsize)
-                    )
-            elif kind == trace.SLOTS and size >= 2 * _SLOT_BYTES - 8:
-                start = offset + -offset % _SLOT_BYTES
-                self._slots.append((start, (offset + size - start) // _SLOT_BYTES))
-            elif kind != trace.SUMMARY:
-                raise BadFile(f"damaged: the record at byte {offset - 8} is not one of a trace")
-        # Which ids the file defines. The last entry stands for all that are larger.
+        self._on_progress = on_progress  # gets each further share of the file
+        contents = reader_file.Contents(file)
+        self.dropped, self._slots = contents.dropped, contents.slots
+        self._pieces = [  # offset, blocks
+            (offset + first * _BLOCK.itemsize, min(_BLOCKS_AT_ONCE, count - first))
+            for offset, count in contents.blocks
+            for first in range(0, count, _BLOCKS_AT_ONCE)
+        ]
+        # The last entry stands for all ids that are larger.
         most = min(max([0, *file.paths, *file.labels]) + 2, _NAMES)
-        self._paths, self._labels = np.zeros((2, most), bool)
-        self._paths[[number for number in file.paths if number < most - 1]] = True
-        self._labels[[number for number in file.labels if number < most - 1]] = True
-        self.damaged = self.still_open = 0  # counts, once the events have been read
+        self._defined = np.full(most, _NO_NAME, np.uint8)
+        self._defined[[number for number in file.labels if number < most - 1]] |= _LABEL
+        for number, (_, _, kind, _) in file.paths.items():
+            if number < most - 1:
+                self._defined[number] |= _PATH if kind in KINDS else _UNKNOWN_PATH
+        # Counts, once the events have been read. A running job may drop some while we read.
+        self.damaged = self.still_open = self.dropped_meanwhile = 0
 
-    def _sound(self, words: Array) -> Array:
-        kinds, time = _kinds(words[:, _TAGGED]), words[:, _TIME]
-        names = np.minimum(_names(words[:, _TAGGED]), len(self._paths) - 1)
-        named = np.where(
-            kinds < GPU, self._paths[names], self._labels[names] & (kinds <= DEALLOCATE)
-        )
-        named |= (kinds == PAUSE) | (kinds == RESUME)
-        return np.asarray(named & (time >= 0) & (time < LATEST_NS))
+    def _sort_out(self, words: Array, events: Array) -> tuple[Array, int]:
+        """Those of the events that we can use, and how many others are damaged.
+
+        A span of an unknown kind is neither: the note on its path covers it.
+        """
+        time = words[:, _TIME]
+        wanted = _NAMED_BY.take(_kinds(words[:, _TAGGED]))
+        defined = self._defined.take(_names(words[:, _TAGGED]), mode="clip")
+        sound = events & (wanted & defined != 0) & (time >= 0) & (time < _LATEST_NS)
+        unknown = (wanted == _PATH) & (defined & _UNKNOWN_PATH != 0)
+        return words.compress(sound, axis=0), int(np.count_nonzero(events & ~sound & ~unknown))
 
     def _read_blocks(self, piece: int) -> tuple[Array, int]:
         """The events, and how many records were damaged."""
@@ -116,7 +124,7 @@ class TraceFile:
         records = blocks["words"].copy().reshape(-1, 3)
         overfull = counts > _BLOCK_RECORDS
         counts[overfull | (blocks["uses"] != uses)] = 0
-        self.file.forget(offset)
+        self.file.evict(offset)
 
         filled = (np.arange(_BLOCK_RECORDS) < counts[:, None]).ravel()
         details = filled & (_kinds(records[:, _TAGGED]) == _DETAIL_KIND)
@@ -124,10 +132,8 @@ class TraceFile:
         words[:, :_DETAIL] = records
         detailed = np.flatnonzero(details[1:])
         words[detailed, _DETAIL:] = records[detailed + 1]
-        events = filled & ~details
-        sound = events & self._sound(words)
-        damaged = int(events.sum() - sound.sum() + overfull.sum() * _BLOCK_RECORDS)
-        return words.compress(sound, axis=0), damaged
+        words, damaged = self._sort_out(words, filled & ~details)
+        return words, damaged + int(overfull.sum()) * _BLOCK_RECORDS
 
     def _read_slots(self) -> tuple[Array, int]:
         found = [np.zeros((0, 3), np.int64)]
@@ -135,11 +141,10 @@ class TraceFile:
             slots = np.frombuffer(self.file.data, "<i8", length * 8, offset).reshape(-1, 8)[:, :3]
             before = slots.copy()
             found.append(before[(before[:, _TAGGED] >> 32 != 0) & (before == slots).all(axis=1)])
-            self.file.forget(offset)
+            self.file.evict(offset)
         words = np.pad(np.concatenate(found), ((0, 0), (0, 3)))
-        words[_kinds(words[:, _TAGGED]) < GPU, -1] = _STILL_OPEN
-        sound = self._sound(words)
-        return words[sound], int((~sound).sum())
+        words[_IS_SPAN.take(_kinds(words[:, _TAGGED])), -1] = _STILL_OPEN
+        return self._sort_out(words, np.ones(len(words), bool))
 
     def in_order(self) -> Iterator[Events]:
         """By their begins, each span before those inside it. Open spans last to the last event.
@@ -149,7 +154,7 @@ class TraceFile:
         """
         count = last = 0
         samples = []
-        waiting = np.full(len(self._pieces), LATEST_NS)  # the first begin yet to come of each
+        waiting = np.full(len(self._pieces), _LATEST_NS)  # the first begin yet to come of each
         for piece in range(len(self._pieces)):
             words, damaged = self._read_blocks(piece)
             self.damaged += damaged
@@ -168,17 +173,17 @@ class TraceFile:
 
         cuts = np.sort(np.concatenate(samples))[_SAMPLES_IN_BATCH::_SAMPLES_IN_BATCH]
         start = done = 0
-        for stop in [*np.unique(cuts).tolist(), LATEST_NS]:
+        for stop in [*np.unique(cuts).tolist(), _LATEST_NS]:
             found = [held[:0]]
             for piece in np.flatnonzero(waiting < stop).tolist():
                 words, _ = self._read_blocks(piece)
                 time = words[:, _TIME]
                 inside = (time >= start) & (time < stop) & (_ends(words) <= last)
                 found.append(words.compress(inside, axis=0))
-                waiting[piece] = time.min(where=time >= stop, initial=LATEST_NS)
+                waiting[piece] = time.min(where=time >= stop, initial=_LATEST_NS)
             words = np.concatenate(found)
             done += len(words)
-            self._on_progress(len(words) / max(count, 1) * len(self.file.data))
+            self._on_progress(len(words) / max(count, 1))
             if len(others := held[(held[:, _TIME] >= start) & (held[:, _TIME] < stop)]):
                 others = _without_twins(others, words)
                 self.still_open += int((others[:, -1] == _STILL_OPEN).sum())
@@ -186,7 +191,24 @@ class TraceFile:
             if len(words):
                 yield Events(_sorted(words))
             start = stop
-        self.dropped += max(0, count - done)  # by a running job, between the passes
+        self.dropped_meanwhile = max(0, count - done)
+
+
+def sums_by_path(trace: TraceFile) -> list[dict[int, int]]:
+    """The calls that ended, their time, and the calls that are open."""
+    found: list[dict[int, int]] = [{}, {}, {}]
+    for events in trace.in_order():
+        spans = events.is_span
+        flags = events.flags[spans]
+        ended = flags & OPEN == 0
+        columns = ended & (flags & CONTINUES == 0), events.active[spans] * ended, ~ended
+        paths, rows = np.unique(events.name[spans], return_inverse=True)
+        for sums, column in zip(found, columns, strict=True):
+            for path, amount in zip(
+                paths.tolist(), np.bincount(rows, column).tolist(), strict=True
+            ):
+                sums[path] = sums.get(path, 0) + int(amount)
+    return found
 
 
 def _without_twins(held: Array, written: Array) -> Array:

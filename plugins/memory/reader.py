@@ -1,62 +1,71 @@
 """The memory tool's files: spaces, peaks and timelines. docs/memory.md describes them."""
 
+from __future__ import annotations
+
 import heapq
 import struct
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
 
-from pyroctx.reports import tools
-from pyroctx.reports.model import Report, Section
-from pyroctx.reports.read.census import State, state_of
-from pyroctx.reports.read.files import ROOT, BadFile, RecordFile
-from pyroctx.reports.read.tree import Tree
-from pyroctx.reports.units import size
+from pyroctx.reports import BadFile, Figure, File, Part, Reader, Summary
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from typing import Any
 
 _TIMELINE_RECORD, _LEDGER_RECORD, _ACCOUNT_RECORD = 64, 65, 66
 _SLOTS = 256
 _TIMELINE = struct.Struct(f"<5Q{2 * _SLOTS}Q")
 _LEDGER = struct.Struct("<IIQQQI")
 _ACCOUNT = struct.Struct("<HHI5Qqq")
-_COLUMNS = {"allocated_bytes", "peak_bytes", "allocations", "_open"}
+_RULES = {"allocated_bytes": "tree", "peak_bytes": "max", "allocations": "tree", "_open": "sum"}
+ROOT = 0  # as a path
 _OUTSIDE = "(outside regions)"
 
 # What JSON keeps, and what is printed below the table.
 _PROCESSES, _PATHS = 16, 100
 _PRINTED_PROCESSES, _PRINTED_PATHS = 3, 5
 _LONGEST_PATH = 100
+_CHARTED_PROCESSES = 12
 
-Data = dict[str, Any]
+Data = dict[str, "Any"]
+size = Figure("bytes").text
 
 
-@dataclass
 class _Ledger:
-    """One space of one process, or all of its spaces. The counters go by the tree's nodes."""
+    """One space of one process, or all of its spaces. The counters go by the process's nodes."""
 
-    space: str | None
-    held: int
-    peak: int
-    peak_ns: int
-    peak_node: int
-    allocated: Counter[int] = field(default_factory=Counter)
-    allocations: Counter[int] = field(default_factory=Counter)
-    holders: Counter[int] = field(default_factory=Counter)
-    holders_at_peak: Counter[int] = field(default_factory=Counter)
-    peaks: Counter[int] = field(default_factory=Counter)
+    def __init__(
+        self, space: str | None, held: int, peak: int, peak_ns: int, peak_node: int
+    ) -> None:
+        self.space, self.held = space, held
+        self.peak, self.peak_ns, self.peak_node = peak, peak_ns, peak_node
+        self.allocated: Counter[int] = Counter()
+        self.allocations: Counter[int] = Counter()
+        self.holders: Counter[int] = Counter()
+        self.holders_at_peak: Counter[int] = Counter()
+        self.peaks: Counter[int] = Counter()
 
 
 class _Process:
-    """One file, with a tree of its own: the report's may be split by rank or by thread."""
+    """One file. A node stands for the path ids that read the same once filtered names are gone."""
 
-    def __init__(self, file: RecordFile) -> None:
-        self.file = file
-        self.tree = Tree()
-        self.nodes = self.tree.add(file)
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self.file: File = part.file
+        self.nodes = {ROOT: ROOT}  # by path id
+        self.above: dict[int, tuple[int, str]] = {}  # each node's parent and name, parents first
+        known: dict[tuple[int, str, str], int] = {}
+        for number, (above, name, kind, hidden) in self.file.paths.items():
+            node = parent = self.nodes[above]
+            if not hidden:
+                node = known.setdefault((parent, name, kind), number)
+                self.above[node] = parent, name
+            self.nodes[number] = node
 
 
 def _records(process: _Process, wanted: int, layout: struct.Struct) -> Iterator[tuple[int, ...]]:
-    for kind, offset, length in process.file.own:
+    for kind, offset, length in process.file.records:
         if kind == wanted:
             if length < layout.size:
                 raise BadFile(f"damaged: the record at byte {offset} is too short")
@@ -83,7 +92,11 @@ def _ledgers(process: _Process) -> dict[int, _Ledger]:
 
 
 def _path(process: _Process, node: int) -> list[str]:
-    return process.tree.path(node) or [_OUTSIDE]
+    names = []
+    while node != ROOT:
+        node, name = process.above[node]
+        names.append(name)
+    return names[::-1] or [_OUTSIDE]
 
 
 def _largest(counts: Mapping[int, int]) -> list[int]:
@@ -96,8 +109,8 @@ def _holders(process: _Process, held: Counter[int]) -> list[Data]:
 
 def _with_descendants(process: _Process, own: Counter[int]) -> Counter[int]:
     whole = own.copy()
-    for node in reversed(range(len(process.tree.parents))):
-        if (parent := process.tree.parents[node]) != ROOT:
+    for node, (parent, _) in reversed(process.above.items()):
+        if parent != ROOT:
             whole[parent] += whole[node]
     return whole
 
@@ -137,17 +150,17 @@ def _rows(process: _Process, ledger: _Ledger) -> list[Data]:
 
 def _innermost_open(process: _Process) -> list[list[str]]:
     """Each path that has an open call with none open inside it."""
-    paths, _, columns = process.file.values()
-    calls: Counter[int] = Counter()
-    for path, count in zip(paths, columns["_open"], strict=True):
-        calls[process.nodes[path]] += count
+    calls: Counter[tuple[str, ...]] = Counter()
+    for row, count in enumerate(process.part.columns["_open"]):
+        if count:
+            calls[process.part.path(row)] += count
     spare = calls.copy()
-    for node, count in (+calls).items():
-        spare[process.tree.parents[node]] -= count
-    return [_path(process, node) for node in _largest(+spare)]
+    for path, count in (+calls).items():
+        spare[path[:-1]] -= count
+    return [[*path] or [_OUTSIDE] for path, _ in (+spare).most_common(_PATHS)]
 
 
-def _details(process: _Process, ledgers: dict[int, _Ledger], state: State) -> Data:
+def _details(process: _Process, ledgers: dict[int, _Ledger], state: str) -> Data:
     file = process.file
     empty = (file.start_ns, 0, -1, 0, 0)
     start_ns, slot_ns, last, resident, resident_peak, *slots = next(
@@ -211,8 +224,32 @@ def _process_lines(process: Data, named: bool) -> list[str]:
     return lines
 
 
-class Reader(tools.Reader):
+def _draw(summary: Summary, processes: list[Data], count: int) -> None:
+    with_points = [each for each in processes if each["timeline"]]
+    largest = sorted(with_points, key=lambda each: -each["peak_bytes"])[:_CHARTED_PROCESSES]
+    by = "rank" if len(largest) == len({each["rank"] for each in largest}) > 1 else "pid"
+    lines: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for each in sorted(largest, key=lambda each: (each["rank"], each["pid"])):
+        label = f"{by} {each[by]}"
+        lines[f"{label} on {each['host']}" if label in lines else label] = {
+            "tracked": [(seconds, tracked) for seconds, tracked, _ in each["timeline"]],
+            "resident": [(seconds, resident) for seconds, _, resident in each["timeline"]],
+        }
+    among = f" The {len(lines)} largest of {count:,} processes." * (len(lines) < count)
+    if lines:
+        summary.chart(
+            "Memory over time", "bytes", lines, f"solid: tracked, dotted: resident.{among}"
+        )
+
+
+class MemoryReader(Reader):
     version = 1
+    order = 30
+    columns = {
+        "allocated_bytes": Figure("bytes", priority=70, diff=False),
+        "peak_bytes": Figure("bytes", role="peak", priority=100),
+        "allocations": Figure("count", priority=10, diff=False, flame=False),
+    }
 
     def __init__(self) -> None:
         self._count = 0
@@ -220,10 +257,10 @@ class Reader(tools.Reader):
         self._spaces: dict[str, dict[str, int]] = {}
         self._untracked: str | None = None
 
-    def add(self, part: tools.Part) -> None:
-        if not part.columns.keys() >= _COLUMNS:
+    def add(self, part: Part) -> None:
+        if not part.file.columns.items() >= _RULES.items():
             raise BadFile("damaged: it lacks the memory tool's columns")
-        process, state = _Process(part.file), state_of(part.file)
+        process, state = _Process(part), part.file.state
         ledgers = _ledgers(process)
         # A process that was killed is the one that its user is looking for.
         weight = (
@@ -245,13 +282,20 @@ class Reader(tools.Reader):
                     so_far = merged.get(key, 0)
                     merged[key] = max(so_far, value) if key == "peak_bytes" else so_far + value
 
-    def finish(self, report: Report) -> None:
+    def finish(self, summary: Summary) -> None:
+        for row in summary.rows:
+            row["peak_bytes"] = row["peak_bytes"] or 0
         processes = [process for _, process in sorted(self._kept, reverse=True)]
         printed = processes[:_PRINTED_PROCESSES]
         lines = [line for each in printed for line in _process_lines(each, self._count > 1)]
         if self._count > len(printed):
             lines.append(f"memory: {self._count - len(printed):,} more process(es) not shown.")
-        data = {"process_count": self._count, "spaces": self._spaces, "processes": processes}
-        report._sections["memory"] = Section(data, lines)
+        summary.data = {
+            "process_count": self._count,
+            "spaces": self._spaces,
+            "processes": processes,
+        }
+        summary.lines = lines
+        _draw(summary, processes, self._count)
         if self._untracked:
-            report.notes.append(f"memory did not know this NumPy, and missed {self._untracked}.")
+            summary.notes.append(f"memory did not know this NumPy, and missed {self._untracked}.")

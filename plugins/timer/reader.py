@@ -1,0 +1,92 @@
+"""The timer's files: self time, spread, and what was still open."""
+
+import math
+from functools import partial
+
+from pyroctx.reports import BadFile, Figure, Part, Reader, Summary
+
+_RULES = {
+    **dict.fromkeys(["calls", "total_ns", "open", "_open_since", "unclosed"], "sum"),
+    "min_ns": "min",
+    "max_ns": "max",
+    "_squares": "real",
+}
+_Detail = partial(Figure, diff=False, flame=False)
+
+
+def _check(part: Part) -> None:
+    if not part.file.columns.items() >= _RULES.items():
+        raise BadFile("damaged: its columns are not the timer's")
+    for name in ("calls", "total_ns", "unclosed", "_squares"):
+        if min(part.columns[name], default=0) < 0:
+            raise BadFile(f"damaged: its column {name} is negative")
+
+
+def _self_times(part: Part) -> list[int]:
+    totals = part.columns["total_ns"]
+    own = list(totals)
+    for parent, total in zip(part.parents, totals, strict=True):
+        if parent is not None:
+            # Children on several threads, or of a call that is still open, can exceed it.
+            own[parent] = own[parent] - total if own[parent] > total else 0
+    return own
+
+
+def _open_calls(part: Part) -> list[int]:
+    """A range that ended on another thread counts -1 there, and still 1 where it began."""
+    counts = list(part.columns["open"])
+    if min(counts, default=0) >= 0:
+        return counts
+    same_path: dict[object, list[int]] = {}
+    for row, kind in enumerate(part.kinds):
+        if counts[row]:
+            same_path.setdefault((part.path(row), kind), []).append(row)
+    for rows in same_path.values():
+        left = sum(counts[row] for row in rows)
+        for row in rows:
+            counts[row] = max(0, min(counts[row], left))
+            left -= counts[row]
+    return counts
+
+
+class TimerReader(Reader):
+    version = 1
+    order = 10
+    columns = {
+        "calls": _Detail("count", role="calls", priority=100),
+        "total_ns": Figure("ns", inclusive=True, role="time", priority=100),
+        "self_ns": _Detail("ns", role="self_time", priority=90),
+        "min_ns": _Detail("ns", priority=30),
+        "max_ns": _Detail("ns", role="longest", priority=40),
+        "stddev_ns": _Detail("ns", priority=20),
+        "cpu_ns": _Detail("ns", inclusive=True, priority=80),
+        "open": _Detail("count", role="open", priority=100, hide_zeros=True),
+        "unclosed": _Detail("count", priority=100, hide_zeros=True),
+        "_open_since": Figure(role="open_since"),
+        "_scatter": Figure(role="variance"),
+    }
+
+    def __init__(self) -> None:
+        self._open = 0
+
+    def add(self, part: Part) -> None:
+        _check(part)
+        columns = part.columns
+        columns["self_ns"], columns["open"] = _self_times(part), _open_calls(part)
+        self._open += sum(columns["open"])
+        # For the mean: in a flat report, total_ns leaves out the calls inside a recursion.
+        columns["_all_calls_ns"] = columns["total_ns"]
+        # Squared deviations from this process's own mean. Ranks that differ are not noise.
+        sums = zip(columns["calls"], columns["total_ns"], columns["_squares"], strict=True)
+        columns["_scatter"] = [x - total * total / n if n > 1 else 0 for n, total, x in sums]
+
+    def finish(self, summary: Summary) -> None:
+        for row in summary.rows:
+            calls, variance = row["calls"], 0
+            if calls > 1:
+                variance = row["_squares"] / calls - (row["_all_calls_ns"] / calls) ** 2
+            row["stddev_ns"] = round(math.sqrt(max(0, variance)))
+            row["min_ns"], row["max_ns"] = row["min_ns"] or 0, row["max_ns"] or 0
+        if self._open:
+            calls_text = "1 call" if self._open == 1 else f"{self._open:,} calls"
+            summary.notes.append(f"{calls_text} had not ended: shown as open, and in no total.")

@@ -1,0 +1,61 @@
+"""What an exporter implements, and finding one in the entry-point group `pyroctx.exporters`."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from pyroctx.hooks import ConfigError
+from pyroctx.reports.export.recording import Recording
+from pyroctx.support import entry_points, variables
+
+
+class Exporter:
+    """Writes a run in one format. Its entry point's name is the format's."""
+
+    suffix = ""  # of its files, such as ".folded"; by default, a dot and the format's name
+    advice = ""  # what to do with the file
+    text = True  # whether the file may be printed on a terminal
+
+    def write(self, recording: Recording, stream: BinaryIO) -> None:
+        """Raise FileNotFoundError, with the reason, if the run lacks what the format needs."""
+        raise NotImplementedError("it has no method `write`")
+
+
+@contextlib.contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turns a fault in an exporter's code into one line that names it."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
+        raise ConfigError(f"the exporter {name} failed: {cause}.") from error
+
+
+def load(name: str) -> Exporter:
+    points = entry_points.installed("exporters")
+    if name not in points:
+        raise ConfigError(
+            f"--format: no exporter named {name!r}.{variables.suggestion(name, points)}"
+            f" Installed: {', '.join(points)}."
+        )
+    with blaming(name):
+        kind = points[name].load()
+        if not (isinstance(kind, type) and issubclass(kind, Exporter)):
+            raise TypeError(
+                f"{points[name].value} is no subclass of pyroctx.reports.export.Exporter"
+            )
+        exporter = kind()
+        exporter.suffix = str(exporter.suffix) or f".{name}"
+    return exporter
+
+
+def by_suffix(file: str) -> str | None:
+    """The format with the longest suffix that the file's name ends in. Ours win a tie."""
+    found = {}
+    for name, point in entry_points.installed("exporters").items():
+        with contextlib.suppress(ConfigError, OSError):  # a broken one must not stop the others
+            if file.endswith(suffix := load(name).suffix.lower()):
+                found[name] = len(suffix), point.built_in
+    return max(found, key=found.__getitem__, default=None)

@@ -1,0 +1,116 @@
+"""The columns of all tools side by side, under their keys, and what else their readers say."""
+
+from __future__ import annotations
+
+from pyroctx.reports.figure import ALWAYS_SHOWN, Figure
+from pyroctx.reports.merge import keys, roles
+from pyroctx.reports.merge.finish import Finished
+from pyroctx.reports.merge.layout import Layout, is_known
+from pyroctx.reports.merge.ranks import RankTimes
+from pyroctx.reports.merge.tool import Tool
+from pyroctx.reports.model import RANK_KEYS, Report, Section, time_key
+from pyroctx.reports.read.reader import Summary
+from pyroctx.reports.read.tree import Tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+_JSON_KEYS = ("format_version", "rows", "notes", "metadata")  # no section may have these names
+
+
+class Assembly:
+    """Fills a report whose rows, one for each of `nodes`, have no figures yet."""
+
+    def __init__(self, report: Report, tools: Sequence[Tool], nodes: Sequence[int]) -> None:
+        self._report, self._nodes = report, nodes
+        self._keys, self._standard = keys.assign(tools), keys.standard(tools)
+        self._values: dict[str, list[Any]] = {}  # by key, one for each row
+        self._owners: dict[str, Tool] = {}  # by key
+        self._variances: dict[Tool, list[Any]] = {}
+        summaries = {}
+        for tool in tools:
+            done = Finished(tool, nodes, report.folder)
+            tool.guarded(done.run_reader, report, self._visible_to(tool))
+            if not tool.failure:
+                self._take(tool, done)
+                summaries[tool] = done.summary
+        report._time, report._device_time, report._weight = roles.leading(report.columns)
+        for tool in sorted(summaries, key=lambda tool: (not tool.built_in, tool.id)):
+            self._add_section(tool, summaries[tool])
+
+    def _visible_to(self, tool: Tool) -> dict[str, list[Any]]:
+        """The built-in tools' columns. Those tools may share a key; no other tool does."""
+        hidden = () if tool in self._standard else self._keys[tool]
+        owners = self._owners.items()
+        return {
+            k: self._values[k] for k, owner in owners if owner in self._standard and k not in hidden
+        }
+
+    def _take(self, tool: Tool, done: Finished) -> None:
+        report = self._report
+        # A reader may fill in another tool's column, but only where that tool has no row.
+        for key, values in done.filled.items():
+            recorded, into = self._owners[key].sheet.places, self._values[key]
+            for at, node in enumerate(self._nodes):
+                if node not in recorded:
+                    into[at] = values[at]
+        identity = (tool.format, tool.format) if tool in self._standard else tool.id
+        for name, key in self._keys[tool].items():
+            if name in done.figures:
+                report.columns[key], report._origins[key] = done.figures[name], (identity, name)
+                self._values[key], self._owners[key] = done.columns[name], tool
+            if name in done.summary.sampled and key in report.columns:
+                report._sampled.add(key)
+        for name, figure in done.figures.items():
+            if figure.role == "variance":
+                self._variances[tool] = done.columns[name]
+        if tool.figures:
+            report._filters[identity] = tool.filter
+
+    def _add_section(self, tool: Tool, summary: Summary) -> None:
+        report = self._report
+        report.notes += summary.notes
+        if summary.if_empty and not report.columns:
+            report._if_empty = summary.if_empty
+        if summary.data is not None or summary.lines or summary._charts:
+            name = tool.format if tool in self._standard else tool.name
+            while name in _JSON_KEYS or name in report._sections:
+                name = f"tool.{name}"
+            report._sections[name] = Section(summary.data, summary.lines, summary._charts)
+
+    def add_rank_columns(self, times: RankTimes, layout: Layout) -> None:
+        report = self._report
+        timed = [key for key in (report._time, report._device_time) if key]
+        for key in timed:
+            column = self._owners[key], report._origins[key][1]
+            on_device = key == report._device_time if len(timed) == 2 else None
+            times.choose(column, layout.counted_as(report.columns[key].inclusive), on_device)
+        if not (found := times.columns(self._nodes)):
+            return
+        self._values |= found
+        if report._sampled.intersection(timed):
+            report._sampled.update(RANK_KEYS)
+        # They stand after the built-in tools' columns, and before all others.
+        ours = {k: each for k, each in report.columns.items() if self._owners[k] in self._standard}
+        for key in RANK_KEYS:
+            unit = "count" if key == "slowest_rank" else "ns"
+            ours[key] = Figure(unit, "max", priority=ALWAYS_SHOWN, diff=False)
+        report.columns = ours | report.columns
+
+    def fill_rows(self, tree: Tree) -> None:
+        report = self._report
+        for row in report:
+            row["path"] = list(row["path"])
+            if report._sampled:
+                row["sampled"] = True
+        for key in report.columns:
+            for row, value in zip(report, self._values.pop(key), strict=True):
+                row[key] = value
+        variances = {key: self._variances.get(tool) for key, tool in self._owners.items()}
+        for at, (row, node) in enumerate(zip(report, self._nodes, strict=True)):
+            values = variances.get(time_key(report, row["kind"]) or "")
+            row["_node"], row["_variance"] = node, max(0, values[at] or 0) if values else 0
+            if not is_known(tree, node):
+                row |= dict.fromkeys(report.columns)

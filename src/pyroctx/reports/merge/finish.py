@@ -1,0 +1,67 @@
+"""One tool's merged columns for a report's rows, after its reader has had the last word."""
+
+from __future__ import annotations
+
+from pyroctx.reports.figure import changed
+from pyroctx.reports.merge import checks
+from pyroctx.reports.merge.tool import Tool
+from pyroctx.reports.model import Row
+from pyroctx.reports.read import histograms, readers
+from pyroctx.reports.read.reader import Summary
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+
+class Finished:
+    """Each column has a value for each of the report's rows."""
+
+    def __init__(self, tool: Tool, nodes: Sequence[int], folder: str) -> None:
+        self._tool = tool
+        self.figures = dict(tool.figures)
+        self.columns = {name: tool.sheet.select(name, nodes) for name in tool.figures}
+        self.filled: dict[str, list[Any]] = {}  # other tools' columns, as the reader left them
+        for name, figure in tool.figures.items():
+            for percent in histograms.PERCENTILES if figure.merge == "histogram" else ():
+                key = histograms.percentile_name(name, percent)
+                if key not in self.columns:
+                    counts = self.columns[name]
+                    self.columns[key] = [histograms.percentile(each, percent) for each in counts]
+                    self.figures[key] = changed(figure, role=None)
+        sampled = {*self.figures, *tool.described} if tool.sampled else set()
+        self.summary = Summary(folder, (), sampled)
+
+    def run_reader(self, heads: Sequence[Row], standard: Mapping[str, Sequence[Any]]) -> None:
+        """The reader works on copies, so one that raises has changed nothing.
+
+        `heads` has each row's path, kind and group, and `standard` the built-in tools' columns.
+        """
+        tool, summary = self._tool, self.summary
+        if not readers.implements(tool.reader, "finish"):
+            return
+        given = {**standard, **self.columns}
+        rows = summary.rows = tuple(map(dict, heads))
+        for key, values in given.items():
+            for row, value in zip(rows, values, strict=True):
+                row[key] = value
+        tool.reader.finish(summary)
+        summary.rows = ()
+
+        self.filled = {key: self._values(key, rows) for key in standard if key not in self.columns}
+        for name in tool.described.keys() - given.keys():
+            if any(name in row for row in rows):
+                self.figures[name] = tool.figure(name)
+        for name in self.figures:
+            if tool.sheet.rules.get(name) != "histogram":
+                self.columns[name] = self._values(name, rows)
+        if not tool.built_in:
+            checks.summary(summary)
+            for head, row in zip(heads, rows, strict=True):
+                if unknown := set(row).difference(head, given, tool.described):
+                    raise ValueError(f"it set {unknown.pop()!r}, which is not among its columns")
+
+    def _values(self, name: str, rows: Sequence[Row]) -> list[Any]:
+        values = [row.get(name) for row in rows]
+        return values if self._tool.built_in else checks.numbers(name, values)

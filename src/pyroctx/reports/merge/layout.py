@@ -1,0 +1,110 @@
+"""Which rows a report has, and in which order: the tree or the flat list, the heaviest first."""
+
+from __future__ import annotations
+
+from pyroctx.hooks.kinds import NAMES
+from pyroctx.reports import shapes
+from pyroctx.reports.figure import adds_up
+from pyroctx.reports.merge.sheet import Sheet
+from pyroctx.reports.merge.tool import Tool
+from pyroctx.reports.read.tree import Tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import Any
+
+_KNOWN = frozenset(NAMES)
+
+
+def complete(tree: Tree, sheet: Sheet) -> None:
+    """Gives what is outside all regions a row, and adds up the columns that include descendants."""
+    for group in tree.groups.keys() & sheet.places.keys():
+        figures = {name: sheet.select(name, [group]) for name in sheet.rules}
+        sheet.add([tree.child(group, "(outside regions)", "region")], figures, {})
+    places, parents = sheet.places, tree.parents
+    for name in (name for name, rule in sheet.rules.items() if rule == "tree"):
+        values = sheet.columns[name]
+        for node in sorted(places, reverse=True):
+            if parents[node] not in tree.groups:
+                values[places[parents[node]]] += values[places[node]]
+
+
+def is_known(tree: Tree, node: int) -> bool:
+    return tree.kinds[node] in _KNOWN
+
+
+class Layout:
+    def __init__(self, tree: Tree, tools: Sequence[Tool], flat: bool) -> None:
+        """A flat layout replaces each tool's sheet."""
+        self._tree = tree
+        known = [False] * len(tree.parents)
+        for tool in tools:
+            complete(tree, tool.sheet)
+            known += [False] * (len(tree.parents) - len(known))
+            for node in tool.sheet.places:
+                known[node] = is_known(tree, node)
+        if not flat:  # a path of an unknown kind has a row only to hold its descendants
+            shapes.lift(tree.parents, known)
+        self.nodes = [node for node, has in enumerate(known) if has and node not in tree.groups]
+        # The row that each node counts for. Where a name recurses in a flat list, the outermost
+        # call covers the others, and only it counts in an inclusive column.
+        self._every: dict[int, int] = {}
+        self._outermost: dict[int, int] = {}
+        self._flat = flat
+        if flat:
+            self._flatten()
+            for tool in tools:
+                tool.sheet = self._flat_sheet(tool)
+
+    def _flatten(self) -> None:
+        """One row for each name and kind."""
+        tree = self._tree
+        for node in self.nodes:
+            group, *above, _ = tree.chain(node)
+            name, kind = tree.names[node], tree.kinds[node]
+            self._every[node] = tree.child(group, name, kind)
+            if not any(tree.names[each] == name and tree.kinds[each] == kind for each in above):
+                self._outermost[node] = self._every[node]
+        self.nodes = list(dict.fromkeys(self._every.values()))
+
+    def _flat_sheet(self, tool: Tool) -> Sheet:
+        deep, flat = tool.sheet, Sheet()
+        nodes = [node for node in deep.places if node in self._every]
+        columns = {name: deep.select(name, nodes) for name in deep.rules}
+        for name, figure in tool.figures.items():
+            if figure.inclusive and adds_up(figure):
+                pairs = zip(nodes, columns[name], strict=True)
+                columns[name] = [value if node in self._outermost else 0 for node, value in pairs]
+        flat.add([self._every[node] for node in nodes], columns, deep.rules)
+        return flat
+
+    def counted_as(self, inclusive: bool) -> dict[int, int]:
+        """For each node, the row in which its figure is."""
+        if self._flat:
+            return self._outermost if inclusive else self._every
+        return {node: node for node in self.nodes}
+
+    def sort(self, columns: Iterable[tuple[Sequence[Any], float]], most: int | None) -> int:
+        """Group by group, depth first, the heaviest child first. Returns how many `most` left out.
+
+        A row weighs the greatest of its values in `columns`, each times that column's scale.
+        """
+        tree, nodes = self._tree, self.nodes
+        weights: list[float] = [0] * len(tree.parents)
+        for values, scale in columns:
+            for node, value in zip(nodes, values, strict=True):
+                weights[node] = max(weights[node], (value or 0) * scale)
+        shapes.lift(tree.parents, weights)
+        kept = shapes.heaviest(nodes, weights, most) if most and len(nodes) > most else nodes
+        groups = sorted(
+            tree.groups, key=lambda n: [(v is None, v) for v in tree.groups[n].values()]
+        )
+        place = {group: index for index, group in enumerate(groups)}
+        order = shapes.depth_first(
+            tree.parents,
+            [*kept, *groups[1:]],
+            lambda node: (place.get(node, 0), -weights[node], tree.names[node]),
+        )
+        self.nodes = [node for node in order if node not in place]
+        return len(nodes) - len(kept)

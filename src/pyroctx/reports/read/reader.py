@@ -1,0 +1,102 @@
+"""What a tool's reader implements, and what it is given. docs/readers.md describes them."""
+
+from __future__ import annotations
+
+from pyroctx.reports.figure import Figure
+from pyroctx.reports.model import Chart, Row
+from pyroctx.reports.read.files import File
+from pyroctx.reports.read.timeline import Batch, Process
+from pyroctx.reports.read.tree import Tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from typing import Any
+
+
+class Part:
+    """One file's rows, before they are merged with those of the other files.
+
+    There is a row for each path and its ancestors, parents first. Under `--per thread`, each
+    thread has its own.
+    """
+
+    def __init__(
+        self, file: File, columns: dict[str, Sequence[Any]], tree: Tree, places: Mapping[int, int]
+    ) -> None:
+        self.file = file
+        self.columns = columns  # a value for each row; add, replace or remove whole columns
+        self._tree = tree
+        self._places = places  # each node's row
+        self._nodes = list(places)
+
+    @property
+    def parents(self) -> list[int | None]:
+        """For each row, the row above it, or None."""
+        places, parents, groups = self._places, self._tree.parents, self._tree.groups
+        return [None if parents[node] in groups else places[parents[node]] for node in self._nodes]
+
+    @property
+    def kinds(self) -> list[str]:
+        return [self._tree.kinds[node] for node in self._nodes]
+
+    def path(self, row: int) -> tuple[str, ...]:
+        """The names from the outermost in. What is outside all regions has none."""
+        return tuple(self._tree.path(self._nodes[row]))
+
+
+class Summary:
+    """A reader's own copy of the merged report. It counts only if `finish` returns."""
+
+    def __init__(self, folder: str, rows: Sequence[Row], sampled: set[str]) -> None:
+        self.folder = folder
+        self.rows = rows
+        self.sampled = sampled  # those of the tool's columns that cover only some calls
+        self.notes: list[str] = []
+        self.lines: list[str] = []  # printed below the table
+        self.data: object = None  # stands under the tool's name in JSON
+        self.if_empty = ""  # printed in place of the table, if no tool has columns
+        self._charts: list[Chart] = []
+
+    def chart(
+        self,
+        title: str,
+        unit: str,
+        lines: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
+        remark: str = "",
+    ) -> None:
+        """Draw on the web page. Each label in `lines` has named series of (seconds, value)."""
+        Figure(unit)  # refuses an unknown one
+        plain = {
+            str(label): {
+                str(name): [(float(seconds), float(value)) for seconds, value in points]
+                for name, points in named.items()
+            }
+            for label, named in lines.items()
+        }
+        self._charts.append(Chart(str(title), unit, plain, str(remark)))
+
+
+class Reader:
+    """Says what a tool's files mean, beyond their declared columns. One is made for each report.
+
+    Every attribute and method is optional.
+    """
+
+    version: int | None = None  # the newest version of the tool's format that it reads
+    order = 0  # among the tools: the lowest has its columns first, and the first claim on a role
+    columns: Mapping[str, Figure] = {}  # those that it describes or makes, in their order
+
+    def add(self, part: Part) -> None:
+        """Called for each file. May change `part.columns`, or raise BadFile to skip the file."""
+
+    def finish(self, summary: Summary) -> None:
+        """Called once. The table at exit has only its heaviest rows here, so count in `add`."""
+
+    def timeline(self, process: Process) -> Iterator[Batch]:
+        """The events in `process.file`, for `pyroctx export`."""
+        return iter(())
+
+    def totals(self, process: Process) -> Mapping[str, Mapping[int, float]]:
+        """Columns summed from those events, by path id. Exports use them if no tool has times."""
+        return {}
