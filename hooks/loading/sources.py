@@ -15,7 +15,7 @@ from pyroctx.support import entry_points, terminal, variables
 # Kokkos decides at its own start whether it has a tool, so every tool gets this one unasked.
 _ALWAYS = ("kokkos",)
 
-_running: dict[str, Source] = {}
+_running: dict[object, Source] = {}
 _lock = _thread.RLock()
 
 
@@ -28,6 +28,8 @@ class Source(Tool):
         super().__init__(selected)
         self._users = 0
         self._started = False
+        # A session with other options may need another library, or the same one set up otherwise.
+        self._key = self.name, self.native and (self.native.library, repr(self.native.settings))
 
     def _check(self, is_native: bool) -> None:
         if self.hooks.found or not (is_native or hasattr(self.plugin, "start")):
@@ -68,9 +70,9 @@ class Source(Tool):
                 _bus.unload(handle)
 
     def acquire(self, place: Place) -> Source:
-        """Returns the one of this name that now runs. Call `release` on that."""
+        """Returns this source, or its equal that runs already. Call `release` on that."""
         with _lock:
-            source = _running.setdefault(self.name, self)
+            source = _running.setdefault(self._key, self)
             source._users += 1
             try:
                 if source._users == 1:
@@ -85,7 +87,7 @@ class Source(Tool):
         with _lock:
             self._users -= 1
             if not self._users:
-                del _running[self.name]
+                del _running[self._key]
                 self._stop()
             elif self.handle:
                 _bus.flush(self.handle)
@@ -110,11 +112,6 @@ def select(name: str) -> selection.Selected:
     except Exception as error:
         message = f"cannot load the source {name!r}: {type(error).__name__}: {error}"
         raise ConfigError(message) from error
-
-
-def prepare(selected: selection.Selected) -> Source:
-    """Raises ConfigError for a wrong option, and Unavailable if it cannot run here."""
-    return _running.get(selected.name) or Source(selected)
 
 
 def _after_fork() -> None:

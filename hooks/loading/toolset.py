@@ -45,7 +45,7 @@ class Toolset:
                 tool = Tool(each)
                 for name in sources.asked_by(each.plugin):
                     if name not in self._sources:
-                        self._sources[name] = sources.prepare(found[name])
+                        self._sources[name] = sources.Source(found[name])
                 self._add(tool)
 
     @staticmethod

@@ -21,12 +21,15 @@ def _describe(name: str) -> list[str]:
         its_sources = [*map(sources.select, sources.asked_by(selected.plugin, always=False))]
         if its_sources:
             lines.append(f"sources: {', '.join(each.name for each in its_sources)}")
-        for each in [selected, *its_sources]:
-            for key, option in (options.declared(each) or {}).items():
-                lines.append(f"{options.variable(each.name, key)}: {_about(option)}")
+        by_variable = {
+            options.variable(each.name, key): option
+            for each in [selected, *its_sources]
+            for key, option in (options.declared(each) or {}).items()
+        }
+        lines += (f"{variable}: {_about(option)}" for variable, option in by_variable.items())
         tool.Tool(selected)
         for each in its_sources:
-            sources.prepare(each)
+            sources.Source(each)
     except (ConfigError, Unavailable) as error:
         return [*lines, f"cannot run here: {error}"]
     return [*lines, "can run here"]

@@ -101,7 +101,7 @@ def command(words: Sequence[str], settings: Settings) -> int:
     sys.path.append(os.getcwd())
     settings.check_tools(place)
     if variables.tools_wanted():
-        sources.prepare(sources.select("kokkos")).acquire(place)
+        sources.Source(sources.select("kokkos")).acquire(place)
     status = _wait_for(words)
     if place.first and variables.tools_wanted():
         runtime.print_report(place, Recorded())
