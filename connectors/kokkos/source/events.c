@@ -31,23 +31,45 @@ static inline fence_function *fence_if_ours(void) {
 }
 
 /* A kernel with no label is named after its functor's type. */
-static inline void begin_kernel(int kind, const char *name, uint32_t device_id) {
+static void begin_kernel(int kind, const char *name, uint32_t device_id) {
     if (name && may_be_mangled(name) && pyroctx_enabled())
         name = demangled(name);
     pyroctx_begin_named(kind, name ? name : "", detail_of(device_id), &owners[kind],
                         fence_if_ours());
 }
 
-/* Kokkos only hands a kernel's id back at its end, so the id is the next tool's to set. */
-#define KERNEL(name, kind)                                                                \
-    void kokkosp_begin_parallel_##name(const char *text, uint32_t device, uint64_t *id) { \
-        *id = 0;                                                                          \
-        KOKKOS_CALL(next_tool, begin_parallel_##name, text, device, id);                  \
-        begin_kernel(kind, text, device);                                                 \
-    }                                                                                     \
-    void kokkosp_end_parallel_##name(uint64_t id) {                                       \
-        pyroctx_end_named(&owners[kind], fence_if_ours());                                \
-        KOKKOS_CALL(next_tool, end_parallel_##name, id);                                  \
+/* Whether a kernel has a label and runs on a backend's first device, as nearly all do. */
+static inline bool is_plain(const char *name, uint32_t device_id) {
+    return name && !may_be_mangled(name) && device_id >> KOKKOS_BACKEND_SHIFT < KOKKOS_BACKENDS &&
+           (device_id >> KOKKOS_DEVICE_SHIFT) % KOKKOS_DEVICES == 0;
+}
+
+/* Kokkos only hands a kernel's id back at its end, so the id is the next tool's to set.
+ * The rare cases are functions of their own, so that the usual one saves no register and ends in a
+ * jump to the bus. */
+#define KERNEL(name, kind)                                                                    \
+    __attribute__((noinline)) static void begin_any_##name(const char *text, uint32_t device, \
+                                                           uint64_t *id) {                    \
+        KOKKOS_CALL(next_tool, begin_parallel_##name, text, device, id);                      \
+        begin_kernel(kind, text, device);                                                     \
+    }                                                                                         \
+    void kokkosp_begin_parallel_##name(const char *text, uint32_t device, uint64_t *id) {     \
+        *id = 0;                                                                              \
+        if (next_tool.begin_parallel_##name || !is_plain(text, device))                       \
+            begin_any_##name(text, device, id);                                               \
+        else                                                                                  \
+            pyroctx_begin_named(kind, text, &first_devices[device >> KOKKOS_BACKEND_SHIFT],   \
+                                &owners[kind], fence_if_ours());                              \
+    }                                                                                         \
+    __attribute__((noinline)) static void end_and_pass_on_##name(uint64_t id) {               \
+        pyroctx_end_named(&owners[kind], fence_if_ours());                                    \
+        next_tool.end_parallel_##name(id);                                                    \
+    }                                                                                         \
+    void kokkosp_end_parallel_##name(uint64_t id) {                                           \
+        if (next_tool.end_parallel_##name)                                                    \
+            end_and_pass_on_##name(id);                                                       \
+        else                                                                                  \
+            pyroctx_end_named(&owners[kind], fence_if_ours());                                \
     }
 
 KERNEL(for, PYROCTX_FOR)
