@@ -4,9 +4,9 @@
 
 #include "pyroctx.h"
 
-#define COLUMNS                                                                            \
-    "calls:sum total_ns:sum min_ns:min max_ns:max _squares:real open:sum _open_since:sum " \
-    "unclosed:sum"
+#define COLUMNS                                                                      \
+    "calls:sum total_ns:sum:inclusive min_ns:min max_ns:max _squares:real open:sum " \
+    "_open_since:sum unclosed:sum"
 
 typedef struct {
     uint64_t calls, total_ns, inverted_min_ns, max_ns;
@@ -91,6 +91,6 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     tool->flags = PYROCTX_NEEDS_FENCES;
     tool->begin = cpu ? begin_with_cpu : begin;
     tool->end = cpu ? end_with_cpu : end;
-    pyroctx_record(tool, "timer", 1, cpu ? COLUMNS " cpu_ns:sum" : COLUMNS);
+    pyroctx_record(tool, "timer", 1, cpu ? COLUMNS " cpu_ns:sum:inclusive" : COLUMNS);
     return NULL;
 }

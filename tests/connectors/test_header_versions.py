@@ -3,6 +3,7 @@
 released/pyroctx.h is the header of the first release, and must never change.
 """
 
+import json
 import re
 from pathlib import Path
 
@@ -155,6 +156,32 @@ def test_kinds_that_the_bus_does_not_know_reach_no_tool_and_end_no_other_span(jo
     assert done.stdout.splitlines() == ["0 inner"] * 5 + ["0 outer"]
     assert job.calls() == {"outer": 1, "outer/inner": 5}
     assert "extra" not in done.stderr
+
+
+def test_the_trace_stores_a_span_whose_kind_needs_more_bits_than_a_record_has(job, root, headers):
+    """The trace's own source, built with a later table of kinds, gets each scan as such a span."""
+    source = f"""
+    #define pyroctx_tool_open open_trace
+    #include "{root}/plugins/trace/trace.c"
+    #undef pyroctx_tool_open
+    static void end_as_later(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {{
+        pyroctx_event later = {{0}};
+        memcpy(&later, event, offsetof(pyroctx_event, later));
+        later.kind = event->kind == PYROCTX_SCAN ? LATER_SPAN : event->kind;
+        end(tool, &later, data);
+    }}
+    const char *pyroctx_tool_open(pyroctx_tool *tool) {{
+        open_trace(tool);
+        tool->abi = 2, tool->end = end_as_later;
+        return tool->kinds & PYROCTX_BIT(LATER_SPAN) ? NULL : "it does not ask for the kind";
+    }}"""
+    store = root / "plugins/trace/store.c"
+    tool = build(job, headers["later"], source, "later.so", store)
+    program = "import pyroctx\nwith pyroctx.region('a'), pyroctx.kernel('k', kind='scan'): pass"
+    job.run(program, tools=tool, PYROCTX_LATER_MAX_SIZE=10**6)
+    events = json.loads(job.cli("export", "--format", "chrome", "-o", "-").stdout)["traceEvents"]
+    spans = {(event["name"], event["cat"]) for event in events if event["ph"] == "X"}
+    assert spans == {("a", "region"), ("k", "scan")}
 
 
 def test_a_tool_of_a_later_header_is_refused(job, headers):

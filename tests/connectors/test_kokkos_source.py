@@ -313,3 +313,16 @@ def test_more_names_than_the_table_holds(job):
     done = job.run(CALLER + source, LIBRARY, tools="timer", PYROCTX_INCLUDE="K10|K0000")
     assert sum(job.calls().values()) == 10_100
     assert "overflow row" in done.stderr
+
+
+def test_the_names_of_views_that_no_tool_hears_leave_room_in_the_table(job):
+    source = """
+        class Space(ctypes.Structure):
+            _fields_ = [("name", ctypes.c_char * 64)]
+        for i in range(110_000):
+            view = Space(b"Host"), b"view %d" % i, ctypes.c_void_p(4096), ctypes.c_uint64(8)
+            ours.kokkosp_allocate_data(*view), ours.kokkosp_deallocate_data(*view)
+        kernel(b"after")
+    """.replace("\n        ", "\n")
+    job.run(CALLER + source, LIBRARY, tools="timer")
+    assert job.calls() == {"after": 1}
