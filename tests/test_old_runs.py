@@ -1,13 +1,16 @@
 """Runs that earlier releases wrote still open, whole.
 
-Each folder in fixtures/ holds a run with a file of every format, and what its release made of it.
-Never rewrite one: a new format version gets a new folder. The gpu file came from a stand-in driver.
+Each folder in fixtures/ holds a run with a file of each format that was new, and what its release made of it.
+Never rewrite one: a new format version gets a new folder. Version 1's gpu file came from a stand-in
+driver. Version 2 has a Python plugin's columns of every rule.
 """
 
 import json
 from pathlib import Path
 
 import pytest
+
+import pyroctx
 
 FIXTURES = sorted(Path(__file__).with_name("fixtures").iterdir())
 
@@ -30,3 +33,11 @@ def test_an_old_run_reads_as_it_did(job, fixture, command, expected):
     then = json.loads((fixture / expected).read_text())
     now = json.loads(job.cli(*command.split(), fixture / "run").stdout)
     assert as_far_as(now, then) == then
+
+
+def test_a_python_plugins_columns_hold_what_was_added():
+    """The plugin added -2, 0.5 and 7 to each column of solve, but 0, 100 and 4,000 to `size`."""
+    solve, axpy = pyroctx.report(Path(__file__).with_name("fixtures") / "version-2/run")
+    assert [solve[key] for key in ("added", "least_ns", "most")] == [5.5, -2, 7]
+    assert (solve["size_p50"], solve["size_p99"]) == pytest.approx((100, 4000), rel=0.022)
+    assert [axpy[key] for key in ("added", "least_ns", "size_p50")] == [0, None, None]

@@ -9,13 +9,16 @@ import shutil
 import signal
 import struct
 import subprocess
+import sys
+import textwrap
 import time
 
 import pytest
 
+import pyroctx.reports
 from pyroctx.cli import main
 
-KINDS = ["region", "range", "for", "reduce", "scan", "fence", "deep_copy", "gpu"]
+KINDS = {name: number for number, name in enumerate(pyroctx.reports.KINDS)} | {"future": 999}
 TIMER = (
     "calls:sum total_ns:sum min_ns:min max_ns:max _squares:real open:sum _open_since:sum"
     " unclosed:sum"
@@ -47,10 +50,15 @@ class Written:
     def __fspath__(self):
         return str(self.folder)
 
-    def file(self, format, columns, rows, *, pid=None, finished=True, version=1, **run):
-        """`rows` has the packed values for each path."""
+    def file(self, format, columns, rows, *, pid=None, finished=True, version=1, more=(), **run):
+        """`rows` has the packed values for each path, and `more` further records' types and bodies.
+
+        Paths get the ids 2, 3 and so on.
+        """
         run = {"tool": format, "host": "node1", "rank": 0, "ranks": None, "filter": {}} | run
         records = [_about("format", format), _about("columns", columns)]
+        if "behalf_of" in run:
+            run["pid"] = run.pop("behalf_of")
         records.append(_about("run", json.dumps(run)))
         ids = {(): 0}
         for path, values in rows.items():
@@ -61,13 +69,14 @@ class Written:
                 new = ids[prefix] = len(ids) + 1
                 text = name.encode()
                 records.append(_record(2, struct.pack("<II", new, len(text)) + text))
-                fields = new, ids[prefix[:-1]], new, KINDS.index(kind), 0
+                fields = new, ids[prefix[:-1]], new, KINDS[kind], 0
                 records.append(_record(3, struct.pack("<IIIHH", *fields)))
             records.append(_record(4, struct.pack("<II", ids[path], 1) + values))
+        records += itertools.starmap(_record, more)
         body, pid = b"".join(records), pid or next(self._pids)
         times = UPTIME - 3600 * 10**9, time.time_ns() - UPTIME, UPTIME * finished
-        header = struct.pack("<8sIIQQQqQ72x", b"PYROCTX", 1, version, 128 + len(body), pid, *times)
-        file = self.folder / f"{format}.{run['host']}.{pid}.0.pyroctx"
+        header = struct.pack("<8sIIQQQqQ72x", b"PYROCTX", 2, version, 128 + len(body), pid, *times)
+        file = self.folder / f"{run['tool']}.{run['host']}.{pid}.0.pyroctx"
         file.write_bytes(header + body)
         return file
 
@@ -81,6 +90,11 @@ class Written:
             ended = len(ns), sum(ns), least, max(ns, default=0), sum(each**2 for each in ns)
             rows[path] = struct.pack("<qqQQdqqq", *ended, path in open_for, since, 0)
         return self.file("timer", TIMER, rows, **{"finished": not open_for} | keywords)
+
+    def sums(self, format, columns, rows, **keywords):
+        """`rows` has a tuple of whole numbers for each path."""
+        packed = {path: struct.pack(f"<{len(row)}q", *row) for path, row in rows.items()}
+        return self.file(format, columns, packed, **keywords)
 
     def gpu(self, kernel, ns, **keywords):
         """One launch."""
@@ -103,7 +117,7 @@ def cli():
 
     def call(*arguments, status=0):
         arguments = [str(getattr(each, "folder", each)) for each in arguments]
-        out, err = io.StringIO(), io.StringIO()
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), io.StringIO()
         on_sigterm = signal.getsignal(signal.SIGTERM)
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             try:
@@ -112,10 +126,34 @@ def cli():
                 code = error.code
             finally:
                 signal.signal(signal.SIGTERM, on_sigterm)
-        assert status in (None, code), f"status {code}\n{out.getvalue()[:2000]}{err.getvalue()}"
-        return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
+        out.seek(0)
+        printed = out.read()
+        assert status in (None, code), f"status {code}\n{printed[:2000]}{err.getvalue()}"
+        return subprocess.CompletedProcess(arguments, code, printed, err.getvalue())
 
     return call
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs a package of one module for this test, with entry points such as a="Reader"."""
+    numbers = itertools.count()
+
+    def install(group, source, **points):
+        module = f"third_party_{next(numbers)}"
+        about = tmp_path / "site" / f"{module}-1.dist-info"
+        about.mkdir(parents=True)
+        (about / "METADATA").write_text(f"Name: {module}\nVersion: 1")
+        lines = (f"{name} = {module}:{target}" for name, target in points.items())
+        (about / "entry_points.txt").write_text("\n".join([f"[pyroctx.{group}]", *lines]))
+        (about.parent / f"{module}.py").write_text(textwrap.dedent(source))
+        os.utime(about.parent, ns=(time.time_ns(),) * 2)  # importlib-metadata caches by this time
+        monkeypatch.syspath_prepend(about.parent)
+        return about.parent
+
+    yield install
+    for name in [name for name in sys.modules if name.startswith("third_party_")]:
+        del sys.modules[name]
 
 
 @pytest.fixture(scope="module")

@@ -122,3 +122,44 @@ def test_a_large_deep_run_and_an_empty_one(written, show):
     run = written()
     run.timer({})
     assert "No region was recorded." in show(run).find("main").text
+
+
+def test_a_plugins_columns_have_cells_and_flame_graphs(written, show):
+    run = written()
+    rows = {"a": (1000, 30, 0), "a/b": (3000, 10, ~7)}
+    run.sums("io", "moved:sum:bytes wait:sum:ns:inclusive least:min", rows)
+    page = show(run)
+    assert page.texts("#paths th") == ["path", "kind", "moved", "wait", "least"]
+    assert page.texts("#paths td:nth-child(n+3)") == [
+        "1.00 kB",
+        "30 ns",
+        "-",
+        "3.00 kB",
+        "10 ns",
+        "7",
+    ]
+    assert page.texts("#measure option") == ["moved", "wait"]
+    [flame] = page.traces("flame")
+    assert (flame["values"], flame["text"]) == ([4000, 4000, 3000], ["", "4.00 kB", "3.00 kB"])
+    page.find("#measure option:last-child").click()
+    assert page.traces("flame")[0]["values"] == [30, 30, 10]
+
+
+def test_a_readers_chart_is_drawn_and_its_words_stay_text(written, install, show):
+    source = f"""
+        from pyroctx.reports import Reader
+
+        class Charts(Reader):
+            def finish(self, summary):
+                text = {HOSTILE[2]!r}
+                summary.chart(text, "ns", {{text: {{text: [(0, 1e9), (1, 3e9)]}}}}, text)
+    """
+    install("readers", source, ranks="Charts")
+    run = written()
+    for rank in (0, 1):
+        run.timer({"a": [1 + rank]}, rank=rank, ranks=2)
+    run.file("ranks", "", {})
+    page = show(run)
+    assert page.traces(page.find(".chart").get_attribute("id"))[0]["y"] == [1, 3]
+    assert page.traces("ranks")[0]["y"] == [0.001, 0.002]
+    assert page.texts(".chart .legendtext") == [HOSTILE[2]] and page.texts("a") == []

@@ -7,6 +7,7 @@ ROLES = (
     *("time", "self_time", "device_time", "variance", "longest"),
     *("calls", "open", "open_since", "peak"),
 )
+UNMERGED = "none"  # as the rule of a column that is worked out from merged ones
 ALWAYS_SHOWN = 100  # as a priority
 
 

@@ -229,3 +229,34 @@ def test_progress_shows_on_a_terminal_only(job):
             while more := terminal.read(4096):
                 shown += more
     assert process.returncode == 0 and b"Exporting" in shown and b"100%" in shown
+
+
+@pytest.mark.parametrize("format", ["chrome", "speedscope", "hatchet"])
+def test_spans_of_a_later_kind_are_left_out_with_a_note(job, format):
+    source = """
+        from pyroctx import kernel, region
+        with region("outer"), kernel("later", device="cuda:0"), region("inner"): pass
+    """
+    file = trace_of(job, source)
+    data = file.read_bytes()
+    path = [offset for kind, offset in records_of(data) if kind == 3][1]
+    kind_of_span = first(data, 65) + 8 + 24 + 24 + 20  # the second to end
+    assert data[kind_of_span] == data[path + 20] == 2
+    data = changed(data, kind_of_span, "<B", 14)
+
+    file.write_bytes(data)  # the entry leaves the kind to its path, where we know it
+    done = job.cli("export", "-f", format, "-o", "-")
+    assert '"later"' in done.stdout and done.stderr == ""
+
+    file.write_bytes(changed(data, path + 20, "<H", 40))
+    done = job.cli("export", "-f", format, "-o", "-")
+    assert (
+        done.stderr
+        == "pyroctx: left out as unknown to this version of pyroctx: paths of kind 40.\n"
+    )
+    assert '"outer"' in done.stdout and '"inner"' in done.stdout
+    if format == "hatchet":
+        [later] = json.loads(done.stdout)[0]["children"]
+        assert (later["metrics"]["calls"], later["children"][0]["metrics"]["calls"]) == (None, 1)
+    else:
+        assert '"later"' not in done.stdout

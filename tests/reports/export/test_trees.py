@@ -144,3 +144,27 @@ def test_the_deepest_tree_is_written(job):
     )
     text = export(job, "t.hatchet.json").read_text()
     assert text.count('"children": [') == 512 and text.endswith("]}" * 512 + "]\n")
+
+
+@pytest.fixture
+def plugin_run(written):
+    run = written()
+    run.sums("io", "moved:sum:bytes wait:sum:ns:inclusive", {"a": (1000, 30), "a/b": (3000, 10)})
+    return run
+
+
+def test_speedscope_has_a_profile_for_each_of_a_plugins_sums(plugin_run, cli, speedscope, tmp_path):
+    cli("export", plugin_run, "-o", tmp_path / "io.speedscope.json")
+    seen = speedscope(tmp_path / "io.speedscope.json")
+    assert [
+        (each["name"], each["unit"], totals_of(seen | {"profiles": [each]}))
+        for each in seen["profiles"]
+    ] == [
+        ("wait: all processes and threads", "nanoseconds", {"a": 30, "a/b": 10}),
+        ("moved: all processes and threads", "bytes", {"a": 4000, "a/b": 3000}),
+    ]
+
+
+def test_hatchet_takes_a_plugins_time_where_there_is_no_other(plugin_run, cli):
+    [a] = json.loads(cli("export", plugin_run, "-f", "hatchet", "-o", "-").stdout)
+    assert a["metrics"] == {"time (inc)": 30e-9, "time": 20e-9, "moved": 1000, "wait": 30}

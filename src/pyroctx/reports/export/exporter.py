@@ -1,12 +1,13 @@
 """What an exporter implements, and finding one in the entry-point group `pyroctx.exporters`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
 from pyroctx.hooks import ConfigError
 from pyroctx.reports.export.recording import Recording
 from pyroctx.support import entry_points, variables
+from pyroctx.support.entry_points import EntryPoint
 
 
 class Exporter:
@@ -22,25 +23,27 @@ class Exporter:
 
 
 @contextlib.contextmanager
-def blaming(name: str) -> Iterator[None]:
+def blaming(name: str, writing: bool = True) -> Iterator[None]:
     """Turns a fault in an exporter's code into one line that names it."""
     try:
         yield
-    except OSError:
-        raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        # The output's own errors name no file, and nor does "this run lacks what I need".
+        is_ours = isinstance(error, OSError) and not error.filename
+        if writing and (is_ours or isinstance(error, SystemExit)):  # SIGTERM ends in the latter
+            raise
         cause = f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
         raise ConfigError(f"the exporter {name} failed: {cause}.") from error
 
 
-def load(name: str) -> Exporter:
-    points = entry_points.installed("exporters")
+def load(name: str, points: Mapping[str, EntryPoint] | None = None) -> Exporter:
+    points = entry_points.installed("exporters") if points is None else points
     if name not in points:
         raise ConfigError(
             f"--format: no exporter named {name!r}.{variables.suggestion(name, points)}"
             f" Installed: {', '.join(points)}."
         )
-    with blaming(name):
+    with blaming(name, writing=False):
         kind = points[name].load()
         if not (isinstance(kind, type) and issubclass(kind, Exporter)):
             raise TypeError(
@@ -53,9 +56,9 @@ def load(name: str) -> Exporter:
 
 def by_suffix(file: str) -> str | None:
     """The format with the longest suffix that the file's name ends in. Ours win a tie."""
-    found = {}
-    for name, point in entry_points.installed("exporters").items():
-        with contextlib.suppress(ConfigError, OSError):  # a broken one must not stop the others
-            if file.endswith(suffix := load(name).suffix.lower()):
+    found, points = {}, entry_points.installed("exporters")
+    for name, point in points.items():
+        with contextlib.suppress(ConfigError):  # a broken one must not stop the others
+            if file.endswith(suffix := load(name, points).suffix.lower()):
                 found[name] = len(suffix), point.built_in
     return max(found, key=found.__getitem__, default=None)

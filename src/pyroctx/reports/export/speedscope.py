@@ -116,7 +116,7 @@ def _write_tracks(recording: Recording, frames: _Frames, stream: BinaryIO) -> bo
 
 def _tree_profiles(report: Report, frames: _Frames, hidden: str | None) -> Iterator[dict[str, Any]]:
     """One for each column with a flame graph. A path is a sample, which weighs its own share."""
-    for key, figure in report.columns.items():
+    for key, figure in sorted(report.columns.items(), key=lambda item: item[1].role != "time"):
         if not figure.flame or not adds_up(figure) or (key == hidden):
             continue
         stack: list[int] = []
@@ -126,7 +126,11 @@ def _tree_profiles(report: Report, frames: _Frames, hidden: str | None) -> Itera
             if weight > 0:
                 samples.append(stack)
                 weights.append(weight)
-        what = "" if figure.role == "time" else f"{units.heading(key, figure.unit)}: "
+        what = (
+            ""
+            if figure.role == "time" and key_of(report, "self_time")
+            else f"{units.heading(key, figure.unit)}: "
+        )
         if samples:
             yield {
                 "type": "sampled",

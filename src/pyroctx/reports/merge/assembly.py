@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from pyroctx.reports.figure import ALWAYS_SHOWN, Figure
+from pyroctx.reports.figure import ALWAYS_SHOWN, UNMERGED, Figure, changed
 from pyroctx.reports.merge import keys, roles
 from pyroctx.reports.merge.finish import Finished
 from pyroctx.reports.merge.layout import Layout, is_known
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool
-from pyroctx.reports.model import RANK_KEYS, Report, Section, time_key
+from pyroctx.reports.model import RANK_KEYS, Report, Section, key_of, time_key
 from pyroctx.reports.read.reader import Summary
 from pyroctx.reports.read.tree import Tree
 
@@ -23,9 +23,15 @@ _JSON_KEYS = ("format_version", "rows", "notes", "metadata")  # no section may h
 class Assembly:
     """Fills a report whose rows, one for each of `nodes`, have no figures yet."""
 
-    def __init__(self, report: Report, tools: Sequence[Tool], nodes: Sequence[int]) -> None:
+    def __init__(
+        self,
+        report: Report,
+        tools: Sequence[Tool],
+        nodes: Sequence[int],
+        assigned: dict[Tool, dict[str, str]],
+    ) -> None:
         self._report, self._nodes = report, nodes
-        self._keys, self._standard = keys.assign(tools), keys.standard(tools)
+        self._keys, self._standard = assigned, keys.standard(tools)
         self._values: dict[str, list[Any]] = {}  # by key, one for each row
         self._owners: dict[str, Tool] = {}  # by key
         self._variances: dict[Tool, list[Any]] = {}
@@ -56,10 +62,14 @@ class Assembly:
             for at, node in enumerate(self._nodes):
                 if node not in recorded:
                     into[at] = values[at]
-        identity = (tool.format, tool.format) if tool in self._standard else tool.id
+        ours = tool in self._standard
         for name, key in self._keys[tool].items():
             if name in done.figures:
-                report.columns[key], report._origins[key] = done.figures[name], (identity, name)
+                figure = done.figures[name]
+                if figure.role and key_of(report, figure.role):  # an earlier column has it
+                    figure = changed(figure, role=None)
+                report.columns[key] = figure
+                report._origins[key] = ("", "pyroctx") if ours else tool.id, name
                 self._values[key], self._owners[key] = done.columns[name], tool
             if name in done.summary.sampled and key in report.columns:
                 report._sampled.add(key)
@@ -67,7 +77,7 @@ class Assembly:
             if figure.role == "variance":
                 self._variances[tool] = done.columns[name]
         if tool.figures:
-            report._filters[identity] = tool.filter
+            report._filters[(tool.format, tool.format) if ours else tool.id] = tool.filter
 
     def _add_section(self, tool: Tool, summary: Summary) -> None:
         report = self._report
@@ -92,12 +102,15 @@ class Assembly:
         self._values |= found
         if report._sampled.intersection(timed):
             report._sampled.update(RANK_KEYS)
-        # They stand after the built-in tools' columns, and before all others.
-        ours = {k: each for k, each in report.columns.items() if self._owners[k] in self._standard}
+        # They stand after the built-in tools' columns, or those of the tool that has the time.
+        earlier = {*self._standard, *map(self._owners.get, timed)}
+        first = {key: each for key, each in report.columns.items() if self._owners[key] in earlier}
         for key in RANK_KEYS:
             unit = "count" if key == "slowest_rank" else "ns"
-            ours[key] = Figure(unit, "max", priority=ALWAYS_SHOWN, diff=False)
-        report.columns = ours | report.columns
+            first[key] = changed(Figure(unit, priority=ALWAYS_SHOWN), merge=UNMERGED)
+        report.columns = first | report.columns
+        if not report.columns[timed[0]].role:
+            report.notes.append(f"the rank figures are those of {timed[0]}.")
 
     def fill_rows(self, tree: Tree) -> None:
         report = self._report

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pyroctx.reports import notes, shapes, units
-from pyroctx.reports.figure import Figure, adds_up
+from pyroctx.reports.figure import UNMERGED, Figure, adds_up
 from pyroctx.reports.model import DEVICE_KIND, Report, Row, key_of, time_of
 from pyroctx.reports.read import readers
 from pyroctx.reports.read.files import ROOT
@@ -50,8 +50,9 @@ def _whole(report: Report, self_time: str) -> Row:
     }
 
 
-def _meaning(figure: Figure) -> tuple[object, ...]:
-    return figure.unit, figure.merge, figure.inclusive
+def _alike(old: Figure, new: Figure) -> bool:
+    merge_alike = old.merge == new.merge or UNMERGED in (old.merge, new.merge)
+    return merge_alike and (old.unit, old.inclusive) == (new.unit, new.inclusive)
 
 
 @dataclass
@@ -71,7 +72,7 @@ class Comparison:
         self._shared = {
             old: new
             for old, new in pairs.items()
-            if _meaning(before.columns[old]) == _meaning(after.columns[new])
+            if _alike(before.columns[old], after.columns[new])
         }
         self._redeclared = [new for old, new in pairs.items() if old not in self._shared]
         self.measures = self._measures()

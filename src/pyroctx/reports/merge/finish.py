@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyroctx.reports.figure import changed
+from pyroctx.reports.figure import UNMERGED, changed
 from pyroctx.reports.merge import checks
 from pyroctx.reports.merge.tool import Tool
 from pyroctx.reports.model import Row
@@ -29,7 +29,7 @@ class Finished:
                 if key not in self.columns:
                     counts = self.columns[name]
                     self.columns[key] = [histograms.percentile(each, percent) for each in counts]
-                    self.figures[key] = changed(figure, role=None)
+                    self.figures[key] = changed(figure, merge=UNMERGED)
         sampled = {*self.figures, *tool.described} if tool.sampled else set()
         self.summary = Summary(folder, (), sampled)
 
@@ -52,7 +52,7 @@ class Finished:
         self.filled = {key: self._values(key, rows) for key in standard if key not in self.columns}
         for name in tool.described.keys() - given.keys():
             if any(name in row for row in rows):
-                self.figures[name] = tool.figure(name)
+                self.figures[name] = changed(tool.figure(name), merge=UNMERGED)
         for name in self.figures:
             if tool.sheet.rules.get(name) != "histogram":
                 self.columns[name] = self._values(name, rows)

@@ -30,7 +30,7 @@ def names(tool: Tool) -> Iterator[str]:
             yield name
 
 
-def assign(tools: Sequence[Tool]) -> dict[Tool, dict[str, str]]:
+def assign(tools: Sequence[Tool], points: readers.Points) -> dict[Tool, dict[str, str]]:
     """Each column gets the shortest key that no other could have, whatever the order of files."""
     ours = standard(tools)
     keys = {tool: {name: name for name in names(tool)} for tool in tools}
@@ -40,12 +40,13 @@ def assign(tools: Sequence[Tool]) -> dict[Tool, dict[str, str]]:
         for name in keys[tool]
         if tool not in ours or name not in tool.described
     ]
-    if not others:
+    if not others:  # which spares the search for the built-in readers
         return keys
-    reserved = {*OWN_KEYS}.union(*(reader.columns for reader in readers.built_in().values()))
+    reserved = {*OWN_KEYS}.union(*(reader.columns for reader in readers.built_in(points).values()))
     choices = {}
     for tool, name in others:
-        shortest = f"{tool.short_format}.{name}" if name in reserved else name
+        owner = tool.name if tool.built_in else tool.short_format
+        shortest = f"{owner}.{name}" if name in reserved else name
         longer = (f"{prefix}.{name}" for prefix in (tool.name, tool.format))
         choices[tool, name] = list(dict.fromkeys([shortest, *longer]))
     wanted = Counter(key for each in choices.values() for key in each)

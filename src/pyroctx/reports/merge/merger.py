@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from pyroctx.reports import notes, views
-from pyroctx.reports.merge import parts, roles
+from pyroctx.reports.merge import keys, parts, roles
 from pyroctx.reports.merge.assembly import Assembly
 from pyroctx.reports.merge.layout import Layout
 from pyroctx.reports.merge.ranks import RankTimes
@@ -85,17 +85,17 @@ class Merger:
         tools = self._tools.in_order()
         layout = self._lay_out(tools, most)
         report.extend(map(self._head, layout.nodes))
-        table = Assembly(report, tools, layout.nodes)
+        whole = Assembly(report, tools, layout.nodes, keys.assign(tools, self._tools.points))
         if census.size > 1:
-            table.add_rank_columns(self.rank_times, layout)
-        table.fill_rows(tree)
+            whole.add_rank_columns(self.rank_times, layout)
+        whole.fill_rows(tree)
 
         report._gaps += census.missing_notes()
         report._gaps += census.state_notes("running") + census.state_notes("unknown")
-        whole = [*report._gaps, *census.state_notes("killed"), *report.notes]
-        whole += (note for tool in tools for note in tool.notes())
-        whole += notes.unknown_notes(self._unknown) + notes.fault_notes(census.faults())
-        report.notes = list(dict.fromkeys(whole))
+        said = [*report._gaps, *census.state_notes("killed"), *report.notes]
+        said += (note for tool in tools for note in tool.notes())
+        said += notes.unknown_notes(self._unknown) + notes.fault_notes(census.faults())
+        report.notes = list(dict.fromkeys(said))
         if report and self.view.filter:
             report._if_empty = f"No path matches {self.view.filter.pattern!r}."
         report[:], cut = views.arrange(report, self.view)

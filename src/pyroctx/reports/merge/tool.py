@@ -25,7 +25,7 @@ def _meaning(figure: Figure) -> str:
 
 
 class Tool:
-    def __init__(self, format: str, name: str) -> None:
+    def __init__(self, format: str, name: str, point: EntryPoint | None) -> None:
         self.format, self.name = format, name
         self.id: ToolId = format, name
         self.sheet = Sheet()
@@ -38,7 +38,6 @@ class Tool:
         self.reader, self.order = Reader(), 0
         self.described: dict[str, Figure] = {}  # the reader's `columns`
         self._newest: int | None = None
-        point = readers.find(format)
         self.built_in = bool(point and point.built_in)
         if point:
             self.guarded(self._load, point)
@@ -93,6 +92,7 @@ class Tool:
                 found,
                 unit=found.unit or (declared and declared.unit) or units.unit_of(name),
                 merge=merge,
+                role=None if merge == "histogram" else found.role,
                 inclusive=found.inclusive or (declared or found).inclusive,
             )
         return self._combined[name, declared]
@@ -137,12 +137,14 @@ class Tools:
     """The tools of a run, as its files name them."""
 
     def __init__(self) -> None:
+        self.points = readers.installed()
         self._found: dict[ToolId, Tool] = {}
 
     def of(self, file: File) -> Tool:
         """Raises BadFile if the file is too new for its reader."""
         key = file.format, file.tool
-        tool = self._found.get(key) or self._found.setdefault(key, Tool(*key))
+        if not (tool := self._found.get(key)):
+            tool = self._found[key] = Tool(*key, readers.find(self.points, file.format))
         tool.check_version(file)
         return tool
 

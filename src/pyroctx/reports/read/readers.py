@@ -1,15 +1,24 @@
 """Finding the reader of a tool's files, in the entry-point group `pyroctx.readers`."""
 
+from collections.abc import Mapping
+
 from pyroctx.reports.figure import Figure
 from pyroctx.reports.read.files import PYTHON_FORMAT
 from pyroctx.reports.read.reader import Reader
 from pyroctx.support import entry_points
 from pyroctx.support.entry_points import EntryPoint
 
+Points = Mapping[str, EntryPoint]
 
-def find(format: str) -> EntryPoint | None:
+
+def installed() -> Points:
+    """Keep the result for a whole report: a look-up of any name but ours searches all packages."""
+    return entry_points.installed("readers")
+
+
+def find(points: Points, format: str) -> EntryPoint | None:
     """A Python plugin's reader may stand under its name, but a user's timer.py is not our timer."""
-    points, format = entry_points.installed("readers"), format.lower()
+    format = format.lower()
     if format in points or not format.startswith(PYTHON_FORMAT):
         return points.get(format)
     point = points.get(format.removeprefix(PYTHON_FORMAT))
@@ -28,9 +37,7 @@ def load(point: EntryPoint) -> Reader:
     return reader
 
 
-def built_in() -> dict[str, Reader]:
-    """Searches the installed packages, which a run of our own tools alone never needs."""
-    points = entry_points.installed("readers")
+def built_in(points: Points) -> dict[str, Reader]:
     found = {name: load(point) for name, point in points.items() if point.built_in}
     return dict(sorted(found.items(), key=lambda item: item[1].order))
 
@@ -41,7 +48,7 @@ def implements(reader: Reader, method: str) -> bool:
 
 def tool_for(need: str) -> str:
     """For advice: the first of our tools that has a column in this role, or this method."""
-    for name, reader in built_in().items():
+    for name, reader in built_in(installed()).items():
         roles = [figure.role for figure in reader.columns.values()]
         if need in roles or (hasattr(Reader, need) and implements(reader, need)):
             return name
