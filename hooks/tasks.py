@@ -1,29 +1,64 @@
-"""The stack of the running asyncio task. The extension asks after each switch of context."""
+"""Following generators, tasks and greenlets while tools are on, and PYROCTX_INHERIT.
 
-import sys
-import weakref
+The extension does nearly all of it. Here are the two libraries that hand work on with no context.
+"""
+
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any
 
 from pyroctx.hooks import _bus
+from pyroctx.support import imports, variables
 
-_stacks: weakref.WeakKeyDictionary[object, object] = weakref.WeakKeyDictionary()
-
-
-def running_stack() -> object:
-    # Not imported by us, and perhaps not yet wholly by the program.
-    asyncio = sys.modules["asyncio"]
-    loop = asyncio._get_running_loop() if hasattr(asyncio, "current_task") else None
-    task = loop and asyncio.current_task(loop)
-    if task is None:
-        return None
-    stack = _stacks.get(task)
-    if stack is None:
-        stack = _stacks[task] = _bus.new_stack()
-    return stack
+_inheriting = False
 
 
 def tools_started() -> None:
     """Call after tools are attached. Raises ConfigError for a bad PYROCTX_INHERIT."""
+    global _inheriting
+    _inheriting = _bus.follow_tasks(variables.switch(variables.INHERIT))
+    if _inheriting:
+        _teach_libraries()
+        imports.when_imported("greenlet", lambda _: _bus.trace_greenlets())
 
 
 def tools_finished() -> None:
     """Call after tools are detached."""
+    global _inheriting
+    _inheriting = _bus.follow_tasks(None)
+
+
+@functools.cache
+def _teach_libraries() -> None:
+    imports.when_imported("concurrent.futures.thread", _teach_executor)
+    imports.when_imported("gevent", _teach_gevent)
+
+
+def _run_at(
+    place: AbstractContextManager[None], function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    with place:
+        return function(*args, **kwargs)
+
+
+def _teach_executor(module: ModuleType) -> None:
+    original = module.ThreadPoolExecutor.submit
+
+    @functools.wraps(original)
+    def submit(self: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        # Python 3.14's subclass sends its work to other interpreters, which have no regions.
+        if _inheriting and all(c.__name__ != "InterpreterPoolExecutor" for c in type(self).__mro__):
+            function = functools.partial(_run_at, _bus.here(), function)
+        return original(self, function, *args, **kwargs)
+
+    module.ThreadPoolExecutor.submit = submit
+
+
+def _teach_gevent(module: ModuleType) -> None:
+    def on_start(greenlet: object) -> None:
+        if _inheriting:
+            _bus.hand_down(greenlet)
+
+    module.Greenlet.add_spawn_callback(on_start)

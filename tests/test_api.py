@@ -154,7 +154,7 @@ def test_regions_in_generators_may_interleave_and_move_between_threads(capsys):
         in_thread(lambda: list(c))
         with region("after"):
             pass
-    assert calls(session) == {"a": 1, "a/b": 1, "c": 1, "after": 1}
+    assert calls(session) == {"a": 1, "b": 1, "c": 1, "after": 1}
     assert capsys.readouterr().err == ""
 
 

@@ -16,8 +16,6 @@ typedef struct {
     uint16_t forks; /* if it is not `forks` below, a parent process made the block */
 } block;
 
-_Static_assert(MAX_TOOLS <= 16, "block.tools has a bit for each tool");
-
 typedef struct {
     _Alignas(64) spinlock lock;
     size_t count, mask;
@@ -71,7 +69,7 @@ static void erase(shard *shard, block *slot) {
 static inline void deliver(pyroctx_thread *thread, const stack *stack, toolset tools,
                            pyroctx_event *event) {
     instant_stamp(thread, stack, event);
-    deliver_instant(ACQUIRE(current_table), tools, event);
+    deliver_instant(ACQUIRE(current_table), stack, tools, event);
 }
 
 static inline void deliver_free(pyroctx_thread *thread, const stack *stack, const block *freed,
@@ -89,6 +87,7 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
     if (PEEK(thread->busy) || !PEEK(pyroctx_bus_attached))
         return;
     thread_enter(thread);
+    stack_refresh_in_gate(thread, stack);
     /* Kept while paused too, so that its free is not taken for a fault. */
     block made = {event->id,
                   event->nbytes,
@@ -128,10 +127,12 @@ void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event 
         return;
     /* The program's block may die inside a Python hook, and must not then look like a leak. */
     bool inside_tool = PEEK(thread->busy);
-    if (inside_tool)
+    if (inside_tool) {
         event->flags &= (uint16_t)~PYROCTX_FROM_PYTHON;
-    else
+    } else {
         thread_enter(thread);
+        stack_refresh_in_gate(thread, stack);
+    }
     block freed = {0};
     shard *home = shard_of(event->id);
     spin_lock(&home->lock);
@@ -147,7 +148,9 @@ void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event 
         deliver_free(thread, stack, &freed, event);
     else if (expected && !inside_tool && !incomplete)
         pyroctx_bus_fault(FAULT_UNKNOWN_FREE, ALL_TOOLS);
-    if (!inside_tool)
+    if (inside_tool)
+        thread_calls(thread, true, NO_TOOL);
+    else
         thread_leave(thread);
 }
 

@@ -14,7 +14,7 @@ int pyroctx_push(const char *name) {
     stack *stack = thread_stack(thread);
     if (stack_push_if_off(stack, NULL, 0))
         return stack->top->level - 1;
-    opening what = {.name = pyroctx_enabled() ? label_of_span(thread, name) : NULL};
+    opening what = {.name = pyroctx_enabled() ? label_of_span(thread, PYROCTX_REGION, name) : NULL};
     if (what.name && stack_push_if_filtered(stack, what.name, NULL, 0))
         return stack->top->level - 1;
     int level = pyroctx_bus_open(thread, stack, &what);
@@ -28,7 +28,7 @@ int pyroctx_pop(void) {
 }
 
 uint64_t pyroctx_start(const char *name) {
-    const pyroctx_label *label = pyroctx_enabled() ? pyroctx_bus_label(name) : NULL;
+    const pyroctx_label *label = pyroctx_enabled() ? label_named(PYROCTX_RANGE, name) : NULL;
     uint64_t id = pyroctx_bus_start(thread_self(), label, 0);
     label_drop(label);
     return id;
@@ -82,7 +82,7 @@ void pyroctx_begin_named_sized(size_t size, int kind, const char *text, const py
     stack *stack = thread_stack(thread);
     if (stack_push_if_off(stack, owner, IMPLICIT))
         return;
-    const pyroctx_label *name = text ? label_of_span(thread, text) : NULL;
+    const pyroctx_label *name = text ? label_of_span(thread, kind, text) : NULL;
     if (name && stack_push_if_filtered(stack, name, owner, IMPLICIT))
         return;
     if (UNLIKELY(fence) && name && is_nested_span((unsigned)kind) &&
@@ -131,9 +131,9 @@ void(pyroctx_emit)(const pyroctx_event *instant) {
 }
 
 void pyroctx_mark(const char *name) {
-    if (!pyroctx_enabled())
+    if (!pyroctx_enabled() || !instant_is_heard(PYROCTX_MARK))
         return;
-    pyroctx_event event = {.kind = PYROCTX_MARK, .name = pyroctx_bus_label(name)};
+    pyroctx_event event = {.kind = PYROCTX_MARK, .name = label_named(PYROCTX_MARK, name)};
     emit(&event);
     event_drop(&event);
 }
@@ -142,8 +142,8 @@ void pyroctx_declare_metadata(const char *key, const char *value) {
     if (!PEEK(pyroctx_bus_attached))
         return;
     pyroctx_event event = {.kind = PYROCTX_METADATA,
-                           .name = pyroctx_bus_label(key),
-                           .space = pyroctx_bus_label(value)};
+                           .name = label_named(PYROCTX_METADATA, key),
+                           .space = label_named(PYROCTX_METADATA, value)};
     emit(&event);
     event_drop(&event);
 }
@@ -171,5 +171,7 @@ void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expec
 uint32_t pyroctx_current_path(void) {
     pyroctx_thread *thread = thread_self();
     /* Not thread_stack: a tool that asks means the program's path. */
-    return (thread->find_stack ? thread->find_stack(thread) : &thread->own)->top->path;
+    stack *stack = thread->find_stack ? thread->find_stack(thread) : &thread->own;
+    stack_refresh(thread, stack);
+    return stack->top->path;
 }

@@ -9,6 +9,8 @@
 
 #define LIKELY(x) __builtin_expect(!!(x), 1)
 #define UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
 #define PEEK(x) atomic_load_explicit(&(x), memory_order_relaxed)
 #define POKE(x, value) atomic_store_explicit(&(x), value, memory_order_relaxed)
 #define ACQUIRE(x) atomic_load_explicit(&(x), memory_order_acquire)
@@ -17,8 +19,9 @@
 /* docs/limits.md states these. */
 enum {
     MAX_TOOLS = 16,
-    MAX_LABELS = 100000,
-    MAX_PATHS = 50000,
+    MAX_LABELS = 440000, /* labels.c shares them out */
+    MAX_PATHS = 200000,
+    NEW_PATHS = 50000, /* each start of tools makes room for so many, up to MAX_PATHS */
     MAX_DEPTH = 512,
     MAX_FRAMES = 4096,
 };
@@ -37,6 +40,7 @@ _Static_assert(PYROCTX_KINDS <= 32, "a set of kinds has 32 bits");
 
 /* One bit for each attached tool. */
 typedef uint32_t toolset;
+_Static_assert(MAX_TOOLS <= 16, "frames and blocks keep a toolset in 16 bits");
 #define ALL_TOOLS ((toolset)((1u << MAX_TOOLS) - 1))
 
 static inline uint64_t mix(uint64_t value) {

@@ -107,6 +107,22 @@ uint64_t filter_judge(const table *table, const pyroctx_label *name) {
     return verdict;
 }
 
+bool filter_excludes_everywhere(int kind, const pyroctx_label *name) {
+    pyroctx_thread *thread = thread_self();
+    if (PEEK(thread->busy))
+        return true;
+    thread_enter(thread);
+    const table *table = ACQUIRE(current_table);
+    /* A span is in the paths of what it holds, whoever hears it. No filter applies to blocks. */
+    toolset tools = PYROCTX_BIT(kind) & PYROCTX_SPANS ? table->present : table->hears[kind];
+    if (kind == PYROCTX_ALLOCATE)
+        tools |= table->hears[PYROCTX_DEALLOCATE];
+    else if (table->filtered)
+        tools &= ~(toolset)filter_judge(table, name);
+    thread_leave(thread);
+    return !tools;
+}
+
 static bool takes(const struct filter *filter, const pyroctx_label *name, uint64_t turn) {
     if (filter->every)
         return turn % filter->every == 0;

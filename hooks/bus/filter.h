@@ -5,13 +5,15 @@
 
 #include "nesting.h"
 
-/* That of the current table, for those who are outside the gate. */
+/* The epoch of the current table, for those who are outside the gate. */
 extern PYROCTX_API _Atomic uint32_t pyroctx_bus_epoch;
 
 /* Reads the settings "pyroctx.include", ".exclude", ".every", ".share" and ".seed". */
 bool filter_create(tool *tool, char *error, size_t error_size);
 void filter_free(struct filter *filter);
 bool filter_excludes(const struct filter *filter, const pyroctx_label *name);
+/* Whether no listening tool takes such an event, whatever its sampler says. Outside the gate. */
+bool filter_excludes_everywhere(int kind, const pyroctx_label *name);
 uint64_t filter_judge(const table *table, const pyroctx_label *name);
 /* Calls are counted for each path, so that no row is missed where names or callers alternate.
  * Instants have no path, and are counted for each name, from MAX_PATHS on. */
@@ -20,7 +22,8 @@ toolset filter_sample(const table *table, const pyroctx_label *name, toolset too
 /* Which of `tools` would hear the next span on `path`, which is 0 if it is new. Counts nothing. */
 toolset filter_foresee(const table *table, const pyroctx_label *name, toolset tools, uint32_t path);
 
-/* A verdict is the epoch, the tools that sample, and the tools that exclude. */
+/* A verdict holds, from the top bit down: the table's epoch (32 bits), the tools that sample the
+ * name (16), and the tools that exclude it (16). */
 static inline uint64_t filter_verdict(const table *table, const pyroctx_label *name) {
     uint64_t verdict = PEEK(((label *)name)->verdict);
     return LIKELY(verdict >> 32 == table->epoch) ? verdict : filter_judge(table, name);
@@ -46,7 +49,7 @@ static inline bool stack_push_if_filtered(stack *stack, const pyroctx_label *nam
     uint64_t verdict = PEEK(((label *)name)->verdict);
     if ((PEEK(pyroctx_bus_listening) & ~(toolset)verdict) ||
         verdict >> 32 != PEEK(pyroctx_bus_epoch) || stack->top == stack->last ||
-        name->id == PYROCTX_OVERFLOW)
+        label_is_counted(name))
         return false;
     stack_push(stack, owner, mode);
     return true;

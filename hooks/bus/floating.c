@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "spans.h"
 #include "system.h"
 
 /* Room for 262,144 spans whose keys count up, so that a leak of ranges has a bound. */
@@ -27,7 +28,7 @@ uint64_t floating_new_key(void) {
     return REGION_KEY | atomic_fetch_add_explicit(&last_key, 1, memory_order_relaxed);
 }
 
-span *floating_reserve(pyroctx_thread *thread, uint64_t key) {
+floater *floating_reserve(pyroctx_thread *thread, uint64_t key) {
     floater *made = NULL;
     if (PEEK(bucket_of(key)->count) < BUCKET_ROOM) {
         if ((made = thread->spare)) {
@@ -44,11 +45,11 @@ span *floating_reserve(pyroctx_thread *thread, uint64_t key) {
     if (!PEEK(ever_used))
         ever_used = true;
     made->key = key;
-    return &made->span;
+    made->span.idle_ns = made->span.idle_since = 0;
+    return made;
 }
 
-void floating_commit(span *begun) {
-    floater *made = (floater *)((char *)begun - offsetof(floater, span));
+void floating_insert(floater *made) {
     bucket *home = bucket_of(made->key);
     spin_lock(&home->lock);
     made->next = home->head;
@@ -64,17 +65,37 @@ static floater **find(bucket *home, uint64_t key) {
     return link;
 }
 
-bool floating_touch(uint64_t key, uint64_t idle_ns) {
+bool floating_is_open(uint64_t key) {
     bucket *home = bucket_of(key);
     spin_lock(&home->lock);
-    floater *found = *find(home, key);
-    if (found)
-        found->span.idle_ns += idle_ns;
+    bool found = *find(home, key);
     spin_unlock(&home->lock);
     return found;
 }
 
-static bool end(pyroctx_thread *thread, uint64_t key, unsigned flags) {
+static inline void set_clock(uint64_t key, uint64_t now, bool runs) {
+    bucket *home = bucket_of(key);
+    spin_lock(&home->lock);
+    for (floater *each = home->head; each; each = each->next) {
+        span *open = &each->span;
+        if (each->key != key || runs == !open->idle_since)
+            continue;
+        if (runs && now > open->idle_since)
+            open->idle_ns += now - open->idle_since;
+        open->idle_since = runs ? 0 : now;
+    }
+    spin_unlock(&home->lock);
+}
+
+void floating_stop_clock(uint64_t key, uint64_t now) {
+    set_clock(key, now, false);
+}
+
+void floating_start_clock(uint64_t key, uint64_t now) {
+    set_clock(key, now, true);
+}
+
+floater *floating_remove(uint64_t key) {
     bucket *home = bucket_of(key);
     spin_lock(&home->lock);
     floater **link = find(home, key), *found = *link;
@@ -83,9 +104,14 @@ static bool end(pyroctx_thread *thread, uint64_t key, unsigned flags) {
         POKE(home->count, PEEK(home->count) - 1);
     }
     spin_unlock(&home->lock);
+    return found;
+}
+
+bool floating_end(pyroctx_thread *thread, uint64_t key, unsigned flags) {
+    floater *found = floating_remove(key);
     if (!found)
         return false;
-    deliver_end(thread, &found->span, clock_read(&thread->clock), flags);
+    deliver_end(thread, ACQUIRE(current_table), &found->span, clock_read(&thread->clock), flags);
     event_drop(&found->span.event);
     if (thread->spare_count < MAX_SPARES) {
         found->next = thread->spare;
@@ -102,30 +128,30 @@ bool pyroctx_bus_end_floating(pyroctx_thread *thread, uint64_t key, unsigned fla
         return false;
     if (UNLIKELY(PEEK(thread->busy))) {
         /* The garbage collector can finish a generator in the middle of a Python hook. */
-        bool found = floating_touch(key, 0);
+        bool found = floating_is_open(key);
         if (found && thread->late_count < MAX_LATE)
             thread->late[thread->late_count++] = key;
         return found;
     }
     thread_enter(thread);
-    bool found = end(thread, key, flags);
+    bool found = floating_end(thread, key, flags);
     thread_leave(thread);
     return found;
 }
 
 void pyroctx_bus_end_late(pyroctx_thread *thread) {
     for (int i = 0; i < thread->late_count; i++)
-        end(thread, thread->late[i], 0);
+        floating_end(thread, thread->late[i], 0);
     thread->late_count = 0;
 }
 
-void floating_take(leftovers *left) {
+void floating_visit(void (*visit)(span *open, void *context), void *context) {
     for (bucket *home = buckets; ever_used && home < buckets + BUCKETS; home++) {
         if (!PEEK(home->count))
             continue;
         spin_lock(&home->lock);
         for (floater **link = &home->head, *open; (open = *link);) {
-            leftovers_take(left, &open->span);
+            visit(&open->span, context);
             if (open->span.tools) {
                 link = &open->next;
                 continue;

@@ -15,16 +15,23 @@ typedef struct floater {
     span span;
 } floater;
 
-/* Inside the gate. Null if the span cannot be kept, which is then counted as lost. */
-span *floating_reserve(pyroctx_thread *thread, uint64_t key);
-void floating_commit(span *span);
 uint64_t floating_new_key(void);
-/* Whether the span is still open. Adds to the time that it was suspended. */
-bool floating_touch(uint64_t key, uint64_t idle_ns);
-/* Whether there was such a span. The latest one ends, if several have the key. */
+/* These four are called inside the gate. Several spans may have one key: the latest is meant.
+ * Reserve returns null if the span cannot be kept, which is then counted as lost. */
+floater *floating_reserve(pyroctx_thread *thread, uint64_t key);
+void floating_insert(floater *begun);
+floater *floating_remove(uint64_t key);
+bool floating_end(pyroctx_thread *thread, uint64_t key, unsigned flags);
+/* The same from outside the gate. Returns whether there was such a span. */
 PYROCTX_API bool pyroctx_bus_end_floating(pyroctx_thread *thread, uint64_t key, unsigned flags);
 
-void floating_take(leftovers *leftovers);
+bool floating_is_open(uint64_t key);
+/* For the time that a generator is suspended. They apply to every span with the key. */
+void floating_stop_clock(uint64_t key, uint64_t now);
+void floating_start_clock(uint64_t key, uint64_t now);
+
+/* Calls `visit` for each span, and then frees it if no tool is left to hear it. */
+void floating_visit(void (*visit)(span *open, void *context), void *context);
 void floating_free_spares(pyroctx_thread *thread);
 void floating_forked(void);
 

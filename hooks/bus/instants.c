@@ -15,9 +15,13 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
     /* A pause hides neither what describes the run, nor device work launched before it. */
     toolset tools = event->kind == PYROCTX_MARK ? pyroctx_bus_listening : pyroctx_bus_attached;
     const table *table = ACQUIRE(current_table);
+    tools &= table->present;
+    event->span_id = event->parent_id = 0;
     if (tells_of_the_past(event->kind)) {
+        stack = NULL;
         event->thread = thread;
     } else {
+        stack_refresh_in_gate(thread, stack);
         instant_stamp(thread, stack, event);
         event->time_ns = clock_read(&thread->clock);
         event->path = stack->top->path;
@@ -25,9 +29,9 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
     toolset unfiltered = event->kind == PYROCTX_GPU ? tools & table->all_device_work : 0;
     if (event->kind == PYROCTX_METADATA)
         for (toolset rest = tools; rest; rest &= rest - 1)
-            file_declare(table->tools[__builtin_ctz(rest)], event->name, event->space);
+            pyroctx_bus_file_declare(table->tools[__builtin_ctz(rest)], event->name, event->space);
     else if (table->filtered && event->name)
         tools = filter_apply(table, event->name, filter_verdict(table, event->name), tools);
-    deliver_instant(table, tools | unfiltered, event);
+    deliver_instant(table, stack, tools | unfiltered, event);
     thread_leave(thread);
 }

@@ -2,10 +2,16 @@
 #ifndef PYROCTX_INSTANTS_H
 #define PYROCTX_INSTANTS_H
 
-#include "tools.h"
+#include "parents.h"
+#include "repair.h"
 
 /* Completes and delivers any but a block, on the thread that is running `stack`. */
 PYROCTX_API void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *event);
+
+/* Whether a tool may hear an instant of this kind. Ask before naming one. */
+static inline bool instant_is_heard(int kind) {
+    return PEEK(pyroctx_bus_kinds_heard) & PYROCTX_BIT(kind);
+}
 
 static inline void instant_stamp(pyroctx_thread *thread, const stack *stack, pyroctx_event *event) {
     event->thread = thread;
@@ -13,19 +19,25 @@ static inline void instant_stamp(pyroctx_thread *thread, const stack *stack, pyr
     event->track = stack->track;
 }
 
-/* Inside the gate. Reading the clock is a quarter of the cost of a block, so an event that comes
- * with no time gets one from the first tool that wants it. */
-static inline void deliver_instant(const table *table, toolset tools, pyroctx_event *event) {
+/* Inside the gate. `stack` is null for an event with no place on one. Reading the clock is a
+ * quarter of the cost of a block, so an event that comes with no time gets one from the first tool
+ * that wants it. */
+static inline void deliver_instant(const table *table, const stack *stack, toolset tools,
+                                   pyroctx_event *event) {
     const calling_order *order = &table->order[event->kind];
+    pyroctx_thread *thread = event->thread;
+    bool inside_tool = stack == &thread->inside_tool;
     for (int i = 0; i < order->count; i++) {
         int slot = order->first[i];
-        pyroctx_tool *public = &table->tools[slot]->public;
         if (!(tools >> slot & 1))
             continue;
-        if (!(public->flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
-            event->time_ns = clock_read(&event->thread->clock);
-      public
-        ->mark(public, event);
+        tool *called = table->tools[slot];
+        if (UNLIKELY(called->public.flags & PYROCTX_NEEDS_IDS) && stack)
+            event->parent_id = parent_id(called, stack, stack->top);
+        if (!(called->public.flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
+            event->time_ns = clock_read(&thread->clock);
+        thread_calls(thread, inside_tool, slot);
+        called->public.mark(&called->public, event);
     }
 }
 

@@ -1,5 +1,9 @@
-/* Interned labels. Any thread may call; only the first sight of a text takes a lock.
- * A label that no longer fits in the table is counted by reference instead. */
+/* Labels: one copy of each name, with a small number. Any thread may call.
+ *
+ * A label has one of three lives. The first few thousand, those that are used often, and those from
+ * pyroctx_intern are kept for good, and finding them takes no lock. Other names that a tool hears
+ * are counted by reference, and given back when the last tool is unloaded. A name that no tool
+ * hears, or that does not fit, is counted too, has the id PYROCTX_OVERFLOW, and is in no table. */
 #ifndef PYROCTX_LABELS_H
 #define PYROCTX_LABELS_H
 
@@ -10,34 +14,50 @@
 typedef struct label {
     pyroctx_label public;
     uint64_t hash;
-    _Atomic uint64_t verdict;             /* see filter.h */
-    const pyroctx_label *_Atomic legible; /* the Kokkos source's: this name, demangled */
-    _Atomic uint32_t references;          /* 0: lives as long as the process */
+    _Atomic uint64_t verdict; /* see filter.h */
+    _Atomic bool counted;     /* false once it is kept for good */
+    bool pinned;              /* counted, but never given back */
+    uint8_t quota, lookups;
+    _Atomic uint32_t references;
+    struct label *next; /* among the counted ones of its bucket */
     char text[];
 } label;
 
-/* pyroctx_intern for a C string. Null stands for the empty one. */
-PYROCTX_API const pyroctx_label *pyroctx_bus_label(const char *text);
+enum { ANY_KIND = -1 };
+
+/* The label for the name of an event of this kind; with ANY_KIND, as from pyroctx_intern.
+ * Give it to label_drop afterwards. */
+PYROCTX_API const pyroctx_label *pyroctx_bus_name(int kind, const char *text, size_t size);
+
+/* The same for a C string. Null stands for the empty one. */
+static inline const pyroctx_label *label_named(int kind, const char *text) {
+    return pyroctx_bus_name(kind, text ? text : "", text ? strlen(text) : 0);
+}
+
+static inline bool label_is_counted(const pyroctx_label *name) {
+    return UNLIKELY(PEEK(((label *)name)->counted));
+}
 
 /* The same for the name of a span. Programs loop, so it is most often the name that followed the
  * last few before, and one comparison finds it. Its address says nothing: C++ reuses the buffer. */
-static inline const pyroctx_label *label_of_span(pyroctx_thread *thread, const char *text) {
+static inline const pyroctx_label *label_of_span(pyroctx_thread *thread, int kind,
+                                                 const char *text) {
     const pyroctx_label **guess = &thread->followers[thread->history], *name = *guess;
     if (UNLIKELY(!name || !text || strcmp(text, ((const label *)name)->text) != 0)) {
-        name = pyroctx_bus_label(text);
-        *guess = name->id == PYROCTX_OVERFLOW ? NULL : name;
+        name = label_named(kind, text);
+        *guess = label_is_counted(name) ? NULL : name;
     }
     thread->history = (uint8_t)(thread->history * 8 + name->id);
     return name;
 }
 
 static inline void label_keep(const pyroctx_label *name) {
-    if (name && UNLIKELY(name->id == PYROCTX_OVERFLOW) && PEEK(((label *)name)->references))
+    if (name && label_is_counted(name))
         atomic_fetch_add(&((label *)name)->references, 1);
 }
 
 static inline void label_drop(const pyroctx_label *name) {
-    if (name && UNLIKELY(name->id == PYROCTX_OVERFLOW))
+    if (name && label_is_counted(name))
         pyroctx_release(name);
 }
 
@@ -62,6 +82,11 @@ static inline void event_drop(const pyroctx_event *event) {
         label_drop(event->src_space);
     }
 }
+
+/* Call these two only while no tool is loaded. The first keeps every label that there is now.
+ * The second frees those that nobody holds, and returns whether there were any. */
+void labels_pin_all(void);
+bool labels_give_back(void);
 
 extern pthread_mutex_t labels_lock;
 

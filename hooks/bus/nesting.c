@@ -1,35 +1,22 @@
 #include "nesting.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "filter.h"
 #include "floating.h"
+#include "parents.h"
 #include "paths.h"
+#include "repair.h"
+#include "spans.h"
 
 #define KERNELS (PYROCTX_BIT(PYROCTX_FOR) | PYROCTX_BIT(PYROCTX_REDUCE) | PYROCTX_BIT(PYROCTX_SCAN))
-#define INLINE static inline __attribute__((always_inline))
 
 static const pyroctx_event blank;
 static _Atomic uint64_t last_kernel, last_range;
 /* Stopping a range that no tool heard start is no fault, and we keep no list of those. */
 static _Atomic uint64_t last_unheard_range;
 
-static bool grow_stack(stack *stack) {
-    size_t size = (size_t)(stack->last - stack->frames) + 1;
-    frame *larger = size < MAX_FRAMES ? malloc(2 * size * sizeof(frame)) : NULL;
-    if (!larger)
-        return false;
-    memcpy(larger, stack->frames, size * sizeof(frame));
-    if (stack->frames != stack->first)
-        free(stack->frames);
-    stack->frames = larger;
-    stack->top = larger + size - 1;
-    stack->last = larger + 2 * size - 1;
-    return true;
-}
-
-static bool grow_spans(pyroctx_thread *thread) {
+NOINLINE bool grow_spans(pyroctx_thread *thread) {
     uint32_t capacity = 2 * thread->span_capacity + 8;
     span *larger = realloc(thread->spans, capacity * sizeof(span));
     if (larger) {
@@ -39,18 +26,20 @@ static bool grow_spans(pyroctx_thread *thread) {
     return larger;
 }
 
-/* Who hears this span, and its path. A name that every tool excludes stays out of the paths. */
-INLINE toolset choose(const table *table, const opening *what, uint32_t *path) {
-    toolset attached = PEEK(pyroctx_bus_listening), tools = attached & table->hears[what->kind];
+/* Finds the span's path and who hears it. False if every tool excludes its name, which then stays
+ * out of the paths. A span that a sampler skips still has a path, for its children. */
+INLINE bool choose(const table *table, const opening *what, uint32_t *path, toolset *tools) {
+    toolset listening = PEEK(pyroctx_bus_listening);
     uint64_t verdict = UNLIKELY(table->filtered) ? filter_verdict(table, what->name) : 0;
-    if (!(attached & ~(toolset)verdict))
-        return 0;
+    if (!(listening & table->present & ~(toolset)verdict))
+        return false;
     *path = path_child(*path, what->name->id, what->kind);
-    return filter_span(table, what->name, verdict, tools, *path);
+    *tools = filter_span(table, what->name, verdict, listening & table->hears[what->kind], *path);
+    return true;
 }
 
-/* Ids from Python rise across all threads. C is fast enough for threads to fight over the counter,
- * so there each takes ids in blocks, and they rise on each thread. */
+/* Kernel ids from Python increase across all threads. C is fast enough for threads to fight over
+ * the counter, so there each takes a block of ids, and they increase within each thread only. */
 INLINE uint64_t next_kernel_id(pyroctx_thread *thread, unsigned flags) {
     if (!thread->kernel_ids_left || (flags & PYROCTX_FROM_PYTHON)) {
         thread->kernel_ids_left = flags & PYROCTX_FROM_PYTHON ? 1 : 1024;
@@ -61,17 +50,12 @@ INLINE uint64_t next_kernel_id(pyroctx_thread *thread, unsigned flags) {
     return ++thread->last_kernel;
 }
 
-/* The clock is the dearest part of an event, and markers do not need it. */
-INLINE uint64_t time_for(pyroctx_thread *thread, toolset tools) {
-    return LIKELY(tools & ~ACQUIRE(current_table)->untimed) ? clock_read(&thread->clock)
-                                                            : clock_tick(&thread->clock);
-}
-
+/* Fills in all but the ids and the time. */
 INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, uint32_t parent,
                      uint32_t path, toolset tools) {
     pyroctx_event *event = &span->event;
-    *event =
-        *(what->detail ? what->detail : &blank); /* GCC would clear it with a slow `rep stos` */
+    /* A copy, since GCC would clear it with a slow `rep stos`. */
+    memcpy(event, what->detail ? what->detail : &blank, offsetof(pyroctx_event, thread));
     event->kind = what->kind;
     event->flags = what->flags;
     event->path = path;
@@ -79,90 +63,128 @@ INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, ui
     event->thread_id = thread->id;
     event->name = what->name;
     event->thread = thread;
+    event->span_id = event->parent_id = 0;
     if (PYROCTX_BIT(what->kind) & KERNELS)
         event->id = next_kernel_id(thread, what->flags);
     event_keep(event);
-    span->idle_ns = 0;
     span->tools = tools;
-    event->time_ns = time_for(thread, tools);
+}
+_Static_assert(sizeof(pyroctx_event) == offsetof(pyroctx_event, parent_id) + sizeof(uint64_t),
+               "`describe` must set the event's new fields");
+
+INLINE void begin(pyroctx_thread *thread, const table *table, span *span, const stack *stack,
+                  frame *open) {
+    if (UNLIKELY(span->tools & table->needing_ids))
+        span_identify(table, span, stack, open);
+    span->event.time_ns = time_for(thread, table, span->tools);
+    deliver_begin(thread, table, span);
 }
 
-static bool begin_floating(pyroctx_thread *thread, const table *table, const opening *what,
-                           uint32_t parent, uint32_t path, toolset tools, uint64_t key,
-                           uint32_t track) {
-    span *span = floating_reserve(thread, key);
-    if (!span)
+/* A range has no stack and no frame. */
+NOINLINE bool begin_floating(pyroctx_thread *thread, const table *table, const opening *what,
+                             uint32_t path, toolset tools, const stack *stack, frame *open) {
+    floater *made = floating_reserve(thread, what->key ? what->key : floating_new_key());
+    if (!made)
         return false;
-    describe(thread, span, what, parent, path, tools);
-    span->event.flags |= PYROCTX_OVERLAPS;
-    span->event.track = track;
-    if (what->kind == PYROCTX_RANGE)
-        span->event.id = key;
-    deliver_begin(table, span);
-    floating_commit(span);
+    pyroctx_event *event = &made->span.event;
+    describe(thread, &made->span, what, open ? open[-1].path : PYROCTX_ROOT, path, tools);
+    event->flags |= PYROCTX_OVERLAPS;
+    if (open) {
+        open->key = made->key;
+        event->track = stack->track;
+    } else {
+        event->id = made->key;
+    }
+    begin(thread, table, &made->span, stack, open);
+    floating_insert(made);
     return true;
 }
 
 /* Past MAX_FRAMES a region still counts as a call of the overflow row, whose time covers it. */
-static int open_excess(pyroctx_thread *thread, stack *stack, const opening *what) {
+NOINLINE int open_excess(pyroctx_thread *thread, stack *stack, const opening *what) {
     int level = stack->top->level + (int)(stack->excess - stack->unseen);
-    if (!(what->mode & YIELDS)) {
+    if (!(what->mode & (YIELDS | CALL))) {
         stack->excess++;
         stack->unseen += what->mode != 0;
     }
-    if (what->name && !PEEK(thread->busy)) {
-        thread_enter(thread);
-        const table *table = ACQUIRE(current_table);
-        uint32_t path = PYROCTX_OVERFLOW;
-        toolset tools = choose(table, what, &path);
+    if (!what->name || PEEK(thread->busy))
+        return level;
+    thread_enter(thread);
+    const table *table = ACQUIRE(current_table);
+    uint32_t path = PYROCTX_OVERFLOW;
+    toolset tools;
+    if (choose(table, what, &path, &tools)) {
         span brief;
         describe(thread, &brief, what, path, path, tools);
-        deliver_begin(table, &brief);
-        deliver_end(thread, &brief, brief.event.time_ns, what->flags);
+        if (tools & table->needing_ids) {
+            span_identify(table, &brief, NULL, NULL);
+            for (toolset rest = tools & table->needing_ids; rest; rest &= rest - 1)
+                brief.parent_ids[__builtin_ctz(rest)] =
+                    parent_id(table->tools[__builtin_ctz(rest)], stack, stack->top);
+        }
+        brief.event.time_ns = time_for(thread, table, tools);
+        deliver_begin(thread, table, &brief);
+        deliver_end(thread, table, &brief, brief.event.time_ns, what->flags);
         event_drop(&brief.event);
-        thread_leave(thread);
     }
+    thread_leave(thread);
+    return level;
+}
+
+/* A generator that ended on another stack leaves its frame behind on this one. */
+NOINLINE bool make_room(pyroctx_thread *thread, stack *stack) {
+    stack_refresh(thread, stack);
+    while ((stack->top->mode & YIELDS) && !stack->top->holder && !stack->excess &&
+           !floating_is_open(stack->top->key))
+        stack->top--;
+    return stack_has_room(stack);
+}
+
+NOINLINE int open_unheard(pyroctx_thread *thread, stack *stack, const opening *what) {
+    stack_refresh(thread, stack);
+    int level = stack->top->level;
+    if (!(what->mode & YIELDS))
+        stack_push(stack, what->owner, what->mode);
     return level;
 }
 
 int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what) {
-    /* A generator that ended on another stack leaves its frame behind on this one. */
-    while (UNLIKELY(stack->top->mode & YIELDS) && !stack->excess &&
-           !floating_touch(stack->top->key, 0))
-        stack->top--;
-    if (UNLIKELY(stack->top == stack->last) && (stack->excess || !grow_stack(stack)))
+    if (UNLIKELY(stack->top == stack->last || (stack->top->mode & YIELDS)) &&
+        !make_room(thread, stack))
         return open_excess(thread, stack, what);
+    if (UNLIKELY(!what->name || PEEK(thread->busy)))
+        return open_unheard(thread, stack, what);
 
-    int level = stack->top->level;
+    thread_enter(thread);
+    const table *table = ACQUIRE(current_table);
+    stack_refresh_in_gate(thread, stack);
     frame *top = stack_push(stack, what->owner, what->mode);
-    if (LIKELY(what->name && !PEEK(thread->busy))) {
-        thread_enter(thread);
-        const table *table = ACQUIRE(current_table);
-        uint32_t parent = top->path;
-        toolset tools = choose(table, what, &top->path);
-        if (UNLIKELY(stack->track || (what->mode & YIELDS))) {
-            uint64_t key = what->key ? what->key : floating_new_key();
-            if (tools &&
-                begin_floating(thread, table, what, parent, top->path, tools, key, stack->track))
-                top->key = key;
+    toolset tools;
+    if (LIKELY(choose(table, what, &top->path, &tools))) {
+        top->mode |= NAMED;
+        if (UNLIKELY(stack->track || what->key)) {
+            /* Only its span shows that a YIELDS frame is still open, so it always gets one. */
+            if (tools || (what->mode & YIELDS))
+                begin_floating(thread, table, what, top->path, tools, stack, top);
         } else if (tools && (thread->span_count < thread->span_capacity || grow_spans(thread))) {
             span *span = &thread->spans[thread->span_count++];
             top->mode |= NESTED;
-            describe(thread, span, what, parent, top->path, tools);
-            deliver_begin(table, span);
+            describe(thread, span, what, top[-1].path, top->path, tools);
+            begin(thread, table, span, stack, top);
         }
-        thread_leave(thread);
     }
+    thread_leave(thread);
     if (UNLIKELY(what->mode & YIELDS) && !top->key)
         stack->top--;
-    return level;
+    return top[-1].level;
 }
 
-INLINE void end_frame(pyroctx_thread *thread, const frame *closed, unsigned flags) {
+INLINE void end_span(pyroctx_thread *thread, const frame *closed, unsigned flags) {
     if (LIKELY(closed->mode & NESTED)) {
         thread_enter(thread);
+        const table *table = ACQUIRE(current_table);
         span *span = &thread->spans[--thread->span_count];
-        deliver_end(thread, span, time_for(thread, span->tools), flags);
+        deliver_end(thread, table, span, time_for(thread, table, span->tools), flags);
         event_drop(&span->event);
         thread_leave(thread);
     } else if (closed->key) {
@@ -170,166 +192,54 @@ INLINE void end_frame(pyroctx_thread *thread, const frame *closed, unsigned flag
     }
 }
 
-/* Ends the nested span that has `above` others on top of it. They are cut, and begin again. */
-static void end_below(pyroctx_thread *thread, frame *first_above, uint32_t above, uint32_t parent,
-                      unsigned flags) {
-    thread_enter(thread);
-    const table *table = ACQUIRE(current_table);
-    uint64_t now = clock_read(&thread->clock);
-    span *closed = &thread->spans[--thread->span_count - above];
-    for (span *cut = closed + above; cut > closed; cut--)
-        deliver_end(thread, cut, now, flags | PYROCTX_CONTINUES);
-    deliver_end(thread, closed, now, flags);
-    event_drop(&closed->event);
-    memmove(closed, closed + 1, above * sizeof(span));
-    frame *open = first_above;
-    for (span *cut = closed; cut < closed + above; cut++, open++) {
-        while (!(open->mode & NESTED))
-            open++;
-        pyroctx_event *event = &cut->event;
-        event->flags = (uint16_t)flags;
-        event->elapsed_ns = 0;
-        event->parent = parent;
-        parent = open->path = event->path = path_child(parent, event->name->id, event->kind);
-        deliver_begin(table, cut);
-    }
-    thread_leave(thread);
-}
-
-static void remove_frame(stack *stack, frame *gone) {
-    int counted = !(gone->mode & (IMPLICIT | YIELDS));
-    for (; gone < stack->top; gone++) {
-        gone[0] = gone[1];
-        gone->level -= counted;
-    }
-    stack->top--;
-}
-
-static void close_frame(pyroctx_thread *thread, stack *stack, frame *closing, unsigned flags) {
-    frame closed = *closing;
-    remove_frame(stack, closing);
-    uint32_t above = 0;
-    for (frame *open = closing; open <= stack->top; open++)
-        above += (open->mode & NESTED) != 0;
-    if (above && (closed.mode & NESTED))
-        end_below(thread, closing, above, closing[-1].path, flags);
-    else
-        end_frame(thread, &closed, flags);
-}
-
-/* What the program opened inside a region and left open ends with it, flagged. A generator's
- * region goes on apart from the stack. Implicit frames and the program's never end each other. */
-static void close_out_of_turn(pyroctx_thread *thread, stack *stack, frame *closing,
-                              unsigned flags) {
-    if (!(closing->mode & (IMPLICIT | YIELDS))) {
-        for (frame *open = stack->top; open > closing; open--) {
-            if (open->mode & YIELDS)
-                remove_frame(stack, open);
-            else if (!(open->mode & IMPLICIT))
-                close_frame(thread, stack, open, flags | PYROCTX_UNCLOSED);
-        }
-    }
-    close_frame(thread, stack, closing, flags);
-}
-
-static void close_excess(stack *stack, bool counted) {
-    stack->excess--;
-    if (stack->unseen > stack->excess || (stack->unseen && !counted))
-        stack->unseen--;
+void span_end(pyroctx_thread *thread, const frame *closed, unsigned flags) {
+    end_span(thread, closed, flags);
 }
 
 int pyroctx_bus_pop(pyroctx_thread *thread, stack *stack, unsigned flags) {
-    frame *top = stack->top;
-    if (LIKELY(!top->owner && !stack->excess)) {
-        int level = (--stack->top)->level;
-        end_frame(thread, top, flags);
-        return level;
-    }
-    if (stack->excess) {
-        close_excess(stack, true);
-        return top->level + (int)(stack->excess - stack->unseen);
-    }
-    while (top->mode & (IMPLICIT | YIELDS))
-        top--;
-    if (top->owner) {
-        if (PEEK(pyroctx_bus_attached) && !PEEK(thread->busy))
-            pyroctx_bus_fault(FAULT_EXTRA_END, ALL_TOOLS);
-        return -1;
-    }
-    int level = top->level - 1;
-    close_out_of_turn(thread, stack, top, flags);
-    return level;
+    if (UNLIKELY(!stack_closes_top(stack, NULL)))
+        return repair_pop(thread, stack, flags);
+    const frame *closed = stack->top--;
+    end_span(thread, closed, flags);
+    return closed[-1].level;
 }
 
 bool pyroctx_bus_close(pyroctx_thread *thread, stack *stack, const void *owner, unsigned flags) {
-    frame *open = stack->top;
-    if (LIKELY(open->owner == owner && !stack->excess)) {
-        stack->top--;
-        end_frame(thread, open, flags);
-        return true;
-    }
-    if (stack->excess) {
-        close_excess(stack, false);
-        return true;
-    }
-    while (open > stack->frames && open->owner != owner)
-        open--;
-    if (open == stack->frames)
-        return false;
-    close_out_of_turn(thread, stack, open, flags);
+    if (UNLIKELY(!stack_closes_top(stack, owner)))
+        return repair_close(thread, stack, owner, flags);
+    end_span(thread, stack->top--, flags);
     return true;
 }
 
-static frame *find_key(stack *stack, uint64_t key) {
+void pyroctx_bus_close_call(pyroctx_thread *thread, stack *stack, const void *owner,
+                            unsigned flags) {
+    const frame *top = stack->top;
+    if (LIKELY(top->owner == owner && (top->mode & CALL) && top[-1].owner != owner &&
+               !stack->excess))
+        end_span(thread, stack->top--, flags);
+    else
+        repair_close_call(thread, stack, owner, flags);
+}
+
+void pyroctx_bus_close_key(pyroctx_thread *thread, stack *stack, uint64_t key, unsigned flags) {
     frame *open = stack->top;
     while (open > stack->frames && open->key != key)
         open--;
-    return open > stack->frames && !stack->excess ? open : NULL;
-}
-
-bool pyroctx_bus_close_key(pyroctx_thread *thread, stack *stack, uint64_t key, unsigned flags) {
-    frame *open = find_key(stack, key);
-    if (open)
-        remove_frame(stack, open);
-    return pyroctx_bus_end_floating(thread, key, flags);
+    if (open > stack->frames)
+        frame_end(thread, stack, open, flags);
+    else
+        pyroctx_bus_end_floating(thread, key, flags);
 }
 
 void pyroctx_bus_abandon(pyroctx_thread *thread, stack *stack) {
     while (stack->top > stack->frames) {
         frame *open = stack->top--;
         if (!(open->mode & YIELDS))
-            end_frame(thread, open, PYROCTX_UNCLOSED);
+            span_end(thread, open, PYROCTX_UNCLOSED);
     }
     if (stack->frames != stack->first)
         free(stack->frames);
     stack_reset(stack, stack->track);
-}
-
-void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint64_t key, suspended *into) {
-    into->count = 0;
-    into->since_ns = clock_read(&thread->clock);
-    for (frame *open = find_key(stack, key); open && open <= stack->top;) {
-        if (!(open->mode & YIELDS)) {
-            open++;
-            continue;
-        }
-        if (into->count < (int)(sizeof into->frames / sizeof(frame)))
-            into->frames[into->count++] = *open;
-        remove_frame(stack, open);
-    }
-}
-
-void pyroctx_bus_unsuspend(pyroctx_thread *thread, stack *stack, suspended *from) {
-    uint64_t now = clock_read(&thread->clock);
-    for (const frame *saved = from->frames; saved < from->frames + from->count; saved++) {
-        if (floating_touch(saved->key, now > from->since_ns ? now - from->since_ns : 0) &&
-            (stack->top < stack->last || (!stack->excess && grow_stack(stack)))) {
-            frame *top = stack_push(stack, saved->owner, saved->mode);
-            top->key = saved->key;
-            top->path = saved->path;
-        }
-    }
-    from->count = 0;
 }
 
 uint64_t pyroctx_bus_start(pyroctx_thread *thread, const pyroctx_label *name, unsigned flags) {
@@ -338,10 +248,11 @@ uint64_t pyroctx_bus_start(pyroctx_thread *thread, const pyroctx_label *name, un
     if (name && !PEEK(thread->busy)) {
         thread_enter(thread);
         const table *table = ACQUIRE(current_table);
-        opening what = {.name = name, .kind = PYROCTX_RANGE, .flags = (uint16_t)flags};
+        opening what = {.name = name, .key = id, .kind = PYROCTX_RANGE, .flags = (uint16_t)flags};
         uint32_t path = PYROCTX_ROOT;
-        toolset tools = choose(table, &what, &path);
-        heard = tools && begin_floating(thread, table, &what, PYROCTX_ROOT, path, tools, id, 0);
+        toolset tools;
+        heard = choose(table, &what, &path, &tools) && tools &&
+                begin_floating(thread, table, &what, path, tools, NULL, NULL);
         thread_leave(thread);
     }
     if (!heard && PEEK(last_unheard_range) < id)

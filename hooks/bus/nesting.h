@@ -1,5 +1,5 @@
-/* Opening and closing regions on a stack, and the repair of marks that do not balance.
- * Only the thread that is running a stack may call these. `flags` are the event's. */
+/* Opening and closing regions on a stack. Only the thread that is running it may call these.
+ * `flags` are the event's. What does not close in turn goes on to repair.h. */
 #ifndef PYROCTX_NESTING_H
 #define PYROCTX_NESTING_H
 
@@ -10,7 +10,7 @@ typedef struct {
     const pyroctx_label *name; /* null for a frame that no tool hears of */
     const pyroctx_event *detail;
     const void *owner;
-    uint64_t key; /* for YIELDS: how its end will find it */
+    uint64_t key; /* not 0 for a span that may be suspended: see floating.h */
     uint16_t kind, flags;
     uint32_t mode;
 } opening;
@@ -21,22 +21,14 @@ PYROCTX_API int pyroctx_bus_pop(pyroctx_thread *thread, stack *stack, unsigned f
 /* Closes the innermost frame of `owner`, and says whether there was one. */
 PYROCTX_API bool pyroctx_bus_close(pyroctx_thread *thread, stack *stack, const void *owner,
                                    unsigned flags);
+/* Closes the CALL frames of `owner`, if it has any. */
+PYROCTX_API void pyroctx_bus_close_call(pyroctx_thread *thread, stack *stack, const void *owner,
+                                        unsigned flags);
 /* Closes a YIELDS frame, which need not be on this stack, or on any. */
-PYROCTX_API bool pyroctx_bus_close_key(pyroctx_thread *thread, stack *stack, uint64_t key,
+PYROCTX_API void pyroctx_bus_close_key(pyroctx_thread *thread, stack *stack, uint64_t key,
                                        unsigned flags);
 /* Closes all that a thread or a task left open, and frees the stack's memory. */
 PYROCTX_API void pyroctx_bus_abandon(pyroctx_thread *thread, stack *stack);
-
-/* A generator's frames, taken off the stack while it is suspended. */
-typedef struct {
-    frame frames[8];
-    int count;
-    uint64_t since_ns;
-} suspended;
-
-PYROCTX_API void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint64_t key,
-                                     suspended *into);
-PYROCTX_API void pyroctx_bus_unsuspend(pyroctx_thread *thread, stack *stack, suspended *from);
 
 /* `name` is null when no tool listens. */
 PYROCTX_API uint64_t pyroctx_bus_start(pyroctx_thread *thread, const pyroctx_label *name,
@@ -45,33 +37,14 @@ PYROCTX_API void pyroctx_bus_stop(pyroctx_thread *thread, uint64_t id, unsigned 
 /* Says that open ranges may have been ended for their tools, or left behind by a fork. */
 void ranges_forgotten(void);
 
-static inline void stack_reset(stack *stack, uint32_t track) {
-    stack->frames = stack->top = stack->first;
-    stack->last = stack->first + sizeof stack->first / sizeof(frame) - 1;
-    stack->excess = stack->unseen = 0;
-    stack->track = track;
-    *stack->top = (frame){.owner = stack};
-}
+/* Ends the span of a frame that has left the top of its stack. */
+void span_end(pyroctx_thread *thread, const frame *closed, unsigned flags);
 
-static inline frame *stack_push(stack *stack, const void *owner, uint32_t mode) {
-    frame *below = stack->top++;
-    below[1] = (frame){owner, 0, below->path, below->level + !mode, mode};
-    return below + 1;
-}
-
-/* The whole of a begin and of an end while no tool listens. False: call the bus. */
+/* The whole of a begin while no tool listens. False: call the bus. */
 static inline bool stack_push_if_off(stack *stack, const void *owner, uint32_t mode) {
     if (UNLIKELY(PEEK(pyroctx_bus_listening) || stack->top == stack->last))
         return false;
     stack_push(stack, owner, mode);
-    return true;
-}
-
-static inline bool stack_pop_if_unheard(stack *stack, const void *owner) {
-    const frame *top = stack->top;
-    if (UNLIKELY(top->owner != owner || (top->mode & NESTED) || top->key || stack->excess))
-        return false;
-    stack->top--;
     return true;
 }
 

@@ -1,11 +1,11 @@
 /* Interned paths: one tree for all threads and tools. Any thread may call; only the first visit of
- * a path takes a lock. Paths live as long as the process. */
+ * a path takes a lock. A path lives at least as long as any tool is loaded. */
 #ifndef PYROCTX_PATHS_H
 #define PYROCTX_PATHS_H
 
 #include "bus.h"
 
-enum { PATH_SLOTS = 1 << 17 };
+enum { PATH_SLOTS = 1 << 18 };
 
 typedef struct {
     uint32_t parent, label;
@@ -16,7 +16,14 @@ extern path_node path_nodes[MAX_PATHS];
 extern _Atomic uint32_t path_slots[PATH_SLOTS];
 extern pthread_mutex_t paths_lock;
 
+/* Every path id is below this. */
+PYROCTX_API uint32_t pyroctx_bus_path_count(void);
 uint32_t path_add(uint32_t parent, uint32_t label, int kind);
+bool paths_have_room(void);
+/* Makes room for NEW_PATHS more. */
+void paths_make_room(void);
+/* Forgets every path. Call it only while no tool is loaded. */
+void paths_give_back(void);
 
 /* 0 if there is none yet; `slot` is then where it belongs. */
 static inline uint32_t path_find(uint32_t parent, uint32_t label, int kind, size_t *slot) {

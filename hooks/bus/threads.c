@@ -14,8 +14,9 @@ enum {
     NEEDS_FENCE = 2, /* always set where the system has no barrier for other threads */
     /* Later threads take turns with one state, and its rows, so that memory stays bounded. */
     NAMED_THREADS = 256,
-    PATIENCE_NS = 1000000000,
 };
+/* How long a visit waits for all threads together, and at least for each one. */
+static const uint64_t PATIENCE_NS = 3000000000, LEAST_PATIENCE_NS = 100000000;
 
 __thread pyroctx_thread *this_thread;
 pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -69,6 +70,7 @@ pyroctx_thread *thread_create(void) {
             abort(); /* as the C library does when a thread's own storage cannot be had */
         memset(thread, 0, size);
         thread->held = at_rest;
+        thread->calling[true] = NO_TOOL;
         thread->row_id = count++ < NAMED_THREADS ? id : 0;
         stack_reset(&thread->own, 0);
         stack_reset(&thread->inside_tool, 0);
@@ -106,33 +108,69 @@ void pyroctx_bus_wait(pyroctx_thread *thread) {
 }
 
 /* One thread at a time: a held thread may own the GIL, which a busy one may be waiting for. */
-bool threads_visit(void (*visit)(pyroctx_thread *thread, void *context), void *context) {
-    pyroctx_thread *self = thread_self();
+static bool visit_one(pyroctx_thread *thread, thread_visitor *visit, void *context,
+                      uint64_t deadline) {
+    atomic_store(&thread->held, HELD | at_rest);
+    pthread_mutex_lock(&threads_lock);
+    bool running = thread->live && thread != this_thread;
+    pthread_mutex_unlock(&threads_lock);
+    if (running && !at_rest)
+        system_barrier();
+    bool busy;
+    while ((busy = atomic_load(&thread->busy)) && running && clock_kernel_ns() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+    if (!busy && visit)
+        visit(thread, context);
+    PUBLISH(thread->held, at_rest);
+    return !busy;
+}
+
+bool threads_visit(thread_visitor *visit, void *context, toolset leaving) {
     uint64_t deadline = clock_kernel_ns() + PATIENCE_NS;
     bool whole = true;
     for (pyroctx_thread *thread = ACQUIRE(all); thread; thread = thread->next) {
-        atomic_store(&thread->held, HELD | at_rest);
-        pthread_mutex_lock(&threads_lock);
-        bool running = thread->live && thread != self;
-        pthread_mutex_unlock(&threads_lock);
-        if (running && !at_rest)
-            system_barrier();
-        bool busy;
-        while ((busy = atomic_load(&thread->busy)) && running && clock_kernel_ns() < deadline)
-            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
-        if (busy)
+        uint64_t soon = clock_kernel_ns() + LEAST_PATIENCE_NS;
+        if ((thread->missed & leaving) ||
+            !visit_one(thread, visit, context,
+                       thread->missed || soon > deadline ? soon : deadline)) {
+            thread->missed |= leaving;
             whole = false;
-        else
-            visit(thread, context);
-        PUBLISH(thread->held, at_rest);
+        }
     }
     return whole;
 }
 
-void thread_forget_tool(pyroctx_thread *thread, int slot) {
-    free(thread->tools[slot].local);
-    free(thread->tools[slot].rows);
-    thread->tools[slot] = (tool_state){0};
+toolset threads_revisit(thread_visitor *visit, void *context) {
+    toolset missed = 0;
+    for (pyroctx_thread *thread = ACQUIRE(all); thread; thread = thread->next) {
+        if (thread->missed && visit_one(thread, visit, context, 0))
+            thread->missed = 0;
+        missed |= thread->missed;
+    }
+    return missed;
+}
+
+toolset threads_stuck_in(toolset leaving) {
+    /* With no barrier we cannot be sure of what another thread has just written. */
+    if (at_rest)
+        return ALL_TOOLS;
+    system_barrier();
+    toolset running = 0;
+    for (pyroctx_thread *thread = ACQUIRE(all); thread; thread = thread->next)
+        if ((thread->missed & leaving) && ACQUIRE(thread->busy))
+            running |= 1u << PEEK(thread->calling[0]) | 1u << PEEK(thread->calling[1]);
+    return running & ALL_TOOLS;
+}
+
+void threads_forget_tools(toolset gone) {
+    for (pyroctx_thread *thread = ACQUIRE(all); thread; thread = thread->next) {
+        for (toolset rest = gone; rest; rest &= rest - 1) {
+            tool_state *state = &thread->tools[__builtin_ctz(rest)];
+            free(state->local);
+            free(state->rows);
+            *state = (tool_state){0};
+        }
+    }
 }
 
 void threads_forked(void) {
@@ -145,12 +183,7 @@ void threads_forked(void) {
     thread->next = NULL;
     thread->held = at_rest;
     thread->id = thread->row_id = system_thread_id();
-    for (int slot = 0; slot < MAX_TOOLS; slot++)
-        thread_forget_tool(thread, slot);
+    threads_forget_tools(ALL_TOOLS);
     for (uint32_t i = 0; i < thread->span_count; i++)
         thread->spans[i].tools = 0;
-    stack *stacks[] = {&thread->own, thread_stack(thread)};
-    for (size_t i = 0; i < 2; i++)
-        for (frame *open = stacks[i]->frames; open <= stacks[i]->top; open++)
-            open->path = PYROCTX_ROOT;
 }

@@ -1,44 +1,23 @@
 /* Per-thread state, and the gate that every delivery passes.
  *
- * A thread owns its state. It raises `busy` while it delivers, which also keeps events that tools
- * cause from being delivered. Another thread may touch `spans` and `tools` only in threads_visit,
- * which waits until the owner is outside the gate and keeps it there. */
+ * A thread owns its state. It is "inside the gate" while it delivers: it has set `busy`, which also
+ * keeps events that tools cause from being delivered. Another thread may touch `spans` and `tools`
+ * only in threads_visit, which waits until the owner is outside the gate and keeps it there. */
 #ifndef PYROCTX_THREADS_H
 #define PYROCTX_THREADS_H
 
 #include "clock.h"
-
-/* How a frame was opened. A frame with neither of the first two counts in push and pop's level. */
-enum {
-    IMPLICIT = 1, /* by an instrumenter or a library, which the program's own marks cannot see */
-    YIELDS = 2,   /* in a generator, so it may close out of turn, or on another thread */
-    NESTED = 4,   /* set by the bus: its span is in its thread's `spans` */
-};
-
-/* An open region, whether or not a tool heard it begin: levels are the same with tools off. */
-typedef struct {
-    const void *owner; /* null for a push */
-    uint64_t key;      /* its span's key in floating.h, or 0 */
-    uint32_t path;
-    int32_t level; /* how many frames up to this one count */
-    uint32_t mode;
-} frame;
-
-/* The frames of a thread or of an asyncio task. frames[0] is the root, and never closes. */
-typedef struct {
-    frame *frames, *top, *last;
-    uint32_t excess; /* frames past MAX_FRAMES, which are only counted */
-    uint32_t unseen; /* how many of those do not count in the level */
-    uint32_t track;  /* 0 on a thread's own stack */
-    frame first[8];
-} stack;
+#include "stack.h"
 
 /* An open region that tools heard begin. */
 typedef struct {
     pyroctx_event event;
-    uint64_t idle_ns;
     toolset tools;
     uint64_t data[MAX_TOOLS];
+    /* With PYROCTX_OVERLAPS: how long its generator has been suspended, and since when, if it is.
+     */
+    uint64_t idle_ns, idle_since;
+    uint64_t parent_ids[MAX_TOOLS]; /* if the event has a span_id */
 } span;
 
 typedef struct {
@@ -47,12 +26,13 @@ typedef struct {
     uint32_t row_count;
 } tool_state;
 
-enum { MAX_LATE = 16 };
+enum { MAX_LATE = 16, NO_TOOL = MAX_TOOLS };
 
 struct pyroctx_thread {
     _Atomic bool busy;
     _Atomic uint8_t held;
     uint8_t late_count;
+    _Atomic uint8_t calling[2]; /* see thread_calls */
     uint32_t id;
     stack *stack; /* the running task's, or `own` */
 
@@ -68,6 +48,7 @@ struct pyroctx_thread {
     uint32_t span_count, span_capacity;
     uint32_t row_id; /* the id, or 0 once threads share this state in turn */
     bool live;
+    toolset missed; /* detached tools that could not wait for this thread; for detach.c alone */
     tool_state tools[MAX_TOOLS];
     stack own, inside_tool;
     struct floater *spare;
@@ -111,10 +92,25 @@ static inline stack *thread_stack(pyroctx_thread *thread) {
     return UNLIKELY(thread->find_stack) ? thread->find_stack(thread) : &thread->own;
 }
 
-/* Calls `visit` for each thread's state, while its owner is outside the gate. Returns false if
- * some thread stayed inside a tool for too long, and was left out. Call it without the GIL. */
-bool threads_visit(void (*visit)(pyroctx_thread *thread, void *context), void *context);
-void thread_forget_tool(pyroctx_thread *thread, int slot);
+/* Notes which tool is about to be called, in case the thread gets stuck in it. A tool that frees
+ * one of the program's blocks calls another from `inside_tool`. */
+static inline void thread_calls(pyroctx_thread *thread, bool inside_tool, int slot) {
+    POKE(thread->calling[inside_tool], (uint8_t)slot);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* The next four are for the one thread that is detaching tools. */
+typedef void thread_visitor(pyroctx_thread *thread, void *context);
+/* Calls `visit`, if not null, for each thread's state, while its owner is outside the gate. One
+ * that stays inside for too long has missed the tools `leaving`. Returns false if any has, now or
+ * before. Call it without the GIL. */
+bool threads_visit(thread_visitor *visit, void *context, toolset leaving);
+/* Visits those that have missed tools and are outside now. Returns what the others have missed. */
+toolset threads_revisit(thread_visitor *visit, void *context);
+/* The tools that the threads which missed `leaving` may be running at this moment. */
+toolset threads_stuck_in(toolset leaving);
+/* Frees what threads hold for tools that none of them can reach any more. */
+void threads_forget_tools(toolset gone);
 void threads_forked(void);
 
 #endif

@@ -6,24 +6,32 @@
 #include <string.h>
 
 #include "allocations.h"
+#include "detach.h"
 #include "files.h"
 #include "filter.h"
 #include "floating.h"
 #include "instants.h"
 #include "nesting.h"
+#include "overflow.h"
+#include "parents.h"
 #include "paths.h"
+#include "repair.h"
 
 static table no_tools;
 table *_Atomic current_table = &no_tools;
 _Atomic toolset pyroctx_bus_listening, pyroctx_bus_attached;
+_Atomic uint32_t pyroctx_bus_kinds_heard;
 _Atomic bool pyroctx_bus_hosted;
 
 /* Guards the choice of tools, and is never held while a tool runs or a thread is waited for. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t detach_lock = PTHREAD_MUTEX_INITIALIZER;
 static tool *loaded[MAX_TOOLS];
+/* One for each loaded tool, so that detaching it needs no memory. */
+static table *spares[MAX_TOOLS];
 static table *retired;
 static bool paused;
+/* Version 1 of the header promised that a label lives as long as the process. */
+static bool labels_promised;
 
 static uint64_t no_begin(pyroctx_tool *public, const pyroctx_event *event) {
     (void)public, (void)event;
@@ -32,6 +40,16 @@ static uint64_t no_begin(pyroctx_tool *public, const pyroctx_event *event) {
 
 static void no_end(pyroctx_tool *public, const pyroctx_event *event, uint64_t data) {
     (void)public, (void)event, (void)data;
+}
+
+static void no_mark(pyroctx_tool *public, const pyroctx_event *event) {
+    (void)public, (void)event;
+}
+
+void tool_silence(tool *gone) {
+    __atomic_store_n(&gone->public.begin, no_begin, __ATOMIC_RELAXED);
+    __atomic_store_n(&gone->public.end, no_end, __ATOMIC_RELAXED);
+    __atomic_store_n(&gone->public.mark, no_mark, __ATOMIC_RELAXED);
 }
 
 const char *pyroctx_setting(const pyroctx_tool *public, const char *key) {
@@ -55,7 +73,8 @@ static tool *create(const char *const *settings) {
     pthread_mutex_lock(&lock);
     while (made->slot < MAX_TOOLS && loaded[made->slot])
         made->slot++;
-    bool fits = made->slot < MAX_TOOLS;
+    bool fits = made->slot < MAX_TOOLS &&
+                (spares[made->slot] || (spares[made->slot] = malloc(sizeof(table))));
     if (fits)
         loaded[made->slot] = made;
     pthread_mutex_unlock(&lock);
@@ -81,6 +100,7 @@ tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const
             return NULL;
         }
     }
+    detach_catch_up();
     tool *made = create(settings);
     if (!made) {
         snprintf(error, error_size, "at most %d tools can run at once", MAX_TOOLS);
@@ -89,6 +109,7 @@ tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const
     pyroctx_tool *public = &made->public;
     if (filter_create(made, error, error_size)) {
         const char *refusal = open(public);
+        refusal = refusal ? refusal : file_refusal(made);
         if (refusal) {
             snprintf(error, error_size, "%s", refusal);
         } else if (!public->abi || public->abi > PYROCTX_ABI) {
@@ -105,11 +126,29 @@ tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const
     return NULL;
 }
 
-void pyroctx_bus_unload(tool *gone) {
+/* With the lock held, so that no tool loads meanwhile. A few paths are not worth it, and a region
+ * that stays open from one session to the next then keeps its place. */
+static void give_back_names(void) {
+    enum { FEW_PATHS = 4096 };
+    for (int slot = 0; slot < MAX_TOOLS; slot++)
+        if (loaded[slot])
+            return;
+    if (labels_promised)
+        labels_pin_all();
+    labels_promised = false;
+    if (labels_give_back() || pyroctx_bus_path_count() > FEW_PATHS) {
+        paths_give_back();
+        stacks_lose_paths();
+    }
+}
+
+void tool_free(tool *gone) {
     if (gone->release)
         gone->release(gone);
     pthread_mutex_lock(&lock);
     loaded[gone->slot] = NULL;
+    labels_promised |= gone->public.abi == 1;
+    give_back_names();
     pthread_mutex_unlock(&lock);
     file_free(gone->file);
     filter_free(gone->filter);
@@ -126,6 +165,10 @@ static void swap_table(table *next) {
     table *old = current_table;
     pyroctx_bus_epoch = next->epoch = old->epoch + 1;
     PUBLISH(current_table, next);
+    uint32_t kinds = 0;
+    for (int kind = 0; kind < PYROCTX_KINDS; kind++)
+        kinds |= next->hears[kind] ? PYROCTX_BIT(kind) : 0;
+    pyroctx_bus_kinds_heard = kinds;
     if (old != &no_tools) {
         old->retired = retired;
         retired = old;
@@ -153,26 +196,35 @@ static void add_calls(table *next, int kind, tool *const *tools, int count, cons
     memcpy(calls->last + ends, before.last, before.count);
 }
 
+static void add_tool(table *next, tool *added) {
+    toolset bit = 1u << added->slot;
+    uint32_t flags = added->public.flags;
+    added->last_id_before = parents_last_id();
+    next->tools[added->slot] = added;
+    next->present |= bit;
+    next->filtered |= added->filter ? bit : 0;
+    next->untimed |= flags & PYROCTX_UNTIMED_SPANS ? bit : 0;
+    next->needing_ids |= flags & PYROCTX_NEEDS_IDS ? bit : 0;
+    next->all_device_work |= flags & PYROCTX_ALL_DEVICE_WORK ? bit : 0;
+}
+
 bool pyroctx_bus_attach(tool *const *tools, int count, const uint8_t *order) {
     for (int i = 0; i < count; i++)
         file_start(tools[i]);
     pthread_mutex_lock(&lock);
     table *next = copy_table();
     if (next) {
-        toolset added = 0;
-        for (int i = 0; i < count; i++) {
-            next->tools[tools[i]->slot] = tools[i];
-            next->filtered |= (toolset)(tools[i]->filter != NULL) << tools[i]->slot;
-            if (tools[i]->public.flags & PYROCTX_UNTIMED_SPANS)
-                next->untimed |= 1u << tools[i]->slot;
-            if (tools[i]->public.flags & PYROCTX_ALL_DEVICE_WORK)
-                next->all_device_work |= 1u << tools[i]->slot;
-            added |= 1u << tools[i]->slot;
-        }
+        toolset before = next->present;
+        if (!before)
+            pyroctx_bus_generation++;
+        for (int i = 0; i < count; i++)
+            add_tool(next, tools[i]);
         for (int kind = 0; kind < PYROCTX_KINDS; kind++)
             add_calls(next, kind, tools, count, order);
+        paths_make_room();
         swap_table(next);
-        set_attached(pyroctx_bus_attached | added);
+        set_attached(pyroctx_bus_attached | (next->present & ~before));
+        overflow_forget();
     }
     pthread_mutex_unlock(&lock);
     return next;
@@ -186,123 +238,47 @@ static uint8_t remove_slots(uint8_t *slots, uint8_t count, toolset gone) {
     return kept;
 }
 
-/* Hands over the tables that nobody will pick up any more. */
-static bool remove_tools(toolset gone, table **unused) {
-    pthread_mutex_lock(&lock);
-    table *next = copy_table();
-    if (next) {
-        for (int kind = 0; kind < PYROCTX_KINDS; kind++) {
-            calling_order *calls = &next->order[kind];
-            remove_slots(calls->first, calls->count, gone);
-            calls->count = remove_slots(calls->last, calls->count, gone);
-            next->hears[kind] &= ~gone;
-        }
-        next->filtered &= ~gone;
-        next->untimed &= ~gone;
-        next->all_device_work &= ~gone;
-        swap_table(next);
-        *unused = retired;
-        retired = NULL;
-    }
-    pthread_mutex_unlock(&lock);
-    return next;
-}
-
-void leftovers_take(leftovers *left, span *open) {
-    if (!(open->tools & left->tools))
-        return;
-    if (left->count == left->capacity) {
-        span *larger = realloc(left->spans, (2 * left->capacity + 8) * sizeof(span));
-        if (larger) {
-            left->spans = larger;
-            left->capacity = 2 * left->capacity + 8;
-        }
-    }
-    if (left->count < left->capacity) {
-        left->spans[left->count] = *open;
-        left->spans[left->count++].tools &= left->tools;
-        event_keep(&open->event);
-    }
-    open->tools &= ~left->tools;
-}
-
-static void take_thread_spans(pyroctx_thread *thread, void *left) {
-    for (uint32_t i = 0; i < thread->span_count; i++)
-        leftovers_take(left, &thread->spans[i]);
-}
-
-/* Stable, and cheap for a list that is in order within each thread. */
-static int by_begin(const void *a, const void *b) {
-    const span *first = *(span *const *)a, *second = *(span *const *)b;
-    if (first->event.time_ns != second->event.time_ns)
-        return first->event.time_ns < second->event.time_ns ? -1 : 1;
-    return first < second ? -1 : 1;
-}
-
-static bool end_open_spans(toolset gone) {
-    leftovers left = {.tools = gone};
-    bool whole = threads_visit(take_thread_spans, &left);
-    ranges_forgotten();
-    floating_take(&left);
-    pyroctx_thread *self = thread_self();
-    span **sorted = malloc((left.count + 1) * sizeof *sorted);
-    if (sorted && !PEEK(self->busy)) {
-        for (size_t i = 0; i < left.count; i++)
-            sorted[i] = &left.spans[i];
-        qsort(sorted, left.count, sizeof *sorted, by_begin);
-        thread_enter(self);
-        uint64_t now = clock_read(&self->clock);
-        for (size_t i = left.count; i-- > 0;)
-            deliver_end(self, sorted[i], now, PYROCTX_UNCLOSED);
-        thread_leave(self);
-    }
-    for (size_t i = 0; i < left.count; i++)
-        event_drop(&left.spans[i].event);
-    free(sorted);
-    free(left.spans);
-    return whole;
-}
-
-static void forget_tools(pyroctx_thread *thread, void *gone) {
-    for (int slot = 0; slot < MAX_TOOLS; slot++)
-        if (*(toolset *)gone >> slot & 1)
-            thread_forget_tool(thread, slot);
-}
-
-static void do_nothing(pyroctx_thread *thread, void *context) {
-    (void)thread, (void)context;
-}
-
-bool pyroctx_bus_detach(tool *const *tools, int count) {
-    toolset gone = 0;
-    for (int i = count; i-- > 0;) {
-        gone |= 1u << tools[i]->slot;
-        if (tools[i]->public.flush)
-            tools[i]->public.flush(&tools[i]->public);
-    }
-    pthread_mutex_lock(&detach_lock);
+void tools_stop_listening(toolset gone) {
     pthread_mutex_lock(&lock);
     set_attached(pyroctx_bus_attached & ~gone);
     pthread_mutex_unlock(&lock);
+}
 
-    /* The tools stay in the table until then, so that spans that end meanwhile reach them. */
-    table *unused = NULL;
-    bool whole = end_open_spans(gone);
-    whole &= threads_visit(do_nothing, NULL);
-    whole &= remove_tools(gone, &unused) && threads_visit(do_nothing, NULL);
-    allocations_forget(gone);
-    for (int i = count; i-- > 0;) {
-        if (tools[i]->public.close)
-            tools[i]->public.close(&tools[i]->public);
-        file_finish(tools[i]);
+table *tools_remove(toolset gone) {
+    pthread_mutex_lock(&lock);
+    table *next = spares[__builtin_ctz(gone)], *unused;
+    spares[__builtin_ctz(gone)] = NULL;
+    *next = *current_table;
+    for (int kind = 0; kind < PYROCTX_KINDS; kind++) {
+        calling_order *calls = &next->order[kind];
+        remove_slots(calls->first, calls->count, gone);
+        calls->count = remove_slots(calls->last, calls->count, gone);
+        next->hears[kind] &= ~gone;
     }
-    whole &= threads_visit(forget_tools, &gone);
-    for (table *next; whole && unused; unused = next) {
+    next->present &= ~gone;
+    next->filtered &= ~gone;
+    next->untimed &= ~gone;
+    next->needing_ids &= ~gone;
+    next->all_device_work &= ~gone;
+    swap_table(next);
+    unused = retired;
+    retired = NULL;
+    pthread_mutex_unlock(&lock);
+    return unused;
+}
+
+void tables_retire(table *unused, bool nobody_inside) {
+    pthread_mutex_lock(&lock);
+    for (table *next; unused; unused = next) {
         next = unused->retired;
-        free(unused);
+        if (nobody_inside) {
+            free(unused);
+        } else {
+            unused->retired = retired;
+            retired = unused;
+        }
     }
-    pthread_mutex_unlock(&detach_lock);
-    return whole;
+    pthread_mutex_unlock(&lock);
 }
 
 static void set_paused(bool pause) {
@@ -343,6 +319,17 @@ void pyroctx_bus_fault(fault what, toolset tools) {
     pthread_mutex_unlock(&lock);
 }
 
+void tools_note(unsigned cause, const char *text) {
+    pthread_mutex_lock(&lock);
+    for (toolset rest = pyroctx_bus_attached; rest; rest &= rest - 1) {
+        tool *running = loaded[__builtin_ctz(rest)];
+        if (!(running->noted & cause))
+            pyroctx_note(&running->public, text);
+        running->noted |= cause;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 void *pyroctx_local(pyroctx_tool *public, pyroctx_thread *thread, size_t size) {
     void **local = &thread->tools[((tool *)public)->slot].local;
     if (UNLIKELY(!*local)) {
@@ -370,7 +357,10 @@ static void after_fork(void) {
 
 static void in_child(void) {
     after_fork();
-    pthread_mutex_init(&detach_lock, NULL);
+    stacks_lose_paths(); /* the child's regions do not nest under the parent's */
+    pyroctx_bus_generation++;
+    overflow_forget();
+    detach_forked();
     threads_forked();
     floating_forked();
     ranges_forgotten();
@@ -380,6 +370,7 @@ static void in_child(void) {
         if (!inherited)
             continue;
         memset(inherited->faults, 0, sizeof inherited->faults);
+        inherited->noted = 0;
         file_forked(inherited->file);
         if (inherited->public.forked && (pyroctx_bus_attached >> slot & 1))
             inherited->public.forked(&inherited->public);

@@ -1,4 +1,4 @@
-/* The table of attached tools, and delivery to them.
+/* The table of attached tools.
  *
  * A table is immutable, and swapped whole. A span remembers which tools heard it begin, and only
  * those hear it end. Threads read the table inside their gate (threads.h), so a swapped table and
@@ -11,6 +11,7 @@
 
 typedef struct tool {
     pyroctx_tool public;
+    char later_fields[256]; /* a tool of a newer header fills these in before we can refuse it */
     int slot;
     char **settings; /* key, value, ..., null */
     struct filter *filter;
@@ -18,6 +19,10 @@ typedef struct tool {
     /* Null, or frees what the loader has put in `public`. Called when the tool is freed, from
      * pyroctx_bus_unload or from a later load or unload of another tool. */
     void (*release)(struct tool *tool);
+    uint64_t last_id_before; /* the last span id from before it was attached */
+    unsigned noted;          /* see tools_note */
+    bool closed, lingers;    /* these three are detach.c's */
+    _Atomic bool unloaded;
     _Atomic uint64_t faults[FAULT_COUNT];
 } tool;
 
@@ -29,7 +34,7 @@ typedef struct {
 
 typedef struct table {
     toolset hears[PYROCTX_KINDS];
-    toolset filtered, untimed, all_device_work;
+    toolset present, filtered, untimed, needing_ids, all_device_work;
     uint32_t epoch;
     calling_order order[PYROCTX_KINDS];
     tool *tools[MAX_TOOLS];
@@ -41,6 +46,8 @@ extern table *_Atomic current_table;
 extern PYROCTX_API _Atomic toolset pyroctx_bus_listening;
 /* The same, paused or not. */
 extern PYROCTX_API _Atomic toolset pyroctx_bus_attached;
+/* The kinds that some attached tool hears. */
+extern PYROCTX_API _Atomic uint32_t pyroctx_bus_kinds_heard;
 /* Set by the Python extension, which then starts and finishes the tools. */
 extern PYROCTX_API _Atomic bool pyroctx_bus_hosted;
 
@@ -55,53 +62,22 @@ PYROCTX_API tool *pyroctx_bus_load(const char *library, tool_opener *open,
  * `tools` in the order of their begins, then of their ends: [PYROCTX_KINDS][2][count]. */
 PYROCTX_API bool pyroctx_bus_attach(tool *const *tools, int count, const uint8_t *order);
 /* Ends their open spans, closes them and finishes their files. Call it without the GIL.
- * Returns false if a thread may still be inside one of them: they must then never be unloaded. */
+ * Returns false if a thread is stuck in a callback, and could not be waited for. */
 PYROCTX_API bool pyroctx_bus_detach(tool *const *tools, int count);
+/* Frees a tool that is not attached: at once, or when such a thread has left. */
 PYROCTX_API void pyroctx_bus_unload(tool *tool);
 PYROCTX_API bool pyroctx_bus_needs_fences(void);
 PYROCTX_API void pyroctx_bus_fault(fault what, toolset tools);
 
-static inline void deliver_begin(const table *table, span *span) {
-    const calling_order *order = &table->order[span->event.kind];
-    toolset tools = span->tools;
-    for (int i = 0; i < order->count; i++) {
-        int slot = order->first[i];
-        pyroctx_tool *public = &table->tools[slot]->public;
-        if (tools >> slot & 1)
-            span->data[slot] = public->begin(public, &span->event);
-    }
-}
+/* Adds a sentence to the file of each running tool that has had none for this `cause`, a bit. */
+void tools_note(unsigned cause, const char *text);
 
-/* Turns the span's event into its end, for `tools`. Inside the gate. */
-static inline void deliver_end(pyroctx_thread *thread, span *span, uint64_t now, unsigned flags) {
-    pyroctx_event *event = &span->event;
-    uint64_t began = event->time_ns + span->idle_ns;
-    if (UNLIKELY(event->thread != thread || event->thread_id != thread->id))
-        flags |= PYROCTX_ELSEWHERE;
-    event->elapsed_ns = now > began ? now - began : 0;
-    event->time_ns = began + event->elapsed_ns;
-    event->flags = (uint16_t)((event->flags & PYROCTX_OVERLAPS) | flags);
-    event->thread = thread;
-    const table *table = ACQUIRE(current_table);
-    const calling_order *order = &table->order[event->kind];
-    for (int i = 0; i < order->count; i++) {
-        int slot = order->last[i];
-        pyroctx_tool *public = &table->tools[slot]->public;
-        if (span->tools >> slot & 1)
-          public
-        ->end(public, event, span->data[slot]);
-    }
-    if (UNLIKELY(flags & PYROCTX_UNCLOSED) && span->tools)
-        pyroctx_bus_fault(FAULT_UNCLOSED, span->tools);
-}
-
-/* Copies of open spans, taken to end them for tools that are being detached. */
-typedef struct {
-    toolset tools;
-    span *spans;
-    size_t count, capacity;
-} leftovers;
-
-void leftovers_take(leftovers *leftovers, span *span);
+/* The steps of a detach, for detach.c. After the first, the tools take no new events. The second
+ * returns the tables that no thread will pick up any more, for the third. */
+void tools_stop_listening(toolset gone);
+table *tools_remove(toolset gone);
+void tables_retire(table *unused, bool nobody_inside);
+void tool_silence(tool *tool);
+void tool_free(tool *tool);
 
 #endif

@@ -1,33 +1,104 @@
 #include "calls.h"
 
-bool call_begin(scope *mark, const void *owner, int code_flags) {
-    (void)code_flags;
-    pyroctx_thread *thread = pyroctx_self();
-    opening what = {
-        .owner = owner, .kind = mark->kind, .flags = PYROCTX_FROM_PYTHON, .mode = IMPLICIT};
-    if (PEEK(pyroctx_bus_listening) && !(what.name = name_label(mark->name)))
+#include "generators.h"
+
+enum { SUSPENDS = CO_GENERATOR | CO_ASYNC_GENERATOR | CO_COROUTINE };
+
+static inline bool fine(pyroctx_thread *thread) {
+    return !error_waits(thread) || error_raise(thread);
+}
+
+NOINLINE bool begin_with_help(caller who, scope *mark, const void *owner, int code_flags) {
+    /* A task has its stack to itself, so there a coroutine's call stays on it from start to end. */
+    bool leaves_stack = code_flags & (who.stack->track ? SUSPENDS & ~CO_COROUTINE : SUSPENDS);
+    opening what = {.owner = owner, .mode = IMPLICIT | CALL};
+    if (leaves_stack) {
+        what.key = key_of(mark, owner);
+        generator_begins(who.thread, who.stack, owner);
+    }
+    entry_catch_up(who);
+    if (!scope_open(mark, who, &what, false))
         return false;
-    pyroctx_bus_open(thread, running_stack(thread, PyThreadState_Get()), &what);
-    label_drop(what.name);
-    return !error_waits(thread) || call_end(owner);
+    if (leaves_stack && who.stack->top->owner == owner && !PEEK(who.thread->busy))
+        generator_holds_top(who.stack, owner);
+    inheritance_note(who.thread, who.stack);
+    return true;
+}
+
+bool call_begin(scope *mark, const void *owner, int code_flags) {
+    caller who = caller_in(PyThreadState_Get());
+    if (LIKELY(!(code_flags & SUSPENDS)) && caller_is_plain(who)) {
+        if (!scope_open(mark, who, &(opening){.owner = owner, .mode = IMPLICIT | CALL}, false))
+            return false;
+    } else if (!begin_with_help(who, mark, owner, code_flags)) {
+        return false;
+    }
+    return !error_waits(who.thread) || call_end(owner);
 }
 
 bool call_suspend(const void *owner, bool awaits) {
-    return awaits || call_end(owner);
+    generator_suspend(owner, awaits, false);
+    return fine(python_thread(PyThreadState_Get()));
 }
 
 bool call_resume(scope *mark, const void *owner, int code_flags) {
-    const stack *stack = running_stack(pyroctx_self(), PyThreadState_Get());
-    for (const frame *open = stack->top; open > stack->frames; open--)
-        if (open->owner == owner)
-            return true;
-    return call_begin(mark, owner, code_flags);
+    (void)mark, (void)code_flags;
+    generator_resume(owner, true);
+    return fine(python_thread(PyThreadState_Get()));
+}
+
+INLINE bool end(const void *owner, unsigned flags) {
+    caller who = caller_in(PyThreadState_Get());
+    const frame *top = who.stack->top;
+    if (UNLIKELY(top->owner != owner || top->holder) && generators_exist()) {
+        generators_catch_up(who.thread, who.stack, innermost_runner(who.state), false);
+        generator_finish(owner, flags);
+    }
+    pyroctx_bus_close_call(who.thread, who.stack, owner, flags);
+    inheritance_note(who.thread, who.stack);
+    return fine(who.thread);
 }
 
 bool call_end(const void *owner) {
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    while (pyroctx_bus_close(thread, stack, owner, PYROCTX_FROM_PYTHON) && !stack->excess) {
+    return end(owner, PYROCTX_FROM_PYTHON);
+}
+
+bool call_hand_over(const void *owner) {
+    return end(owner, PYROCTX_FROM_PYTHON | PYROCTX_CONTINUES);
+}
+
+/* The runner around the call, which is not the innermost one if the call is a generator's step. */
+static const runner *runner_around(caller who, const void *owner) {
+    const runner *running = innermost_runner(who.state);
+    return running && runner_frame(running) == owner ? outer_runner(running) : running;
+}
+
+bool implicit_begin(const void *owner, PyObject *name) {
+    opening what = {.owner = owner, .flags = PYROCTX_FROM_PYTHON, .mode = IMPLICIT};
+    if (name && PEEK(pyroctx_bus_listening) && !(what.name = name_label(name)))
+        return false;
+    caller who = caller_in(PyThreadState_Get());
+    bool plain = caller_is_plain(who);
+    if (!plain)
+        generators_catch_up(who.thread, who.stack, runner_around(who, owner), true);
+    pyroctx_bus_open(who.thread, who.stack, &what);
+    label_drop(what.name);
+    if (!plain) {
+        if (runner_around(who, owner) != innermost_runner(who.state))
+            generator_resume(owner, true);
+        inheritance_note(who.thread, who.stack);
     }
-    return !error_waits(thread) || error_raise(thread);
+    return fine(who.thread);
+}
+
+bool implicit_end(const void *owner) {
+    caller who = caller_in(PyThreadState_Get());
+    if (caller_is_plain(who))
+        return pyroctx_bus_close(who.thread, who.stack, owner, PYROCTX_FROM_PYTHON);
+    const runner *running = innermost_runner(who.state);
+    if (runner_around(who, owner) != running)
+        generator_suspend(owner, PyCoro_CheckExact(runner_object(running)), true);
+    bool was_open = pyroctx_bus_close(who.thread, who.stack, owner, PYROCTX_FROM_PYTHON);
+    inheritance_note(who.thread, who.stack);
+    return was_open;
 }

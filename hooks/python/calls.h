@@ -16,5 +16,13 @@ bool call_begin(scope *mark, const void *owner, int code_flags);
 bool call_suspend(const void *owner, bool awaits);
 bool call_resume(scope *mark, const void *owner, int code_flags);
 bool call_end(const void *owner);
+/* Ends a first part, whose time counts. The call itself is counted with a later call_begin. */
+bool call_hand_over(const void *owner);
+
+/* The region of an instrumented call, or of one step of an instrumented generator, whose frame is
+ * `owner`. With no name, no tool hears it. End returns whether it was open, and sets no exception:
+ * check error_waits afterwards. */
+bool implicit_begin(const void *owner, PyObject *name);
+bool implicit_end(const void *owner);
 
 #endif

@@ -3,8 +3,7 @@
 #ifndef PYROCTX_EXTENSION_H
 #define PYROCTX_EXTENSION_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "cpython.h"
 
 #include "nesting.h"
 
@@ -21,30 +20,46 @@ enum { NAME_SLOTS = 1 << 18 };
 extern known_name known_names[NAME_SLOTS];
 
 bool name_refuse(PyObject *text);
-const pyroctx_label *name_intern(PyObject *text);
+const pyroctx_label *name_intern(int kind, PyObject *text);
 PyObject *name_text(const pyroctx_label *label);
 extern PyObject *kind_names[PYROCTX_KINDS];
 int names_setup(void);
 
-/* These two set an exception on failure. Give the label to label_drop afterwards. */
+/* These three set an exception on failure. Give the label to label_drop afterwards. */
 static inline bool name_check(PyObject *text) {
     return LIKELY(PyUnicode_Check(text)) || name_refuse(text);
 }
 
-static inline const pyroctx_label *name_label(PyObject *text) {
+/* `kind` is that of the event, since a name that no tool hears takes no room. */
+static inline const pyroctx_label *name_for(int kind, PyObject *text) {
     known_name *known = &known_names[(size_t)((PyASCIIObject *)text)->hash % NAME_SLOTS];
-    return LIKELY(ACQUIRE(known->text) == text) ? known->label : name_intern(text);
+    return LIKELY(ACQUIRE(known->text) == text) ? known->label : name_intern(kind, text);
+}
+
+static inline const pyroctx_label *name_label(PyObject *text) {
+    return name_for(PYROCTX_REGION, text);
 }
 
 /* ---- tasks.c: which stack is running ---- */
 
 stack *tasks_switch(pyroctx_thread *thread, PyThreadState *state);
-PyObject *tasks_new_stack(PyObject *module, PyObject *nothing);
 
-/* Python counts every switch of context, and so every switch of task. */
-static inline uint64_t context_version(const PyThreadState *state) {
-    return state->context_ver + (state->id << 40);
+/* The state of the calling thread, or of another: its context_version tells. With a GIL, the thread
+ * that marked last is nearly always the one, and is much quicker to find than thread-local data. */
+#ifdef Py_GIL_DISABLED
+#define likely_python_thread() pyroctx_self()
+#define python_thread(state) ((void)(state), pyroctx_self())
+#else
+extern pyroctx_thread *last_python_thread;
+#define likely_python_thread() last_python_thread
+
+static inline pyroctx_thread *python_thread(const PyThreadState *state) {
+    pyroctx_thread *last = last_python_thread;
+    return LIKELY(last->context_version == context_version(state))
+               ? last
+               : (last_python_thread = pyroctx_self());
 }
+#endif
 
 static inline stack *running_stack(pyroctx_thread *thread, PyThreadState *state) {
     if (UNLIKELY(PEEK(thread->busy)))
@@ -53,14 +68,7 @@ static inline stack *running_stack(pyroctx_thread *thread, PyThreadState *state)
                                                                      : tasks_switch(thread, state);
 }
 
-/* ---- listeners.c: Python tools as rows of the bus ---- */
-
-/* `calls` is a tuple of (kind, is an end, function, its arguments as bytes). */
-bool listener_create(tool *owner, PyObject *calls, PyObject *on_error);
-/* These two accept a native tool, and leave it alone. */
-void listener_switch_off(tool *owner);
-void listener_free(tool *owner);
-void listeners_catch_up(pyroctx_thread *thread);
+/* ---- listeners.c ---- */
 
 /* An exception that must reach the program waits in `thread->error` until the bus is done. */
 void error_hold(pyroctx_thread *thread);

@@ -1,77 +1,271 @@
-/* One run of a decorated generator: a single span, which leaves the stack at each yield. */
-#include "scopes.h"
+#include "generators.h"
 
+#include "inheritance.h"
+#include "steps.h"
+#include "suspension.h"
+
+/* What a generator has open, from its first region until it finishes. */
 typedef struct {
-    PyObject_HEAD scope *scope;
-    bool begun, heard;
+    address_entry entry;
+    _Atomic bool claimed; /* a hook may let another thread in, which then leaves this alone */
+    bool on_stack;        /* it may have frames there */
+    bool clocks_stopped;  /* its frames are on the stack, but only so that they can be closed */
+    bool probed, reports_itself;
+    uint32_t number;
+    uint32_t watched; /* the value of steps_watch when it was last asked */
     suspended saved;
-} generator_run;
+} generator;
 
-static PyObject *run_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
-    PyObject *given;
-    if (!PyArg_ParseTuple(arguments, "O", &given))
+/* How far out a mark looks for a generator whose resume was missed. */
+enum { MOST_RUNNERS = 32 };
+
+address_table generator_table;
+static _Atomic uint32_t last_number;
+
+static generator *claim(const void *owner) {
+    if (!generators_exist())
         return NULL;
-    if (!scope_check(given))
-        return PyErr_Format(PyExc_TypeError, "expected a region or a kernel, not %R", given);
-    generator_run *self = (generator_run *)type->tp_alloc(type, 0);
-    if (self)
-        self->scope = (scope *)Py_NewRef(given);
-    return (PyObject *)self;
+    address_lock(&generator_table, owner);
+    address_entry *entry = address_find(&generator_table, owner);
+    generator *found = RECORD_OF(entry, generator, entry);
+    if (found && ACQUIRE(found->claimed))
+        found = NULL;
+    if (found)
+        POKE(found->claimed, true);
+    address_unlock(&generator_table, owner);
+    return found;
 }
 
-static PyObject *run_enter(generator_run *self, PyObject *nothing) {
-    (void)nothing;
-    if (self->begun && !self->heard)
-        Py_RETURN_NONE;
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    if (self->begun) {
-        pyroctx_bus_unsuspend(thread, stack, &self->saved);
-    } else {
-        self->begun = true;
-        if (!scope_open(self->scope, thread, stack, key_of(self, NULL)))
-            return NULL;
-        self->heard = stack->top->key == key_of(self, NULL);
+static void release(generator *self) {
+    PUBLISH(self->claimed, false);
+}
+
+/* Claimed, or null. */
+static generator *create(const void *owner) {
+    generator *made = address_lookup(&generator_table, owner) ? NULL : calloc(1, sizeof *made);
+    if (made) {
+        POKE(made->claimed, true);
+        made->number = last_number++ % UINT32_MAX + 1;
+        address_add(&generator_table, &made->entry, owner);
     }
-    return none_or_error(thread);
+    return made;
 }
 
-static PyObject *run_exit(generator_run *self, PyObject *const *arguments, Py_ssize_t count) {
-    (void)arguments, (void)count;
-    if (!self->heard)
-        Py_RETURN_NONE;
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    pyroctx_bus_suspend(thread, stack, key_of(self, NULL), &self->saved);
-    return none_or_error(thread);
+static void suspend(generator *self, pyroctx_thread *thread, stack *stack, bool idle) {
+    if (self->on_stack)
+        pyroctx_bus_suspend(thread, stack, self->number, idle || self->clocks_stopped, &self->saved,
+                            PYROCTX_FROM_PYTHON);
+    self->on_stack = self->clocks_stopped = false;
 }
 
-static PyObject *run_close(generator_run *self, PyObject *nothing) {
-    (void)nothing;
-    if (!self->heard)
-        Py_RETURN_NONE;
-    self->heard = false;
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    pyroctx_bus_unsuspend(thread, stack, &self->saved);
-    pyroctx_bus_close_key(thread, stack, key_of(self, NULL), PYROCTX_FROM_PYTHON);
-    return none_or_error(thread);
+static void resume(generator *self, pyroctx_thread *thread, stack *stack, bool may_move) {
+    if (self->clocks_stopped && may_move)
+        suspend(self, thread, stack, true);
+    if (!self->saved.count)
+        return;
+    self->on_stack = true;
+    self->clocks_stopped =
+        !pyroctx_bus_resume(thread, stack, &self->saved, may_move, PYROCTX_FROM_PYTHON);
 }
 
-static void run_dealloc(generator_run *self) {
-    Py_DECREF(self->scope);
-    PyObject_Free(self);
+static bool is_running(const void *wanted, const runner *running) {
+    while (running && running != wanted)
+        running = outer_runner(running);
+    return running;
 }
 
-PyTypeObject generator_run_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyroctx.hooks._bus.GeneratorRun",
-    .tp_basicsize = sizeof(generator_run),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = run_new,
-    .tp_dealloc = (destructor)run_dealloc,
-    .tp_methods = (PyMethodDef[]){{"__enter__", AS_METHOD(run_enter), METH_NOARGS, NULL},
-                                  {"__exit__", AS_METHOD(run_exit), METH_FASTCALL, NULL},
-                                  {"close", AS_METHOD(run_close), METH_NOARGS, NULL},
-                                  {0}},
-};
+/* Nothing reports the awaits of a coroutine outside a task. They show when something else marks. */
+static void suspend_waiting(pyroctx_thread *thread, stack *stack, const runner *running) {
+    generator *self;
+    for (const frame *top; (top = stack->top)->mode & WAITS;) {
+        if (is_running(top->runner, running) || !(self = claim(runner_frame(top->runner))))
+            return;
+        suspend(self, thread, stack, false);
+        release(self);
+        if (stack->top == top)
+            return;
+    }
+}
+
+void generators_catch_up(pyroctx_thread *thread, stack *stack, const runner *running, bool opens) {
+    if (!generators_exist())
+        return;
+    suspend_waiting(thread, stack, running);
+    generator *behind[MOST_RUNNERS];
+    int count = 0;
+    for (int i = 0; running && i < MOST_RUNNERS; i++, running = outer_runner(running)) {
+        PyObject *object = runner_object(running);
+        if (!object || (PyCoro_CheckExact(object) && stack->track))
+            continue;
+        generator *self = claim(generator_frame(object));
+        if (self && (self->saved.count || self->clocks_stopped)) {
+            behind[count++] = self;
+        } else if (self) {
+            release(self);
+            break;
+        }
+    }
+    while (count--) {
+        resume(behind[count], thread, stack, opens);
+        release(behind[count]);
+    }
+}
+
+static void hold(generator *self, frame *open) {
+    open->holder = self->number;
+    self->on_stack = true;
+}
+
+/* Claimed, or null. */
+static generator *innermost_generator(const runner *running) {
+    for (; running && steps_are_followed(); running = outer_runner(running)) {
+        PyObject *object = runner_object(running);
+        if (!object || PyCoro_CheckExact(object))
+            continue;
+        generator *self = claim(generator_frame(object));
+        if (!self && generator_yields_in_place(object))
+            continue;
+        if (!self && !(self = create(generator_frame(object))))
+            return NULL;
+        if (!self->reports_itself)
+            self->watched = steps_watch(object, self->watched);
+        return self;
+    }
+    return NULL;
+}
+
+void generators_hold_top(stack *stack, const runner *running) {
+    generator *self;
+    if (!(stack->top->mode & WAITS))
+        self = innermost_generator(running);
+    else if (!(self = claim(runner_frame(running))) && steps_are_followed())
+        self = create(runner_frame(running));
+    if (self) {
+        hold(self, stack->top);
+        release(self);
+    }
+}
+
+static void destroy(generator *self, pyroctx_thread *thread, unsigned flags) {
+    address_remove(&generator_table, &self->entry);
+    pyroctx_bus_discard(thread, &self->saved, flags);
+    free(self);
+}
+
+void generator_begins(pyroctx_thread *thread, stack *stack, const void *owner) {
+    generator *self = claim(owner);
+    if (!self)
+        return;
+    /* Unless this is one more mark on the same frame, the address was another generator's. */
+    if (stack->top->owner == owner && stack->top->holder == self->number)
+        release(self);
+    else
+        destroy(self, thread, PYROCTX_FROM_PYTHON);
+}
+
+void generator_holds_top(stack *stack, const void *owner) {
+    generator *self = claim(owner);
+    if (self || (self = create(owner))) {
+        self->reports_itself = true;
+        hold(self, stack->top);
+        release(self);
+    }
+}
+
+/* One report from outside a mark, where an exception may be on its way. */
+typedef struct {
+    pyroctx_thread *thread;
+    PyThreadState *state;
+    stack *stack;
+    PyObject *type, *value, *traceback;
+} report;
+
+static report report_begin(void) {
+    report made = {.state = PyThreadState_Get()};
+    PyErr_Fetch(&made.type, &made.value, &made.traceback);
+    made.thread = python_thread(made.state);
+    made.stack = running_stack(made.thread, made.state);
+    return made;
+}
+
+static void report_end(report *now) {
+    inheritance_note(now->thread, now->stack);
+    PyErr_Restore(now->type, now->value, now->traceback);
+}
+
+void generator_suspend(const void *owner, bool awaits, bool by_probe) {
+    generator *self = claim(owner);
+    if (!self)
+        return;
+    self->probed |= by_probe;
+    if (self->on_stack) {
+        report now = report_begin();
+        /* A task has its stack to itself, so its regions stay there while it waits. */
+        if (!awaits || !now.stack->track)
+            suspend(self, now.thread, now.stack, !awaits);
+        report_end(&now);
+    }
+    release(self);
+}
+
+/* A generator that is dropped is closed by whatever happens to be running. It stays in the row
+ * where it did its work, unless its cleanup opens a region. */
+static bool is_closing(const report *now) {
+    const runner *running = innermost_runner(now->state);
+    PyObject *object = running ? runner_object(running) : NULL;
+    return now->stack->closing || (object && generator_is_closing(object));
+}
+
+void generator_resume(const void *owner, bool by_probe) {
+    generator *self = claim(owner);
+    if (!self)
+        return;
+    if (self->saved.count && (by_probe || !self->probed)) {
+        report now = report_begin();
+        suspend_waiting(now.thread, now.stack, innermost_runner(now.state));
+        resume(self, now.thread, now.stack, !is_closing(&now));
+        report_end(&now);
+    }
+    release(self);
+}
+
+/* What a generator opened for its caller, say into an ExitStack, goes on without it. */
+static void hand_on(generator *self, const report *now) {
+    const runner *running = innermost_runner(now->state);
+    if (running && runner_frame(running) == self->entry.address)
+        running = outer_runner(running);
+    for (frame *open = now->stack->top; open > now->stack->frames; open--) {
+        if (open->holder != self->number) {
+            if (open->holder)
+                break;
+            continue;
+        }
+        open->holder = 0;
+        open->mode &= (uint16_t)~WAITS;
+        generator *outer = innermost_generator(running);
+        if (outer) {
+            hold(outer, open);
+            release(outer);
+        }
+    }
+}
+
+void generator_finish(const void *owner, unsigned flags) {
+    generator *self = claim(owner);
+    if (!self)
+        return;
+    report now = report_begin();
+    bool closing = is_closing(&now);
+    if (self->probed && !closing)
+        resume(self, now.thread, now.stack, true);
+    if (self->on_stack) {
+        if (self->reports_itself)
+            pyroctx_bus_close_call(now.thread, now.stack, owner, flags);
+        if (closing || self->clocks_stopped)
+            suspend(self, now.thread, now.stack, true);
+        else
+            hand_on(self, &now);
+    }
+    destroy(self, now.thread, flags);
+    report_end(&now);
+}

@@ -1,9 +1,10 @@
 /* The functions that a program calls, and the module itself. */
-#include "extension.h"
+#include "entries.h"
 
 #include "allocations.h"
 #include "hook_rows.h"
 #include "instants.h"
+#include "tasks.h"
 
 PyObject *call_helper(const char *module, const char *function, PyObject *first, PyObject *second) {
     PyObject *helper = Py_XNewRef(PyDict_GetItemString(PyImport_GetModuleDict(), module));
@@ -52,9 +53,9 @@ bool parse_count(PyObject *number, const char *what, uint64_t *into) {
 }
 
 /* Null with no exception while no tool listens. */
-static inline bool label_if_heard(PyObject *name, const pyroctx_label **label) {
+static inline bool label_if_heard(int kind, PyObject *name, const pyroctx_label **label) {
     *label = NULL;
-    return name_check(name) && (!PEEK(pyroctx_bus_listening) || (*label = name_label(name)));
+    return name_check(name) && (!PEEK(pyroctx_bus_listening) || (*label = name_for(kind, name)));
 }
 
 enum { SMALL_LEVELS = 64 };
@@ -65,22 +66,33 @@ static inline PyObject *level_object(int level) {
                                                   : PyLong_FromLong(level);
 }
 
+NOINLINE PyObject *push_slowly(PyObject *name) {
+    opening what = {.flags = PYROCTX_FROM_PYTHON};
+    if (!label_if_heard(PYROCTX_REGION, name, &what.name))
+        return NULL;
+    caller who = caller_in(PyThreadState_Get());
+    int level = entry_open(who, &what);
+    label_drop(what.name);
+    if (!error_waits(who.thread))
+        return level_object(level);
+    entry_pop(who);
+    return error_raise(who.thread);
+}
+
 static PyObject *range_push(PyObject *module, PyObject *name) {
     (void)module;
-    opening what = {.flags = PYROCTX_FROM_PYTHON};
-    if (!label_if_heard(name, &what.name))
-        return NULL;
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    int level = stack->top->level;
-    if (what.name || !stack_push_if_off(stack, NULL, 0)) {
-        level = pyroctx_bus_open(thread, stack, &what);
-        label_drop(what.name);
+    if (!PEEK(pyroctx_bus_listening) && LIKELY(PyUnicode_Check(name))) {
+        stack *stack = plain_stack(PyThreadState_Get());
+        if (LIKELY(stack && stack->top != stack->last))
+            return level_object(stack_push(stack, NULL, 0)->level - 1);
     }
-    if (!error_waits(thread))
-        return level_object(level);
-    pyroctx_bus_pop(thread, stack, PYROCTX_FROM_PYTHON);
-    return error_raise(thread);
+    return push_slowly(name);
+}
+
+NOINLINE PyObject *pop_slowly(PyThreadState *state) {
+    caller who = caller_in(state);
+    int level = entry_pop(who);
+    return error_waits(who.thread) ? error_raise(who.thread) : level_object(level);
 }
 
 static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
@@ -88,18 +100,17 @@ static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssiz
     /* Not METH_NOARGS, for which the interpreter has no fast path. */
     if (UNLIKELY(count))
         return PyErr_Format(PyExc_TypeError, "range_pop() takes no arguments (%zd given)", count);
-    pyroctx_thread *thread = pyroctx_self();
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    int level = stack_pop_if_unheard(stack, NULL)
-                    ? stack->top->level
-                    : pyroctx_bus_pop(thread, stack, PYROCTX_FROM_PYTHON);
-    return error_waits(thread) ? error_raise(thread) : level_object(level);
+    PyThreadState *state = PyThreadState_Get();
+    stack *stack = plain_stack(state);
+    if (stack && stack_pop_if_unnamed(stack, NULL))
+        return level_object(stack->top->level);
+    return pop_slowly(state);
 }
 
 static PyObject *range_start(PyObject *module, PyObject *name) {
     (void)module;
     const pyroctx_label *label;
-    if (!label_if_heard(name, &label))
+    if (!label_if_heard(PYROCTX_RANGE, name, &label))
         return NULL;
     pyroctx_thread *thread = pyroctx_self();
     uint64_t id = pyroctx_bus_start(thread, label, PYROCTX_FROM_PYTHON);
@@ -127,10 +138,15 @@ static PyObject *range_stop(PyObject *module, PyObject *number) {
 /* Names and sends an instant. Either name may be null. */
 static PyObject *send(pyroctx_event *event, PyObject *name, PyObject *space) {
     PyObject *result = NULL;
-    if ((!name || (event->name = name_label(name))) &&
-        (!space || (event->space = name_label(space)))) {
-        pyroctx_thread *thread = pyroctx_self();
-        stack *stack = running_stack(thread, PyThreadState_Get());
+    /* Blocks are told apart by the id of their space, so that has one whoever hears them. */
+    int space_kind = event->kind == PYROCTX_METADATA ? PYROCTX_METADATA : ANY_KIND;
+    if ((!name || (event->name = name_for(event->kind, name))) &&
+        (!space || (event->space = name_for(space_kind, space)))) {
+        caller who = caller_in(PyThreadState_Get());
+        pyroctx_thread *thread = who.thread;
+        stack *stack = who.stack;
+        if (!caller_is_plain(who))
+            entry_catch_up(who);
         event->flags = PYROCTX_FROM_PYTHON;
         if (event->kind == PYROCTX_ALLOCATE)
             pyroctx_bus_allocate(thread, stack, event);
@@ -148,7 +164,7 @@ static PyObject *mark(PyObject *module, PyObject *name) {
     (void)module;
     if (!name_check(name))
         return NULL;
-    if (!PEEK(pyroctx_bus_listening))
+    if (!PEEK(pyroctx_bus_listening) || !instant_is_heard(PYROCTX_MARK))
         Py_RETURN_NONE;
     return send(&(pyroctx_event){.kind = PYROCTX_MARK}, name, NULL);
 }
@@ -232,7 +248,6 @@ static PyMethodDef functions[] = {
      "pause()\n--\n\nHide new events from the tools. What is open still ends."},
     {"resume", resume_tools, METH_NOARGS, "resume()\n--\n\nUndo pause()."},
     {"enabled", enabled, METH_NOARGS, "enabled()\n--\n\nWhether any tool is listening right now."},
-    {"new_stack", tasks_new_stack, METH_NOARGS, NULL},
     {0},
 };
 
@@ -240,8 +255,9 @@ PyMODINIT_FUNC PyInit__bus(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pyroctx.hooks._bus",
                                      .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
-    if (!module || names_setup() || scopes_setup(module) || probes_setup(module) ||
-        hook_rows_setup(module) || PyModule_AddFunctions(module, control_functions) ||
+    if (!module || names_setup() || tasks_setup(module) || scopes_setup(module) ||
+        probes_setup(module) || hook_rows_setup(module) ||
+        PyModule_AddFunctions(module, control_functions) ||
         !(host_space = PyUnicode_InternFromString("Host"))) {
         Py_XDECREF(module);
         return NULL;

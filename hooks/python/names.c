@@ -1,6 +1,7 @@
 #include "extension.h"
 
-/* Both tables only grow, and own their strings, so readers need no lock. */
+/* Both tables only grow, and own their strings, so readers need no lock. They hold only the labels
+ * that are kept for good. */
 known_name known_names[NAME_SLOTS];
 static PyObject *_Atomic text_of[MAX_LABELS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -42,7 +43,26 @@ static void remember_text(const pyroctx_label *label, PyObject *text) {
         Py_DECREF(text);
 }
 
-static const pyroctx_label *intern_exact(PyObject *text) {
+static bool is_kept(const pyroctx_label *label) {
+    return label->id != PYROCTX_OVERFLOW && !label_is_counted(label);
+}
+
+/* With no memory for its text, a name is one more that does not fit. */
+static const pyroctx_label *encode(int kind, PyObject *text) {
+    if (PyUnicode_IS_ASCII(text))
+        return pyroctx_bus_name(kind, PyUnicode_DATA(text), (size_t)PyUnicode_GET_LENGTH(text));
+    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    if (!bytes) {
+        PyErr_Clear();
+        return pyroctx_label_of(PYROCTX_OVERFLOW);
+    }
+    const pyroctx_label *label =
+        pyroctx_bus_name(kind, PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes));
+    Py_DECREF(bytes);
+    return label;
+}
+
+static const pyroctx_label *intern_exact(int kind, PyObject *text) {
     Py_hash_t hash = PyObject_Hash(text);
     known_name *known = find(text, hash);
     /* Another thread may have filled the empty slot since, with another name. */
@@ -50,13 +70,8 @@ static const pyroctx_label *intern_exact(PyObject *text) {
     if (found && (found == text || PyUnicode_Compare(found, text) == 0))
         return known->label;
 
-    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
-    if (!bytes)
-        return NULL;
-    const pyroctx_label *label =
-        pyroctx_intern(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes));
-    Py_DECREF(bytes);
-    if (label->id == PYROCTX_OVERFLOW)
+    const pyroctx_label *label = encode(kind, text);
+    if (!is_kept(label))
         return label;
     remember_text(label, text);
     pthread_mutex_lock(&lock);
@@ -70,9 +85,9 @@ static const pyroctx_label *intern_exact(PyObject *text) {
     return label;
 }
 
-const pyroctx_label *name_intern(PyObject *text) {
+const pyroctx_label *name_intern(int kind, PyObject *text) {
     PyObject *exact = PyUnicode_FromObject(text);
-    const pyroctx_label *label = exact ? intern_exact(exact) : NULL;
+    const pyroctx_label *label = exact ? intern_exact(kind, exact) : NULL;
     Py_XDECREF(exact);
     return label;
 }
@@ -84,7 +99,7 @@ PyObject *name_text(const pyroctx_label *label) {
     if (LIKELY(text))
         return Py_NewRef(text);
     text = PyUnicode_DecodeUTF8(label->text, label->size, "backslashreplace");
-    if (text && label->id != PYROCTX_OVERFLOW)
+    if (text && is_kept(label))
         remember_text(label, text);
     return text;
 }

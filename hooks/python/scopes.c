@@ -1,98 +1,84 @@
 #include "scopes.h"
 
-#if PY_VERSION_HEX < 0x030C0000
-#include "internal/pycore_frame.h"
-#endif
-
 static PyTypeObject region_type, kernel_type;
 
-/* The running frame if it can be suspended while this thread goes on, else null. It is read
- * directly, since asking for a frame object would allocate one. */
-static inline const void *suspendable_frame(PyThreadState *state, const stack *stack) {
-#if PY_VERSION_HEX < 0x030D0000
-    struct _PyInterpreterFrame *running = state->cframe->current_frame;
-#else
-    struct _PyInterpreterFrame *running = state->current_frame;
-#endif
-    if (!running)
-        return NULL;
-#if PY_VERSION_HEX < 0x030C0000
-    int flags = running->f_code->co_flags;
-#else
-    PyObject *code = PyUnstable_InterpreterFrame_GetCode(running);
-    int flags = PyCode_Check(code) ? ((PyCodeObject *)code)->co_flags : 0;
-    Py_DECREF(code);
-#endif
-    /* An asyncio task's coroutines have the task's stack to themselves. */
-    int suspends = CO_GENERATOR | CO_ASYNC_GENERATOR | (stack->track ? 0 : CO_COROUTINE);
-    return flags & suspends ? running : NULL;
-}
-
-bool scope_open(scope *self, pyroctx_thread *thread, stack *stack, uint64_t key) {
-    opening what = {
-        NULL, NULL, self, key, self->kind, PYROCTX_FROM_PYTHON, key ? YIELDS : self->mode};
-    if (!self->name || !PEEK(pyroctx_bus_listening)) {
-        pyroctx_bus_open(thread, stack, &what);
-        if (!self->name && stack->top->owner == self)
-            stack->top->path = self->path;
-        return true;
-    }
-    if (!(what.name = name_label(self->name)))
-        return false;
-    if (LIKELY(!self->detailed)) {
-        pyroctx_bus_open(thread, stack, &what);
-        label_drop(what.name);
-        return true;
-    }
-    pyroctx_event detail = {.name = what.name, .nbytes = self->nbytes, .device = self->device};
+bool scope_open_detailed(scope *self, caller who, opening *what, bool as_entry) {
+    pyroctx_event detail = {.name = what->name, .nbytes = self->nbytes, .device = self->device};
     const pyroctx_label **labels[] = {&detail.space, &detail.src_name, &detail.src_space};
     bool named = true;
     for (int i = 0; named && i < EXTRA_NAMES && self->extra[i]; i++)
-        named = (*labels[i] = name_label(self->extra[i]));
-    what.detail = &detail;
+        named = (*labels[i] = name_for(self->kind, self->extra[i]));
+    what->detail = &detail;
     if (named)
-        pyroctx_bus_open(thread, stack, &what);
+        as_entry ? entry_open(who, what) : pyroctx_bus_open(who.thread, who.stack, what);
+    what->detail = NULL;
     event_drop(&detail);
     return named;
 }
 
-static PyObject *scope_enter(scope *self) {
-    pyroctx_thread *thread = pyroctx_self();
-    PyThreadState *state = PyThreadState_Get();
-    stack *stack = running_stack(thread, state);
-    const void *running = self->mode ? NULL : suspendable_frame(state, stack);
-    uint64_t key = 0;
-    if (UNLIKELY(running))
-        POKE(self->last_key, key = key_of(self, running));
-    if (key || !stack_push_if_off(stack, self, self->mode))
-        if (!scope_open(self, thread, stack, key))
-            return NULL;
-    if (!error_waits(thread))
+/* The mode of a `with` whose own frame can be suspended while the thread goes on; otherwise 0. Such
+ * an entry counts in no level, and is known by its scope and its frame. */
+static unsigned suspendable_mode(const scope *self, caller who) {
+    const runner *running = innermost_runner(who.state);
+    if (!running || self->mode || runner_frame(running) != python_frame(who.state))
+        return 0;
+    PyObject *object = runner_object(running);
+    if (!object || !PyCoro_CheckExact(object))
+        return object ? YIELDS : 0;
+    /* A task's coroutines have the task's stack to themselves. */
+    return who.stack->track ? 0 : YIELDS | WAITS;
+}
+
+static void close_entry(scope *self, caller who) {
+    uint64_t last_key = PEEK(self->last_key);
+    if (UNLIKELY(last_key) && suspendable_mode(self, who)) {
+        entry_close_key(who, key_of(self, python_frame(who.state)));
+    } else if (LIKELY(entry_close(who, self))) {
+        return;
+    } else if (last_key) { /* a generator has called __enter__ by hand */
+        entry_close_key(who, last_key);
+    } else if (!PEEK(who.thread->busy)) {
+        pyroctx_bus_fault(FAULT_EXTRA_END, PEEK(pyroctx_bus_attached));
+    }
+}
+
+NOINLINE PyObject *enter_slowly(scope *self, PyThreadState *state) {
+    caller who = caller_in(state);
+    opening what = {.owner = self, .mode = self->mode};
+    unsigned mode = suspendable_mode(self, who);
+    if (UNLIKELY(mode)) {
+        what.mode = mode;
+        POKE(self->last_key, what.key = key_of(self, python_frame(state)));
+    }
+    if (!scope_open(self, who, &what, true))
+        return NULL;
+    if (!error_waits(who.thread))
         Py_RETURN_NONE;
     /* Python calls no __exit__ after an __enter__ that raised. */
-    if (key)
-        pyroctx_bus_close_key(thread, stack, key, PYROCTX_FROM_PYTHON);
-    else
-        pyroctx_bus_close(thread, stack, self, PYROCTX_FROM_PYTHON);
-    return error_raise(thread);
+    close_entry(self, who);
+    return error_raise(who.thread);
+}
+
+static PyObject *scope_enter(scope *self) {
+    PyThreadState *state = PyThreadState_Get();
+    stack *stack = plain_stack(state);
+    if (stack && stack_push_if_off(stack, self, self->mode))
+        Py_RETURN_NONE;
+    return enter_slowly(self, state);
+}
+
+NOINLINE PyObject *exit_slowly(scope *self, PyThreadState *state) {
+    caller who = caller_in(state);
+    close_entry(self, who);
+    return none_or_error(who.thread);
 }
 
 static PyObject *scope_exit(scope *self) {
-    pyroctx_thread *thread = pyroctx_self();
     PyThreadState *state = PyThreadState_Get();
-    stack *stack = running_stack(thread, state);
-    uint64_t last_key = PEEK(self->last_key);
-    const void *running = UNLIKELY(last_key) ? suspendable_frame(state, stack) : NULL;
-    if (running) {
-        pyroctx_bus_close_key(thread, stack, key_of(self, running), PYROCTX_FROM_PYTHON);
-    } else if (!stack_pop_if_unheard(stack, self) &&
-               !pyroctx_bus_close(thread, stack, self, PYROCTX_FROM_PYTHON)) {
-        if (last_key)
-            pyroctx_bus_close_key(thread, stack, last_key, PYROCTX_FROM_PYTHON);
-        else if (!PEEK(thread->busy))
-            pyroctx_bus_fault(FAULT_EXTRA_END, PEEK(pyroctx_bus_attached));
-    }
-    return none_or_error(thread);
+    stack *stack = plain_stack(state);
+    if (stack && stack_pop_if_unnamed(stack, self))
+        Py_RETURN_NONE;
+    return exit_slowly(self, state);
 }
 
 bool scope_check(PyObject *object) {
@@ -114,11 +100,11 @@ static PyObject *exact_name(PyObject *name) {
 }
 
 static inline scope *scope_new(PyTypeObject *type, PyObject *name, int kind) {
-    if (name && !(name = exact_name(name)))
+    if (!(name = exact_name(name)))
         return NULL;
     scope *self = PyObject_New(scope, type);
     if (!self) {
-        Py_XDECREF(name);
+        Py_DECREF(name);
         return NULL;
     }
     memset(&self->name, 0, sizeof *self - offsetof(scope, name));
@@ -289,22 +275,11 @@ static PyObject *implicit_scope(PyObject *module, PyObject *arguments) {
     return (PyObject *)self;
 }
 
-static PyObject *here(PyObject *module, PyObject *nothing) {
-    (void)module, (void)nothing;
-    scope *self = scope_new(&kernel_type, NULL, PYROCTX_REGION);
-    if (self) {
-        self->mode = IMPLICIT;
-        self->path = running_stack(pyroctx_self(), PyThreadState_Get())->top->path;
-    }
-    return (PyObject *)self;
-}
-
 int scopes_setup(PyObject *module) {
     static PyMethodDef functions[] = {
         {"fence_scope", fence_scope, METH_VARARGS, NULL},
         {"copy_scope", copy_scope, METH_VARARGS, NULL},
         {"implicit_scope", implicit_scope, METH_VARARGS, NULL},
-        {"here", here, METH_NOARGS, NULL},
         {0},
     };
     PyTypeObject *types[] = {&region_type, &kernel_type};

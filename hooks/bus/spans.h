@@ -1,0 +1,61 @@
+/* Telling the tools that a span begins or ends. Call these inside the gate (threads.h). */
+#ifndef PYROCTX_SPANS_H
+#define PYROCTX_SPANS_H
+
+#include "tools.h"
+
+/* The clock is the dearest part of an event, and some tools do not need it. */
+static inline uint64_t time_for(pyroctx_thread *thread, const table *table, toolset tools) {
+    return LIKELY(tools & ~table->untimed) ? clock_read(&thread->clock)
+                                           : clock_tick(&thread->clock);
+}
+
+static inline pyroctx_tool *about_to_call(pyroctx_thread *thread, const table *table, span *span,
+                                          int slot) {
+    if (UNLIKELY(span->event.span_id))
+        span->event.parent_id = span->parent_ids[slot];
+    thread_calls(thread, false, slot);
+    return &table->tools[slot]->public;
+}
+
+static inline void deliver_begin(pyroctx_thread *thread, const table *table, span *span) {
+    const calling_order *order = &table->order[span->event.kind];
+    toolset tools = span->tools;
+    for (int i = 0; i < order->count; i++) {
+        int slot = order->first[i];
+        if (LIKELY(tools >> slot & 1)) {
+            pyroctx_tool *called = about_to_call(thread, table, span, slot);
+            span->data[slot] = called->begin(called, &span->event);
+        }
+    }
+}
+
+/* Turns the span's event into its end. */
+static inline void deliver_end(pyroctx_thread *thread, const table *table, span *span, uint64_t now,
+                               unsigned flags) {
+    pyroctx_event *event = &span->event;
+    uint64_t began = event->time_ns;
+    if (UNLIKELY(event->flags & PYROCTX_OVERLAPS)) {
+        flags |= PYROCTX_OVERLAPS;
+        began += span->idle_ns;
+        now = span->idle_since ? span->idle_since : now;
+    }
+    if (UNLIKELY(event->thread != thread || event->thread_id != thread->id))
+        flags |= PYROCTX_ELSEWHERE;
+    event->elapsed_ns = now > began ? now - began : 0;
+    event->time_ns = began + event->elapsed_ns;
+    event->flags = (uint16_t)flags;
+    event->thread = thread;
+    const calling_order *order = &table->order[event->kind];
+    for (int i = 0; i < order->count; i++) {
+        int slot = order->last[i];
+        if (LIKELY(span->tools >> slot & 1)) {
+            pyroctx_tool *called = about_to_call(thread, table, span, slot);
+            called->end(called, event, span->data[slot]);
+        }
+    }
+    if (UNLIKELY(flags & PYROCTX_UNCLOSED) && span->tools)
+        pyroctx_bus_fault(FAULT_UNCLOSED, span->tools);
+}
+
+#endif

@@ -1,0 +1,115 @@
+/* The open regions of a thread, a task or a greenlet. Only the thread that is running a stack may
+ * touch it.
+ *
+ * A stack does two jobs. It gives the levels that push and pop return, which must be the same with
+ * tools on and off. And it says what is being timed, where the bus knows more with tools on: it
+ * sees generators yield, and decorated functions return. Nearly every frame does both jobs. Where
+ * they disagree, a frame is marked NO_LEVEL or LEVEL_ONLY, and does just one. */
+#ifndef PYROCTX_STACK_H
+#define PYROCTX_STACK_H
+
+#include "bus.h"
+
+/* A frame's mode. The caller of pyroctx_bus_open chooses among the first four. */
+enum {
+    IMPLICIT = 1,     /* opened by an instrumenter or a library, unseen by the program's marks */
+    CALL = 2,         /* with IMPLICIT: the call of a decorated function */
+    YIELDS = 4,       /* a `with` in a generator's own code: it closes by key, on any thread */
+    WAITS = 8,        /* in a coroutine of no known task: it keeps its path wherever it goes on */
+    NESTED = 16,      /* its span is in its thread's `spans` */
+    NAMED = 32,       /* it has added its name to the path */
+    ADOPTED = 64,     /* it stands for a region of another thread or task */
+    NO_LEVEL = 128,   /* closed as far as levels go, but still timed */
+    LEVEL_ONLY = 256, /* no longer timed here, but still one level, or several for pushes */
+};
+
+/* An open region, whether or not a tool heard it begin. */
+typedef struct {
+    const void *owner;  /* null for a push */
+    uint64_t key;       /* its span's key in floating.h, or 0 */
+    const void *runner; /* the generator or coroutine that was running when it opened, or null */
+    uint16_t mode;
+    uint16_t identified; /* the tools that know it by `span_id` */
+    uint32_t holder;     /* numbers the generator that takes it off the stack at a yield, or 0 */
+    uint32_t path;
+    int32_t level; /* how many levels there are up to this frame */
+    uint64_t span_id;
+} frame;
+
+/* frames[0] is the root, and never closes. */
+typedef struct {
+    frame *frames, *top, *last;
+    uint32_t excess;     /* frames past MAX_FRAMES, which are only counted */
+    uint32_t unseen;     /* how many of those do not count in the level */
+    uint32_t track;      /* 0 on a thread's own stack */
+    uint32_t generation; /* see stack_refresh */
+    bool closing;        /* the Python extension's: a generator is being closed */
+    frame first[8];
+} stack;
+
+static inline void stack_reset(stack *stack, uint32_t track) {
+    stack->frames = stack->top = stack->first;
+    stack->last = stack->first + sizeof stack->first / sizeof(frame) - 1;
+    stack->excess = stack->unseen = stack->generation = 0;
+    stack->closing = false;
+    stack->track = track;
+    *stack->top = (frame){.owner = stack};
+}
+
+static inline bool frame_counts(const frame *open) {
+    return !(open->mode & (IMPLICIT | YIELDS | NO_LEVEL));
+}
+
+/* There must be room. */
+static inline frame *stack_push(stack *stack, const void *owner, uint32_t mode) {
+    frame *below = stack->top++, *top = below + 1;
+    top->path = below->path;
+    top->level = below->level + !mode;
+    top->owner = owner;
+    top->key = 0;
+    top->runner = NULL;
+    top->mode = (uint16_t)mode;
+    top->identified = 0;
+    top->holder = 0;
+    return top;
+}
+
+/* Whether an end by `owner` closes the top frame, and nothing needs repair. */
+static inline bool stack_closes_top(const stack *stack, const void *owner) {
+    const frame *top = stack->top;
+    return top->owner == owner && !(top->mode & (CALL | YIELDS | NO_LEVEL | LEVEL_ONLY)) &&
+           !stack->excess;
+}
+
+/* The whole of an end that no tool hears. False: call the bus. */
+static inline bool stack_pop_if_unheard(stack *stack, const void *owner) {
+    const frame *top = stack->top;
+    if (UNLIKELY(top->owner != owner || (top->mode & ~(IMPLICIT | NAMED)) || top->key ||
+                 stack->excess))
+        return false;
+    stack->top--;
+    return true;
+}
+
+/* The same for a frame that has changed no path either. */
+static inline bool stack_pop_if_unnamed(stack *stack, const void *owner) {
+    const frame *top = stack->top;
+    if (top->owner != owner || (top->mode & ~IMPLICIT) || stack->excess)
+        return false;
+    stack->top--;
+    return true;
+}
+
+/* False if the stack is at MAX_FRAMES, or memory has run out. */
+bool stack_grow(stack *stack);
+
+static inline bool stack_has_room(stack *stack) {
+    return LIKELY(stack->top < stack->last) || (!stack->excess && stack_grow(stack));
+}
+
+/* These two tell no tool. The first takes away one of the frame's levels, and the second its
+ * timing. Each removes a frame that has no job left, and returns whether it is still there. */
+bool stack_drop_level(stack *stack, frame *open);
+bool stack_drop_timing(stack *stack, frame *open);
+
+#endif

@@ -1,0 +1,117 @@
+#include "suspension.h"
+
+#include <stdlib.h>
+
+#include "cuts.h"
+#include "repair.h"
+
+static void cut_from(pyroctx_thread *thread, stack *stack, frame *first, uint32_t holder,
+                     unsigned flags) {
+    thread_enter(thread);
+    cuts_continue(thread, stack, first, cuts_end(thread, stack, first, flags), holder, flags);
+    thread_leave(thread);
+}
+
+/* Not always the path of the frame below: a resume may have left it where it was. */
+static uint32_t parent_path(const frame *open) {
+    if (open->path == PYROCTX_OVERFLOW)
+        return open[-1].path;
+    return open->mode & NAMED ? pyroctx_parent_path(open->path) : open->path;
+}
+
+static bool reserve(suspended *into, uint32_t count) {
+    if (count <= into->capacity)
+        return true;
+    frame *larger = realloc(into->frames, 2 * count * sizeof *larger);
+    if (larger) {
+        into->frames = larger;
+        into->capacity = 2 * count;
+    }
+    return larger;
+}
+
+void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint32_t holder, bool idle,
+                         suspended *into, unsigned flags) {
+    stack_refresh(thread, stack);
+    frame *first = NULL, *first_nested = NULL;
+    uint32_t count = 0;
+    /* Another generator's frame belongs to the one that resumed this one. */
+    for (frame *open = stack->top; open > stack->frames; open--) {
+        if (open->holder == holder) {
+            count++;
+            first = open;
+            first_nested = open->mode & NESTED ? open : first_nested;
+        } else if (open->holder) {
+            break;
+        }
+    }
+    if (!first || !reserve(into, into->count + count))
+        return;
+    /* A span of the thread's own must end in turn, and this one is about to leave. */
+    if (UNLIKELY(first_nested))
+        cut_from(thread, stack, first_nested, holder, flags);
+
+    into->parent = parent_path(first);
+    into->generation = stack->generation;
+    into->idle = idle;
+    uint64_t now = clock_read(&thread->clock);
+    bool others_stay = false;
+    for (frame *open = first; open <= stack->top;) {
+        if (open->holder != holder) {
+            others_stay |= (open->mode & NAMED) != 0;
+            open->path = others_stay || (open->mode & ADOPTED) ? open->path : open[-1].path;
+            open++;
+            continue;
+        }
+        frame *saved = &into->frames[into->count++];
+        *saved = *open;
+        saved->mode |= frame_counts(open) ? NO_LEVEL : 0;
+        if (idle && open->key)
+            floating_stop_clock(open->key, now);
+        open += stack_drop_timing(stack, open);
+    }
+    if (UNLIKELY(others_stay) && !PEEK(thread->busy))
+        cut_from(thread, stack, first, 0, flags);
+}
+
+bool pyroctx_bus_resume(pyroctx_thread *thread, stack *stack, suspended *from, bool may_move,
+                        unsigned flags) {
+    uint32_t count = from->count;
+    from->count = 0;
+    stack_refresh(thread, stack);
+    if (from->generation != ACQUIRE(pyroctx_bus_generation))
+        return true;
+    bool inside_tool = PEEK(thread->busy);
+    bool moves = from->idle && stack->top->path != from->parent;
+    bool runs = !inside_tool && (may_move || !moves);
+    uint64_t now = clock_read(&thread->clock);
+    size_t first = (size_t)(stack->top - stack->frames) + 1;
+    for (frame *saved = from->frames; saved < from->frames + count; saved++) {
+        if (!stack_has_room(stack)) {
+            if (saved->key)
+                pyroctx_bus_end_floating(thread, saved->key, flags | PYROCTX_UNCLOSED);
+            continue;
+        }
+        saved->level = stack->top->level;
+        *++stack->top = *saved;
+        if (runs && !moves && from->idle && saved->key)
+            floating_start_clock(saved->key, now);
+    }
+    if (runs && moves)
+        cut_from(thread, stack, stack->frames + first, 0, flags);
+    return runs;
+}
+
+void pyroctx_bus_discard(pyroctx_thread *thread, suspended *from, unsigned flags) {
+    if (from->generation != ACQUIRE(pyroctx_bus_generation))
+        from->count = 0;
+    while (from->count) {
+        const frame *saved = &from->frames[--from->count];
+        /* A coroutine such as __aenter__ may have opened it for another one to close. */
+        if (saved->key && (saved->mode & (YIELDS | WAITS)) != (YIELDS | WAITS))
+            pyroctx_bus_end_floating(thread, saved->key,
+                                     saved->mode & CALL ? flags : flags | PYROCTX_UNCLOSED);
+    }
+    free(from->frames);
+    *from = (suspended){0};
+}

@@ -1,0 +1,95 @@
+/* What the extension reads of CPython's internals to tell what is running. cpython.c has the parts
+ * that need CPython's private headers. On a version that it does not know, it finds no generators,
+ * and regions nest by thread and task alone. */
+#ifndef PYROCTX_CPYTHON_H
+#define PYROCTX_CPYTHON_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+
+/* Python counts every switch of context, and so of task; greenlet adds its own switches.
+ * No two threads have the same version. */
+static inline uint64_t context_version(const PyThreadState *state) {
+    return state->context_ver + (state->id << 40);
+}
+
+static inline bool context_ever_switched(const PyThreadState *state) {
+    return state->context_ver > 1;
+}
+
+static inline PyObject *running_context(const PyThreadState *state) {
+    return state->context;
+}
+
+/* Differs between the greenlets of a thread, since each has its own memory for frames. */
+static inline const void *running_frame_memory(const PyThreadState *state) {
+    const _PyStackChunk *chunk = state->datastack_chunk;
+    while (chunk && chunk->previous)
+        chunk = chunk->previous;
+    return chunk;
+}
+
+/* The address of the running frame. Asking for a frame object would allocate one. */
+static inline const void *python_frame(const PyThreadState *state) {
+#if PY_VERSION_HEX < 0x030D0000
+    return state->cframe->current_frame;
+#else
+    return state->current_frame;
+#endif
+}
+
+/* A runner stands for a generator or coroutine that is running, or that called what is running.
+ * Python chains them, innermost first, for the exceptions that they handle. Null ends the chain. */
+typedef _PyErr_StackItem runner;
+
+static inline const runner *innermost_runner(const PyThreadState *state) {
+    return state->exc_info == &state->exc_state ? NULL : state->exc_info;
+}
+
+static inline const runner *outer_runner(const runner *inner) {
+    return inner->previous_item && inner->previous_item->previous_item ? inner->previous_item
+                                                                       : NULL;
+}
+
+static inline bool runner_is_closing(const runner *running) {
+    PyObject *handled = running->exc_value;
+    return handled && (PyObject *)Py_TYPE(handled) == PyExc_GeneratorExit;
+}
+
+/* Its generator, async generator or coroutine; null for another sort, such as Cython's.
+ * The functions below take any of the three. */
+PyObject *runner_object(const runner *running);
+/* The frame's address, for a runner that may be dead by now. */
+const void *runner_frame(const runner *running);
+
+const void *generator_frame(PyObject *generator);
+PyCodeObject *generator_code(PyObject *generator); /* borrowed; only while it runs */
+bool generator_is_suspended(PyObject *generator);
+bool generator_is_finished(PyObject *generator);
+/* Whether an async generator's aclose() has begun. */
+bool generator_is_closing(PyObject *generator);
+/* Whether the yield of a running generator is no pause in its work: it stands for the body of a
+ * `with`, as under contextlib.contextmanager, or for an await. */
+bool generator_yields_in_place(PyObject *generator);
+
+/* Whether what an async generator has just yielded is an item, and not part of an await. */
+static inline bool is_async_item(PyObject *yielded) {
+    return strcmp(Py_TYPE(yielded)->tp_name, "async_generator_wrapped_value") == 0;
+}
+
+#if PY_VERSION_HEX < 0x030C0000
+/* What asend(), athrow() and aclose() return. `arguments` is null for aclose(). */
+typedef struct {
+    PyObject_HEAD PyObject *generator, *arguments;
+} async_step;
+#define ASYNC_SEND_TYPE _PyAsyncGenASend_Type
+#define ASYNC_THROW_TYPE _PyAsyncGenAThrow_Type
+#endif
+
+/* Before 3.12 any allocation may collect garbage, even in the middle of ContextVar.set. */
+bool collection_may_have_interrupted(const PyThreadState *state);
+
+int cpython_setup(void);
+
+#endif

@@ -1,0 +1,62 @@
+/* Opening and closing a region from Python, where a generator or a coroutine may be running.
+ * Each function returns what its namesake in nesting.h does. */
+#ifndef PYROCTX_ENTRIES_H
+#define PYROCTX_ENTRIES_H
+
+#include "inheritance.h"
+
+/* Who is marking. */
+typedef struct {
+    PyThreadState *state;
+    pyroctx_thread *thread;
+    stack *stack;
+} caller;
+
+static inline caller caller_in(PyThreadState *state) {
+    pyroctx_thread *thread = python_thread(state);
+    return (caller){state, thread, running_stack(thread, state)};
+}
+
+/* Whether the bus needs no help with this caller's marks. */
+static inline bool caller_is_plain(caller who) {
+    return LIKELY(!innermost_runner(who.state) && !(who.stack->top->mode & WAITS) && !inheriting());
+}
+
+/* The running stack, if it is known and no generator is running; otherwise null. It calls nothing,
+ * for the marks that no tool hears. */
+static inline stack *plain_stack(const PyThreadState *state) {
+    const pyroctx_thread *thread = likely_python_thread();
+    return LIKELY(thread->context_version == context_version(state) && !PEEK(thread->busy) &&
+                  !innermost_runner(state))
+               ? thread->stack
+               : NULL;
+}
+
+int entry_open_with_help(caller who, const opening *what);
+/* A null owner stands for a pop. `level` is what that returns. */
+bool entry_close_with_help(caller who, const void *owner, int *level);
+/* Brings the stack into line before an instant, or before a region that cannot span a yield. */
+void entry_catch_up(caller who);
+void entry_close_key(caller who, uint64_t key);
+
+static inline int entry_open(caller who, const opening *what) {
+    return caller_is_plain(who) ? pyroctx_bus_open(who.thread, who.stack, what)
+                                : entry_open_with_help(who, what);
+}
+
+static inline int entry_pop(caller who) {
+    if (caller_is_plain(who))
+        return pyroctx_bus_pop(who.thread, who.stack, PYROCTX_FROM_PYTHON);
+    int level;
+    entry_close_with_help(who, NULL, &level);
+    return level;
+}
+
+static inline bool entry_close(caller who, const void *owner) {
+    int level;
+    return caller_is_plain(who)
+               ? pyroctx_bus_close(who.thread, who.stack, owner, PYROCTX_FROM_PYTHON)
+               : entry_close_with_help(who, owner, &level);
+}
+
+#endif
