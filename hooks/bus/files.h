@@ -50,7 +50,6 @@ void file_start(tool *tool);
 void file_finish(tool *tool);
 PYROCTX_API void pyroctx_bus_file_declare(tool *tool, const pyroctx_label *key,
                                           const pyroctx_label *value);
-#define file_declare pyroctx_bus_file_declare
 void file_count(struct file *file, fault what, uint64_t count);
 /* The child makes a file of its own when it first has something to write. */
 void file_forked(struct file *file);

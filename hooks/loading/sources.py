@@ -66,7 +66,8 @@ class Source(Tool):
                 self._call("stop")
         finally:
             handle, self.handle, self._started = self.handle, None, False
-            if handle and _bus.detach((handle,)):
+            if handle:
+                _bus.detach((handle,))
                 _bus.unload(handle)
 
     def acquire(self, place: Place) -> Source:

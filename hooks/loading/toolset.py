@@ -21,10 +21,6 @@ def _handles(tools: Sequence[Tool]) -> tuple[_bus.Tool, ...]:
     return tuple(tool.handle for tool in tools if tool.handle)
 
 
-def _tools_changed() -> None:
-    getattr(_bus, "tools_changed", lambda: None)()
-
-
 class Toolset:
     def __init__(self, selected: Sequence[Selected], place: Place, warns: bool = False) -> None:
         """Validates every tool and source, so that nothing has started if one is wrong.
@@ -106,7 +102,7 @@ class Toolset:
         _running.append(self)
         try:
             tasks.tools_started()
-            _tools_changed()
+            _bus.tools_changed()
             for source in self.wanted_sources():
                 self._acquired.append(source.acquire(self.place))
         except BaseException:
@@ -140,17 +136,18 @@ class Toolset:
         self, tools: Sequence[Tool], finalize: Sequence[Tool], into: Recorded | None = None
     ) -> Recorded:
         handles = _handles(tools)
-        nobody_inside = not handles or _bus.detach(handles)
+        if handles:
+            _bus.detach(handles)
         try:
             if handles:
-                _tools_changed()
+                _bus.tools_changed()
                 tasks.tools_finished()
             for tool in finalize:
                 tool.call("finalize", self.run)
             return self.recorded(into)
         finally:
             for tool in tools:
-                if tool.handle and nobody_inside:
+                if tool.handle:
                     _bus.unload(tool.handle)
                 tool.handle = None
 

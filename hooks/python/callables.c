@@ -37,12 +37,12 @@ static PyObject *probed_call(PyObject *callable, PyObject *const *arguments, siz
     const entry *found = find(callable);
     PyObject *none = Py_None, *result = NULL;
     call this = {&this, arguments ? arguments : &none, PyVectorcall_NARGS(flags)};
-    if (probe_enter(found->probe, this))
+    if (probe_start(found->probe, this))
         result = found->original ? found->original(callable, arguments, flags, names)
                                  : call_with_tuple(callable, arguments, this.count, names);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
-    if (probe_leave(found->probe, this)) {
+    if (probe_end(found->probe, this)) {
         PyErr_Restore(type, error, traceback);
         return result;
     }
@@ -55,7 +55,7 @@ static PyObject *probed_call(PyObject *callable, PyObject *const *arguments, siz
 
 /* The interpreter calls a built-in's C function directly if its flags are exactly those that it
  * expects. One more flag, which means nothing by now, sends it through the pointer. */
-static bool forbid_shortcuts(PyObject *callable) {
+static bool disable_direct_calls(PyObject *callable) {
     PyMethodDef **definition = PyCFunction_Check(callable) ? &((PyCFunctionObject *)callable)->m_ml
                                : Py_IS_TYPE(callable, &PyMethodDescr_Type)
                                    ? &((PyMethodDescrObject *)callable)->d_method
@@ -83,11 +83,10 @@ static PyObject *install(PyObject *callable) {
     /* Another type's tp_call might look at the pointer, and come back to us. */
     if ((!*pointer && !PyCFunction_Check(callable)) || used >= SLOTS / 2)
         Py_RETURN_NONE;
-    if (!forbid_shortcuts(callable))
+    if (!disable_direct_calls(callable))
         return PyErr_NoMemory();
-    if (!(found->probe = PyObject_New(probe, &probe_type)))
+    if (!(found->probe = probe_new(NULL, 0)))
         return NULL;
-    found->probe->settings = NULL;
     found->original = *pointer;
     used++;
     PUBLISH(found->callable, Py_NewRef(callable));

@@ -2,15 +2,13 @@
 
 #include "generators.h"
 
-enum { SUSPENDS = CO_GENERATOR | CO_ASYNC_GENERATOR | CO_COROUTINE };
-
 static inline bool fine(pyroctx_thread *thread) {
     return !error_waits(thread) || error_raise(thread);
 }
 
 NOINLINE bool begin_with_help(caller who, scope *mark, const void *owner, int code_flags) {
     /* A task has its stack to itself, so there a coroutine's call stays on it from start to end. */
-    bool leaves_stack = code_flags & (who.stack->track ? SUSPENDS & ~CO_COROUTINE : SUSPENDS);
+    bool leaves_stack = code_flags & (who.stack->track ? CO_SUSPENDS & ~CO_COROUTINE : CO_SUSPENDS);
     opening what = {.owner = owner, .mode = IMPLICIT | CALL};
     if (leaves_stack) {
         what.key = key_of(mark, owner);
@@ -27,7 +25,7 @@ NOINLINE bool begin_with_help(caller who, scope *mark, const void *owner, int co
 
 bool call_begin(scope *mark, const void *owner, int code_flags) {
     caller who = caller_in(PyThreadState_Get());
-    if (LIKELY(!(code_flags & SUSPENDS)) && caller_is_plain(who)) {
+    if (LIKELY(!(code_flags & CO_SUSPENDS)) && caller_is_plain(who)) {
         if (!scope_open(mark, who, &(opening){.owner = owner, .mode = IMPLICIT | CALL}, false))
             return false;
     } else if (!begin_with_help(who, mark, owner, code_flags)) {
@@ -41,8 +39,7 @@ bool call_suspend(const void *owner, bool awaits) {
     return fine(python_thread(PyThreadState_Get()));
 }
 
-bool call_resume(scope *mark, const void *owner, int code_flags) {
-    (void)mark, (void)code_flags;
+bool call_resume(const void *owner) {
     generator_resume(owner, true);
     return fine(python_thread(PyThreadState_Get()));
 }

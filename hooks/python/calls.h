@@ -14,7 +14,7 @@
 bool call_begin(scope *mark, const void *owner, int code_flags);
 /* At a yield, or with `awaits`, at an await. Time spent waiting in an await counts. */
 bool call_suspend(const void *owner, bool awaits);
-bool call_resume(scope *mark, const void *owner, int code_flags);
+bool call_resume(const void *owner);
 bool call_end(const void *owner);
 /* Ends a first part, whose time counts. The call itself is counted with a later call_begin. */
 bool call_hand_over(const void *owner);

@@ -8,6 +8,11 @@
 #include <Python.h>
 #include <stdbool.h>
 
+/* Before 3.12, rewritten bytecode and stand-ins for C functions do its work. */
+#define HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
+
+enum { CO_SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR };
+
 /* Python counts every switch of context, and so of task; greenlet adds its own switches.
  * No two threads have the same version. */
 static inline uint64_t context_version(const PyThreadState *state) {

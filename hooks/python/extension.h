@@ -90,14 +90,17 @@ int scopes_setup(PyObject *module);
 
 int probes_setup(PyObject *module);
 
+/* ---- marks.c: `region` and `kernel` as decorators ---- */
+
+/* `mark` is a scope, or None for a bare `@region`. */
+PyObject *decorate(PyObject *target, PyObject *mark);
+
 /* ---- control.c: loading, attaching and detaching tools ---- */
 
 extern PyMethodDef control_functions[];
 
 /* ---- module.c ---- */
 
-/* Calls a function of a module of ours that is imported only when it is needed. */
-PyObject *call_helper(const char *module, const char *function, PyObject *first, PyObject *second);
 /* A vectorcall's arguments as a new tuple, and a new dict or null. */
 bool pack_arguments(PyObject *const *given, Py_ssize_t count, PyObject *names, PyObject **arguments,
                     PyObject **keywords);

@@ -6,21 +6,6 @@
 #include "instants.h"
 #include "tasks.h"
 
-PyObject *call_helper(const char *module, const char *function, PyObject *first, PyObject *second) {
-    PyObject *helper = Py_XNewRef(PyDict_GetItemString(PyImport_GetModuleDict(), module));
-    PyObject *callable = helper ? PyObject_GetAttrString(helper, function) : NULL;
-    if (!callable) { /* not imported yet, or another thread is at it */
-        PyErr_Clear();
-        Py_XSETREF(helper, PyImport_ImportModule(module));
-        callable = helper ? PyObject_GetAttrString(helper, function) : NULL;
-    }
-    PyObject *result =
-        callable ? PyObject_CallFunctionObjArgs(callable, first, second, NULL) : NULL;
-    Py_XDECREF(helper);
-    Py_XDECREF(callable);
-    return result;
-}
-
 bool pack_arguments(PyObject *const *given, Py_ssize_t count, PyObject *names, PyObject **arguments,
                     PyObject **keywords) {
     *arguments = PyTuple_New(count);

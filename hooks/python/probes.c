@@ -1,7 +1,31 @@
-#include "probes.h"
+#include "frames.h"
 
 /* What an instrumenter's callback calls is not the program's work. */
 static __thread bool in_callback;
+
+static PyObject *on_callback_error;
+
+PyObject *call_untraced(PyObject *function, PyObject *const *arguments, size_t count) {
+    PyThreadState *state = PyThreadState_Get();
+    PyThreadState_EnterTracing(state);
+    PyObject *result = PyObject_Vectorcall(function, arguments, count, NULL);
+    PyThreadState_LeaveTracing(state);
+    return result;
+}
+
+PyObject *hand_error_to(PyObject *handler, PyObject *first) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback)
+        PyException_SetTraceback(error, traceback);
+    PyObject *arguments[] = {first, error};
+    PyObject *result = call_untraced(handler, arguments + !first, first ? 2 : 1);
+    Py_DECREF(type);
+    Py_DECREF(error);
+    Py_XDECREF(traceback);
+    return result;
+}
 
 /* A new reference to the result, or to None after an error that the program need not see. */
 static PyObject *call_back(probe *self, PyObject *callback, int wanted, call call) {
@@ -10,22 +34,14 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
     for (; count < wanted; count++)
         arguments[count] = Py_NewRef(count < call.count ? call.arguments[count] : Py_None);
     in_callback = true;
-    PyObject *result = PyObject_Vectorcall(callback, arguments, (size_t)count, NULL);
+    PyObject *result = call_untraced(callback, arguments, (size_t)count);
     if (result && result != Py_None && !name_check(result))
         Py_CLEAR(result);
     if (!result && PyErr_ExceptionMatches(PyExc_RecursionError)) {
         PyErr_Clear(); /* the program is at its limit, and will find that out for itself */
         result = Py_NewRef(Py_None);
-    } else if (!result && PyErr_ExceptionMatches(PyExc_Exception)) {
-        PyObject *type, *error, *traceback;
-        PyErr_Fetch(&type, &error, &traceback);
-        PyErr_NormalizeException(&type, &error, &traceback);
-        if (traceback)
-            PyException_SetTraceback(error, traceback);
-        result = call_helper("pyroctx.instrument.probes", "failed", (PyObject *)self, error);
-        Py_DECREF(type);
-        Py_DECREF(error);
-        Py_XDECREF(traceback);
+    } else if (!result && on_callback_error && PyErr_ExceptionMatches(PyExc_Exception)) {
+        result = hand_error_to(on_callback_error, (PyObject *)self);
     }
     in_callback = false;
     while (count)
@@ -33,45 +49,114 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
     return result;
 }
 
-static inline bool open_implicit(pyroctx_thread *thread, const void *owner, PyObject *name) {
-    opening what = {.owner = owner, .flags = PYROCTX_FROM_PYTHON, .mode = IMPLICIT};
-    if (name && PEEK(pyroctx_bus_listening) && !(what.name = name_label(name)))
-        return false;
-    pyroctx_bus_open(thread, running_stack(thread, PyThreadState_Get()), &what);
-    label_drop(what.name);
-    return !error_waits(thread) || error_raise(thread);
-}
+/* ---- An instrumenter's part. Each stretch between two yields is a call of its own. ---- */
 
-static inline bool close_implicit(pyroctx_thread *thread, const void *owner) {
-    stack *stack = running_stack(thread, PyThreadState_Get());
-    return pyroctx_bus_close(thread, stack, owner, PYROCTX_FROM_PYTHON);
-}
-
-bool probe_enter(probe *self, call call) {
+static inline bool watch_enter(probe *self, call call) {
     const settings *set = ACQUIRE(self->settings);
     if (!set || in_callback)
         return true;
-    if (LIKELY(!set->before))
-        return open_implicit(pyroctx_self(), call.owner, set->label);
-    PyObject *name = call_back(self, set->before, set->arguments, call);
-    bool opened =
-        name && open_implicit(pyroctx_self(), call.owner, name == Py_None ? set->label : name);
+    if (LIKELY(!set->before && !self->marks))
+        return implicit_begin(call.owner, set->label);
+    PyObject *name =
+        set->before ? call_back(self, set->before, set->arguments, call) : Py_NewRef(Py_None);
+    /* A marked function is one row, under the name of its mark. */
+    PyObject *label = self->marks ? NULL : name == Py_None ? set->label : name;
+    bool opened = name && implicit_begin(call.owner, label);
     Py_XDECREF(name);
     return opened;
 }
 
-bool probe_leave(probe *self, call call) {
+static inline bool watch_leave(probe *self, call call) {
     const settings *set = ACQUIRE(self->settings);
     if (in_callback)
         return true;
     pyroctx_thread *thread = pyroctx_self();
-    if (close_implicit(thread, call.owner) && UNLIKELY(set && set->after)) {
+    if (implicit_end(call.owner) && UNLIKELY(set && set->after)) {
         PyObject *result = call_back(self, set->after, set->arguments, call);
         if (!result)
             return false;
         Py_DECREF(result);
     }
     return !error_waits(thread) || error_raise(thread);
+}
+
+/* Enters, unless the region stayed open while the frame waited. */
+static bool watch_resume(probe *self, call call) {
+    const stack *stack = running_stack(pyroctx_self(), PyThreadState_Get());
+    for (const frame *open = stack->top; open > stack->frames; open--)
+        if (open->owner == call.owner)
+            return true;
+    /* Frames past the stack's limit are only counted, so an open one cannot be told from none. */
+    return (stack->excess && stack->track) || watch_enter(self, call);
+}
+
+/* An asyncio task has a stack to itself, where a coroutine's region can stay open as it waits. */
+static bool watch_await(probe *self, call call) {
+    return running_stack(pyroctx_self(), PyThreadState_Get())->track || watch_leave(self, call);
+}
+
+/* ---- A decorator's part, around which an instrumenter's callbacks still run. ---- */
+
+static inline bool callbacks_too(probe *self, call call, bool (*action)(probe *, struct call)) {
+    const settings *set = ACQUIRE(self->settings);
+    if (LIKELY(!set) || !(set->before || set->after))
+        return true;
+    call.owner = (const char *)call.owner + 1; /* apart from the marks' own entries */
+    return action(self, call);
+}
+
+static inline scope *mark_at(const probe *self, Py_ssize_t index) {
+    return (scope *)PyTuple_GET_ITEM(self->marks, index);
+}
+
+bool probe_start(probe *self, call call) {
+    if (!self->marks)
+        return watch_enter(self, call);
+    bool fine = callbacks_too(self, call, watch_enter);
+    for (Py_ssize_t i = 0; fine && i < PyTuple_GET_SIZE(self->marks); i++)
+        fine = call_begin(mark_at(self, i), call.owner, self->code_flags);
+    return fine;
+}
+
+bool probe_end(probe *self, call call) {
+    return self->marks ? call_end(call.owner) && callbacks_too(self, call, watch_leave)
+                       : watch_leave(self, call);
+}
+
+bool probe_yield(probe *self, call call) {
+    return self->marks ? call_suspend(call.owner, false) && callbacks_too(self, call, watch_leave)
+                       : watch_leave(self, call);
+}
+
+bool probe_await(probe *self, call call) {
+    return self->marks ? call_suspend(call.owner, true) && callbacks_too(self, call, watch_await)
+                       : watch_await(self, call);
+}
+
+bool probe_resume(probe *self, call call) {
+    return self->marks ? callbacks_too(self, call, watch_resume) && call_resume(call.owner)
+                       : watch_resume(self, call);
+}
+
+bool probe_after_yield(probe *self, call call) {
+    return self->marks ? probe_resume(self, call) : watch_enter(self, call);
+}
+
+/* ---- The type ---- */
+
+probe *probe_new(PyObject *marks, int code_flags) {
+    probe *made = (probe *)PyType_GenericAlloc(&probe_type, 0);
+    if (made) {
+        made->marks = Py_XNewRef(marks);
+        made->code_flags = code_flags;
+    }
+    return made;
+}
+
+static void probe_dealloc(probe *self) {
+    Py_XDECREF(self->marks);
+    Py_XDECREF(self->plain);
+    PyObject_Free(self);
 }
 
 static PyObject *kept(PyObject *object) {
@@ -119,7 +204,7 @@ PyTypeObject probe_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyroctx.hooks._bus.Probe",
     .tp_basicsize = sizeof(probe),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = PyType_GenericNew,
+    .tp_dealloc = (destructor)probe_dealloc,
     .tp_as_number = &probe_operators,
     .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = probe_buffer},
     .tp_methods = (PyMethodDef[]){{"set", AS_METHOD(probe_set), METH_VARARGS, NULL},
@@ -133,25 +218,38 @@ static PyObject *implicit_push(PyObject *module, PyObject *arguments) {
     PyObject *owner, *name;
     if (!PyArg_ParseTuple(arguments, "OO", &owner, &name) || !name_check(name))
         return NULL;
-    pyroctx_thread *thread = pyroctx_self();
-    return open_implicit(thread, owner, name) ? Py_NewRef(Py_None) : NULL;
+    return implicit_begin(owner, name) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *implicit_pop(PyObject *module, PyObject *owner) {
     (void)module;
     pyroctx_thread *thread = pyroctx_self();
-    if (!close_implicit(thread, owner) && !PEEK(thread->busy))
+    if (!implicit_end(owner) && !PEEK(thread->busy))
         pyroctx_bus_fault(FAULT_EXTRA_END, PEEK(pyroctx_bus_attached));
     return none_or_error(thread);
+}
+
+static PyObject *set_callback_error_handler(PyObject *module, PyObject *handler) {
+    (void)module;
+    Py_XSETREF(on_callback_error, Py_NewRef(handler));
+    Py_RETURN_NONE;
+}
+
+static PyObject *untraced(PyObject *module, PyObject *const *given, Py_ssize_t count) {
+    (void)module;
+    return count ? call_untraced(given[0], given + 1, (size_t)count - 1)
+                 : PyErr_Format(PyExc_TypeError, "untraced() needs a function to call");
 }
 
 int probes_setup(PyObject *module) {
     static PyMethodDef functions[] = {
         {"implicit_push", implicit_push, METH_VARARGS, NULL},
         {"implicit_pop", implicit_pop, METH_O, NULL},
+        {"set_callback_error_handler", set_callback_error_handler, METH_O, NULL},
+        {"untraced", AS_METHOD(untraced), METH_FASTCALL, NULL},
         {0},
     };
     return PyModule_AddType(module, &probe_type) || PyModule_AddFunctions(module, functions) ||
            PyModule_AddFunctions(module, frame_functions) ||
-           PyModule_AddFunctions(module, callable_functions);
+           PyModule_AddFunctions(module, callable_functions) || marks_setup(module);
 }

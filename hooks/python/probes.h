@@ -1,9 +1,10 @@
-/* Probes: what turns the calls of one function into regions. Python makes and sets them
- * (pyroctx/instrument/probes.py); any thread that may run Python may fire them. */
+/* Probes: what turns the calls of one function into regions, with no wrapper around it.
+ * A decorator gives a probe its marks (marks.c), and an instrumenter its settings
+ * (pyroctx/instrument/probes.py). Any thread that may run Python may fire a probe. */
 #ifndef PYROCTX_PROBES_H
 #define PYROCTX_PROBES_H
 
-#include "extension.h"
+#include "calls.h"
 
 enum { MAX_ARGUMENTS = 8 };
 
@@ -14,30 +15,48 @@ typedef struct {
 } settings;
 
 typedef struct {
-    PyObject_HEAD const settings *_Atomic settings; /* null while it is off */
+    PyObject_HEAD const settings *_Atomic settings; /* null unless it is instrumented */
+    PyObject *marks; /* null, or a tuple of scopes, outermost first */
+    PyObject *plain; /* on 3.11, the code that was rewritten to fire this probe */
+    int code_flags;
+    bool fires; /* whether its code fires it now */
 } probe;
 
 extern PyTypeObject probe_type;
 
 /* One call, whose address is `owner`. Without `arguments`, it is the running Python frame. */
-typedef struct {
+typedef struct call {
     const void *owner;
     PyObject *const *arguments;
     Py_ssize_t count;
 } call;
 
-/* Both return false with an exception set. Leave follows every enter, even one that failed,
- * and does nothing if the call is not open. */
-bool probe_enter(probe *self, call call);
-bool probe_leave(probe *self, call call);
+/* ---- probes.c ---- */
 
-/* frames.c: the probes of Python functions. */
-extern PyNumberMethods probe_operators;
-extern PyMethodDef frame_functions[];
-/* New references to the first arguments of the running frame. Returns how many there are. */
-int frame_arguments(PyObject **into, int most);
+probe *probe_new(PyObject *marks, int code_flags);
+/* What a call can do. Each returns false with an exception set. End follows every start, even one
+ * that failed, and does nothing if the call is not open. */
+bool probe_start(probe *self, call call);
+bool probe_end(probe *self, call call);
+bool probe_yield(probe *self, call call);
+bool probe_await(probe *self, call call);
+bool probe_after_yield(probe *self, call call);
+/* Also right for a call that is running already. */
+bool probe_resume(probe *self, call call);
+/* Calls Python code of ours, which no debugger, profiler or coverage tool is to see. */
+PyObject *call_untraced(PyObject *function, PyObject *const *arguments, size_t count);
+/* Hands the pending exception to `handler`, after `first` unless that is null. */
+PyObject *hand_error_to(PyObject *handler, PyObject *first);
 
-/* callables.c: the probes of functions written in C. */
+/* ---- callables.c: the probes of functions written in C ---- */
+
 extern PyMethodDef callable_functions[];
+
+/* ---- marks.c and proxies.c: `region` and `kernel` as decorators ---- */
+
+int marks_setup(PyObject *module);
+extern PyTypeObject proxy_type;
+/* pyroctx.decorators.follow */
+extern PyObject *follow_result;
 
 #endif

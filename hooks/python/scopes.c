@@ -117,12 +117,12 @@ static PyObject *scope_decorate(PyObject *self, PyObject *arguments, PyObject *k
     PyObject *function;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O", (char *[]){"", NULL}, &function))
         return NULL;
-    return call_helper("pyroctx.decorators", "decorate", function, self);
+    return decorate(function, self);
 }
 
 static PyObject *region_of(PyObject *name) {
     if (UNLIKELY(!PyUnicode_Check(name)))
-        return call_helper("pyroctx.decorators", "decorate", name, Py_None);
+        return decorate(name, Py_None);
     return (PyObject *)scope_new(&region_type, name, PYROCTX_REGION);
 }
 
@@ -288,6 +288,5 @@ int scopes_setup(PyObject *module) {
             light_method(types[i], "__enter__", scope_enter) ||
             light_method(types[i], "__exit__", scope_exit))
             return -1;
-    return PyModule_AddType(module, &generator_run_type) ||
-           PyModule_AddFunctions(module, functions);
+    return PyModule_AddFunctions(module, functions);
 }

@@ -43,7 +43,4 @@ INLINE bool scope_open(scope *self, caller who, opening *what, bool as_entry) {
 /* methods.c: gives a type a method that ignores its arguments. */
 int light_method(PyTypeObject *type, const char *name, PyObject *(*function)(scope *self));
 
-/* generator_run.c */
-extern PyTypeObject generator_run_type;
-
 #endif

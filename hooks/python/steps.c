@@ -3,8 +3,6 @@
 #include "generators.h"
 #include "tasks.h"
 
-#define HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
-
 _Atomic bool steps_followed;
 
 typedef PyObject *fast_method(PyObject *self, PyObject *const *arguments, Py_ssize_t count);
@@ -184,147 +182,7 @@ static PyCFunction *method_slot(PyTypeObject *type, const char *name, int flags)
     return NULL;
 }
 
-#if HAS_MONITORING
-
-/* ---- Ordinary steps, from 3.12 ---- */
-
-static PyObject *running_generator(void) {
-    const runner *running = innermost_runner(PyThreadState_Get());
-    return running && generators_exist() ? runner_object(running) : NULL;
-}
-
-static PyObject *on_resume(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module, (void)given, (void)count;
-    PyObject *generator = running_generator();
-    if (generator)
-        generator_resume(generator_frame(generator), false);
-    Py_RETURN_NONE;
-}
-
-static PyObject *on_yield(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module;
-    PyObject *generator = running_generator();
-    if (generator && count)
-        generator_suspend(generator_frame(generator),
-                          PyAsyncGen_CheckExact(generator) && !is_async_item(given[count - 1]),
-                          false);
-    Py_RETURN_NONE;
-}
-
-static PyObject *on_return(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module, (void)given, (void)count;
-    PyObject *generator = running_generator();
-    if (generator)
-        generator_finish(generator_frame(generator), PYROCTX_FROM_PYTHON);
-    Py_RETURN_NONE;
-}
-
-static PyMethodDef callbacks[] = {
-    {"PY_RESUME", AS_METHOD(on_resume), METH_FASTCALL, NULL},
-    {"PY_YIELD", AS_METHOD(on_yield), METH_FASTCALL, NULL},
-    {"PY_RETURN", AS_METHOD(on_return), METH_FASTCALL, NULL},
-};
-enum { CALLBACKS = sizeof callbacks / sizeof *callbacks, NO_ID = -1 };
-
-static PyObject *monitoring;
-static PyObject *watched_code; /* a weak reference for each address */
-static int tool_id = NO_ID;
-static long events;
-static _Atomic uint32_t watch_round = 1;
-
-/* Whether a call of sys.monitoring went well. */
-static bool went_well(PyObject *result) {
-    Py_XDECREF(result);
-    PyErr_Clear();
-    return result;
-}
-
-static void register_callbacks(bool on) {
-    PyObject *names = PyObject_GetAttrString(monitoring, "events");
-    for (int i = 0; names && i < CALLBACKS; i++) {
-        PyObject *event = PyObject_GetAttrString(names, callbacks[i].ml_name);
-        PyObject *callback = on ? PyCFunction_New(&callbacks[i], NULL) : Py_NewRef(Py_None);
-        if (event && callback &&
-            went_well(PyObject_CallMethod(monitoring, "register_callback", "iOO", tool_id, event,
-                                          callback)))
-            events |= PyLong_AsLong(event);
-        Py_XDECREF(event);
-        Py_XDECREF(callback);
-    }
-    went_well(names);
-}
-
-/* 0, 1 and 2 are for debuggers, coverage and profilers. 5 is for optimisers, which are rare. */
-static bool take_tool_id(void) {
-    for (int id = 3; monitoring && tool_id == NO_ID && id <= 5; id++) {
-        if (went_well(PyObject_CallMethod(monitoring, "use_tool_id", "is", id, "pyroctx"))) {
-            tool_id = id;
-            register_callbacks(true);
-        }
-    }
-    return tool_id != NO_ID;
-}
-
-static bool set_events(PyObject *code, long wanted) {
-    return went_well(
-        PyObject_CallMethod(monitoring, "set_local_events", "iOl", tool_id, code, wanted));
-}
-
-static void watch_code(PyObject *code) {
-    PyObject *address = PyLong_FromVoidPtr(code);
-    PyObject *known = address ? PyDict_GetItem(watched_code, address) : NULL;
-    /* Python hands out the same weak reference while there is one. */
-    PyObject *weak = address ? PyWeakref_NewRef(code, NULL) : NULL;
-    if (weak && weak != known && steps_are_followed() && take_tool_id() && set_events(code, events))
-        PyDict_SetItem(watched_code, address, weak);
-    Py_XDECREF(address);
-    went_well(weak);
-}
-
-#ifndef Py_BEGIN_CRITICAL_SECTION
-#define Py_BEGIN_CRITICAL_SECTION(object) {
-#define Py_END_CRITICAL_SECTION() }
-#endif
-
-uint32_t steps_watch(PyObject *generator, uint32_t last) {
-    uint32_t round = PEEK(watch_round);
-    if (last == round)
-        return round;
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    Py_BEGIN_CRITICAL_SECTION(watched_code);
-    watch_code((PyObject *)generator_code(generator));
-    Py_END_CRITICAL_SECTION();
-    PyErr_Restore(type, value, traceback);
-    return round;
-}
-
-static void follow_ordinary_steps(bool on) {
-    if (on || tool_id == NO_ID)
-        return;
-    Py_BEGIN_CRITICAL_SECTION(watched_code);
-    PyObject *references = PyDict_Values(watched_code);
-    PyDict_Clear(watched_code);
-    for (Py_ssize_t i = 0; references && i < PyList_GET_SIZE(references); i++) {
-        PyObject *code = PyObject_CallNoArgs(PyList_GET_ITEM(references, i));
-        if (code && code != Py_None)
-            set_events(code, 0);
-        went_well(code);
-    }
-    went_well(references);
-    register_callbacks(false);
-    went_well(PyObject_CallMethod(monitoring, "free_tool_id", "i", tool_id));
-    tool_id = NO_ID;
-    watch_round++;
-    Py_END_CRITICAL_SECTION();
-}
-
-static int setup_ordinary_steps(void) {
-    monitoring = Py_XNewRef(PySys_GetObject("monitoring"));
-    return (watched_code = PyDict_New()) ? 0 : -1;
-}
-
-#else
+#if !HAS_MONITORING
 
 /* ---- Ordinary steps, on 3.11 ---- */
 
@@ -392,7 +250,7 @@ static void follow_async(PyTypeObject *type, originals *saved, bool on) {
     stand_in(method_slot(type, "throw", METH_FASTCALL), &saved->throw, async_throw, on);
 }
 
-static void follow_ordinary_steps(bool on) {
+void ordinary_steps_follow(bool on) {
     stand_in_for_next(&PyGen_Type, &of_generator, generator_next, on);
     stand_in(&PyGen_Type.tp_as_async->am_send, &of_generator.send_slot, generator_send_slot, on);
     stand_in(method_slot(&PyGen_Type, "send", METH_O), &of_generator.send, generator_send, on);
@@ -405,7 +263,7 @@ uint32_t steps_watch(PyObject *generator, uint32_t last) {
     return last;
 }
 
-static int setup_ordinary_steps(void) {
+int ordinary_steps_setup(void) {
     return 0;
 }
 
@@ -420,7 +278,7 @@ void steps_follow(bool on) {
     stand_in(&type->tp_as_async->am_send, &of_coroutine.send_slot, coroutine_send_slot, on);
     stand_in(method_slot(type, "send", METH_O), &of_coroutine.send, coroutine_send, on);
     stand_in(method_slot(type, "throw", METH_FASTCALL), &of_coroutine.throw, coroutine_throw, on);
-    follow_ordinary_steps(on);
+    ordinary_steps_follow(on);
 
     /* These stay for as long as there are records to free. */
     on |= generators_exist();
@@ -432,5 +290,5 @@ void steps_follow(bool on) {
 
 int steps_setup(void) {
     yield_from_name = PyUnicode_InternFromString("gi_yieldfrom");
-    return yield_from_name ? setup_ordinary_steps() : -1;
+    return yield_from_name ? ordinary_steps_setup() : -1;
 }

@@ -18,4 +18,8 @@ void steps_follow(bool on);
 uint32_t steps_watch(PyObject *generator, uint32_t last);
 int steps_setup(void);
 
+/* The part for next() and send(), which from 3.12 is in monitoring.c. */
+void ordinary_steps_follow(bool on);
+int ordinary_steps_setup(void);
+
 #endif

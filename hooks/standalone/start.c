@@ -153,7 +153,7 @@ void pyroctx_finalize(void) {
         nobody_inside &= pyroctx_bus_detach(tools, tool_count);
         raised = helper_is_ours() && report();
         leave_helper();
-        for (int i = 0; nobody_inside && i < count; i++)
+        for (int i = 0; i < count; i++)
             pyroctx_bus_unload(tools[i]);
         if (nobody_inside)
             proxies_disconnect();

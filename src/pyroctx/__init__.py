@@ -4,6 +4,9 @@ Everything imported here loads with tools off too, so each module keeps its own 
 This word keeps pytest from rewriting the package of its plugin: PYTEST_DONT_REWRITE
 """
 
+import os as _os
+
+import pyroctx.decorators as _decorators  # noqa: F401  it sets itself up
 from pyroctx.hooks._bus import (
     allocate,
     deallocate,
@@ -21,8 +24,8 @@ from pyroctx.hooks._bus import (
 )
 from pyroctx.hooks.plugin import hookimpl
 from pyroctx.parallel import deep_copy, fence, parallel_for, parallel_reduce, parallel_scan
-from pyroctx.runtime import startup as _startup
 from pyroctx.runtime.sessions import report, session
+from pyroctx.support import imports as _imports
 
 __all__ = [
     "allocate",
@@ -56,5 +59,23 @@ def load_ipython_extension(shell: object) -> None:
     ipython.register(shell)
 
 
+def _adapt_torch_compile(_: object) -> None:
+    from pyroctx.integrations import pytorch
+
+    pytorch.adapt_compile()
+
+
+def _adapt_torchscript(_: object) -> None:
+    from pyroctx.integrations import pytorch
+
+    pytorch.adapt_script()
+
+
+_imports.when_imported("torch._dynamo", _adapt_torch_compile)
+_imports.when_imported("torch._jit_internal", _adapt_torchscript)
+
 # Last, because the plugins that it imports use the names above.
-_startup.on_import()
+if "PYROCTX" in " ".join(_os.environ).upper():
+    from pyroctx.runtime import startup as _startup
+
+    _startup.on_import()

@@ -228,7 +228,7 @@ def test_the_programs_own_marks_keep_their_levels(job, run):
     """, "*")  # fmt: skip
     assert done.stdout == "0 None 0 -1\n"
     calls = job.calls()
-    assert calls["phase/decorated/__main__.work"] == 1
+    assert calls["phase/decorated"] == 1
     assert not [path for path in calls if "pyroctx." in path]
 
 

@@ -129,5 +129,5 @@ def test_instrumented_code_compiles_to_the_same_graphs(job, run):
     plain = job.run(source).stdout
     entries = ["__main__", "torch.nn.modules.linear.*", "torch", "nvtx"]
     assert run(source, *entries, PYROCTX_STRICT=1).stdout == plain
-    assert job.calls()["helper/__main__.helper"] == 1
+    assert job.calls()["helper"] == 1
     assert run(source, "torch-ops", PYROCTX_STRICT=1).stdout == plain

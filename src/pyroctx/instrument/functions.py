@@ -32,8 +32,8 @@ def _is_ours(module: str) -> bool:
     return _within(module, "pyroctx") or module.startswith("_pyroctx_tool_")
 
 
-def _scopes(namespace: Namespace) -> list[str]:
-    """What a pattern may call this module. The first is for labels."""
+def _module_names(namespace: Namespace) -> list[str]:
+    """The names by which a pattern can refer to this module. Labels use the first."""
     module = namespace.get("__name__")
     if type(module) is not str or _is_ours(module):
         return []
@@ -49,7 +49,7 @@ def _is_function(code: CodeType) -> bool:
     return named and bool(code.co_flags & CO_OPTIMIZED)
 
 
-def _home(function: object) -> object:
+def _defining_module(function: object) -> object:
     """The name of the module that defined a function or a class."""
     if type(function) is FunctionType:
         return function.__globals__.get("__name__")
@@ -83,17 +83,17 @@ class Functions:
         done: dict[int, tuple[CodeType, CodeType]] = {}
         for function in gc.get_objects():
             if type(function) is FunctionType:
-                code = self.defined(function.__code__, function.__globals__, done)
+                code = self.probe_definitions(function.__code__, function.__globals__, done)
                 if code is not function.__code__:
                     function.__code__ = code
         for module in sys.modules.copy().values():
             if issubclass(type(module), ModuleType):
-                self.exported(_namespace(module))
+                self.probe_exports(_namespace(module))
         in_main = False
         for frame in _frames():
             in_main |= frame.f_globals.get("__name__") == "__main__"
             if not frame.f_code.co_flags & CO_OPTIMIZED:
-                self.defined(frame.f_code, frame.f_globals, done)
+                self.probe_definitions(frame.f_code, frame.f_globals, done)
         _running.append(self)
         _watch_loaders()
         if not in_main and sys.argv[:1] != ["-m"]:
@@ -115,11 +115,11 @@ class Functions:
             probe.set(label, before, after, arguments)
             self._labelled.append(probe)
 
-    def defined(
+    def probe_definitions(
         self, code: CodeType, namespace: Namespace, done: dict[int, tuple[CodeType, CodeType]]
     ) -> CodeType:
         """Probes the code and all within it. Returns what is to run in its place."""
-        scopes = _scopes(namespace)
+        scopes = _module_names(namespace)
         patterns = [
             pattern
             for pattern in self._patterns
@@ -143,8 +143,8 @@ class Functions:
 
         return visit(code) if patterns else code
 
-    def exported(self, namespace: Namespace) -> None:
-        for module in _scopes(namespace)[:1]:
+    def probe_exports(self, namespace: Namespace) -> None:
+        for module in _module_names(namespace)[:1]:
             if patterns := [each for each in self._patterns if each.may_match_in(module)]:
                 self._search_module(module, namespace, patterns)
 
@@ -162,11 +162,11 @@ class Functions:
                 inner = _namespace(value)
                 # An extension's submodule passes through no loader.
                 if inner.get("__name__") == name and not inner.get("__spec__"):
-                    self.exported(inner)
+                    self.probe_exports(inner)
                 continue
             is_class = issubclass(type(value), type)
             for found in [value] if is_class else _functions_in(value):
-                home = _home(found)
+                home = _defining_module(found)
                 own = key in public or _within(home, module) or (compiled and home is None)
                 taken = [each for each in near if own or each.spells_out(name)]
                 if not taken or _is_ours(str(home)):
@@ -174,7 +174,7 @@ class Functions:
                 if isinstance(found, type):
                     self._search_class(name, found, taken)
                 else:
-                    self._take(name, found, taken)
+                    self._probe_if_matched(name, found, taken)
 
     def _search_class(self, scope: str, searched: type, patterns: list[Pattern]) -> None:
         """A wildcard takes what the class defined, and a full name also what it inherited."""
@@ -185,15 +185,17 @@ class Functions:
                 taken = [each for each in patterns if base is searched or each.text == name]
                 if taken and key not in seen and not issubclass(type(member), type):
                     for function in _functions_in(member):
-                        self._take(name, function, taken, searched.__module__)
+                        self._probe_if_matched(name, function, taken, searched.__module__)
                 seen.add(key)
 
-    def _take(self, name: str, function: object, near: list[Pattern], home: str = "") -> None:
+    def _probe_if_matched(
+        self, name: str, function: object, near: list[Pattern], home: str = ""
+    ) -> None:
         # Such as the methods that all named tuples or all enums share.
         borrowed = (
             home
             and type(function) is FunctionType
-            and not _within(_home(function), home.partition(".")[0])
+            and not _within(_defining_module(function), home.partition(".")[0])
         )
         matches = [p for p in near if p.matches(name) and (not borrowed or p.text == name)]
         if matches:
@@ -225,18 +227,18 @@ def _for_all(namespace: object, action: Callable[[Functions], object]) -> None:
 
 def _before_exec(code: object, namespace: Namespace) -> None:
     if type(code) is CodeType:
-        _for_all(namespace, lambda functions: functions.defined(code, namespace, {}))
+        _for_all(namespace, lambda functions: functions.probe_definitions(code, namespace, {}))
 
 
 def _after_exec(code: object, namespace: Namespace) -> None:
     if type(code) is CodeType:
-        _for_all(namespace, lambda functions: functions.exported(namespace))
+        _for_all(namespace, lambda functions: functions.probe_exports(namespace))
 
 
 def _after_extension(module: object) -> None:
     if issubclass(type(module), ModuleType):
         namespace = _namespace(module)
-        _for_all(namespace, lambda functions: functions.exported(namespace))
+        _for_all(namespace, lambda functions: functions.probe_exports(namespace))
 
 
 @functools.cache

@@ -4,15 +4,14 @@ NVTX calls come to the bus instead of going to NVTX. So none arrives twice where
 bus's events to NVTX, or to rocTX, which PyTorch calls under the same names on AMD.
 """
 
-import sys
 import threading
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Self
 
 import pyroctx
-from pyroctx.hooks import _bus
 from pyroctx.instrument import Program
+from pyroctx.integrations import torch_internals
 
 
 def _text(message: object) -> str:
@@ -24,11 +23,16 @@ def _text(message: object) -> str:
 class _Domain:
     """A stack of pushes. Colours, categories and payloads have no place on the bus."""
 
-    def __init__(self, real: object) -> None:
-        self._real = real
+    real: object = None  # a domain of the package, for counters and the like
+
+    def __init__(self, name: str | None) -> None:
+        self._domain = name
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return get_domain, (self._domain,)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)  # counters and the like
+        return getattr(self.real, name)
 
     def get_registered_string(self, string: str) -> str:
         return string
@@ -46,10 +50,10 @@ class _Domain:
         pyroctx.mark(self._name(attributes, changes))
 
     def push_range(self, attributes: Any = None, **changes: object) -> None:
-        _bus.implicit_push(self, self._name(attributes, changes))
+        Program.push(self, self._name(attributes, changes))
 
     def pop_range(self) -> None:
-        _bus.implicit_pop(self)
+        Program.pop(self)
 
     def start_range(self, attributes: Any = None, **changes: object) -> int:
         return pyroctx.range_start(self._name(attributes, changes))
@@ -58,11 +62,11 @@ class _Domain:
         pyroctx.range_stop(range_id)
 
 
-_domains: dict[str | None, _Domain] = {None: _Domain(None)}
+_domains: dict[str | None, _Domain] = {}
 
 
 def get_domain(name: str | None = None) -> _Domain:
-    return _domains.get(name) or _domains.setdefault(name, _Domain(_domains[None]._real))
+    return _domains.get(name) or _domains.setdefault(name, _Domain(name))
 
 
 def push_range(
@@ -72,11 +76,11 @@ def push_range(
     category: object = None,
     payload: object = None,
 ) -> None:
-    _bus.implicit_push(get_domain(domain), _text(message))
+    Program.push(get_domain(domain), _text(message))
 
 
 def pop_range(domain: str | None = None) -> None:
-    _bus.implicit_pop(get_domain(domain))
+    Program.pop(get_domain(domain))
 
 
 def mark(message: object = None, *_: object, **__: object) -> None:
@@ -95,7 +99,7 @@ def end_range(range_id: tuple[int, int] | None) -> None:
 class annotate:
     def __init__(self, message: object = None, *_: object, **__: object) -> None:
         self._message = message
-        self._scope = _bus.implicit_scope(_text(message))
+        self._scope = Program.region(_text(message))
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._message,)
@@ -105,20 +109,21 @@ class annotate:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._scope.__exit__()
+        self._scope.__exit__(None, None, None)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if isinstance(function, type):
             return function
-        if self._message is None:
-            return _bus.implicit_scope(function.__name__)(function)
-        return self._scope(function)
+        message = self._message
+        if message is None:
+            message = getattr(function, "__name__", type(function).__name__)
+        return pyroctx.region(_text(message))(function)
 
 
 def _redirect_package(program: Program, nvtx: Any) -> None:
     if not nvtx.enabled():  # the user has set NVTX_DISABLE
         return
-    _domains[None]._real = getattr(nvtx.nvtx, "dummy_domain", None)
+    _Domain.real = getattr(nvtx.nvtx, "dummy_domain", None)
     for ours in (annotate, push_range, pop_range, mark, start_range, end_range, get_domain):
         for module in (nvtx, nvtx.nvtx):
             if hasattr(module, ours.__name__):
@@ -152,28 +157,25 @@ class _TorchCalls(threading.local):
     markA = staticmethod(mark)
 
 
-def _is_shown_already(record: Any) -> bool:
-    """PyTorch marks each optimizer step, and so does the instrumenter `torch`."""
-    step = sys.modules["torch"].optim.Optimizer._patch_step_function
-    probe = _bus.probe_of(step.__code__)
-    return record.name.startswith("Optimizer.step#") and bool(probe and probe.get()[1])
-
-
-def _enter_record(record: Any) -> None:
-    if not _is_shown_already(record):
-        _bus.implicit_push(record, _text(record.name))
-
-
-def _exit_record(record: Any) -> None:
-    if not _is_shown_already(record):
-        _bus.implicit_pop(record)
-
-
 def _redirect_torch(program: Program, torch: Any) -> None:
-    program.replace(torch.cuda.nvtx, "_nvtx", _TorchCalls(torch.cuda.nvtx._nvtx))
-    # These two go on as well: they are for PyTorch's own profiler.
-    program.watch(torch.profiler.record_function.__enter__, after=_enter_record)
-    program.watch(torch.profiler.record_function.__exit__, before=_exit_record)
+    owner, name = torch_internals.nvtx_binding(torch)
+    program.replace(owner, name, _TorchCalls(getattr(owner, name)))
+
+    def is_shown_already(record: Any) -> bool:
+        """PyTorch marks each optimizer step, and so does the instrumenter `torch`."""
+        return "torch" in program.entries and torch_internals.is_optimizer_step(record)
+
+    def enter(record: Any) -> None:
+        if not is_shown_already(record):
+            program.push(record, _text(record.name))
+
+    def leave(record: Any) -> None:
+        if not is_shown_already(record):
+            program.pop(record)
+
+    # These are watched and not replaced, since PyTorch's own profiler needs them.
+    program.watch(torch.profiler.record_function.__enter__, after=enter)
+    program.watch(torch.profiler.record_function.__exit__, before=leave)
 
 
 def instrument(program: Program) -> None:

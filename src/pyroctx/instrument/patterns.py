@@ -2,12 +2,10 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable
-
-from importlib_metadata import EntryPoint, entry_points
+from collections.abc import Iterable, Mapping
 
 from pyroctx.hooks import ConfigError
-from pyroctx.support import variables
+from pyroctx.support import entry_points, variables
 
 SCRIPT = "__main__.*"
 
@@ -15,7 +13,7 @@ _PART = re.compile(r"(\w|[*?]|<\w+>|\[!?[\w-]+\])+")
 
 
 class Pattern:
-    """It also takes in what lies inside a module or a class that it matches."""
+    """A glob on qualified names. Matching a module or a class matches all that is inside it."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -24,14 +22,16 @@ class Pattern:
         self.matches = re.compile(rf"{glob}(\.(?!<locals>).*)?").fullmatch
 
     def may_match_in(self, scope: str) -> bool:
+        """False if no name in this module or class can match."""
         return self.fixed.startswith(f"{scope}.") or f"{scope}.".startswith(self.fixed)
 
     def spells_out(self, name: str) -> bool:
+        """Whether the pattern begins with this very name, and does not reach it by a wildcard."""
         return f"{self.text}.".startswith(f"{name}.")
 
 
-def instrumenters() -> dict[str, EntryPoint]:
-    return {point.name.lower(): point for point in entry_points(group="pyroctx.instrumenters")}
+def instrumenters() -> Mapping[str, entry_points.EntryPoint]:
+    return entry_points.installed("instrumenters")
 
 
 def parse(texts: Iterable[str], source: str) -> list[str]:

@@ -2,18 +2,22 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable, Sequence
+from types import FrameType, ModuleType
 
+from pyroctx.hooks import _bus
 from pyroctx.instrument import probes
+from pyroctx.integrations import torch_internals
 from pyroctx.support import imports
 
 
 class Program:
     """The running program. All that is done through this is undone when instrumenting stops."""
 
-    def __init__(self, name: str, on_match: Callable[[str], None]) -> None:
+    def __init__(
+        self, name: str, on_match: Callable[[str], None], entries: Sequence[str] = ()
+    ) -> None:
+        self.entries = tuple(entries)  # all patterns and instrumenters that were asked for
         self._name = name
         self._on_match = on_match
         self._undo = contextlib.ExitStack()
@@ -51,7 +55,7 @@ class Program:
         self.at_stop(lambda: probe.set(*earlier))
         callbacks = [each for each in (before, after) if each]
         probe.set(label, before, after, max(counts, default=0))
-        imports.when_imported("torch._dynamo", lambda dynamo: _never_compile(dynamo, callbacks))
+        imports.when_imported("torch._dynamo", lambda _: torch_internals.never_compile(callbacks))
 
     def replace(self, owner: object, attribute: str, value: object) -> None:
         """Set an attribute that exists."""
@@ -64,6 +68,28 @@ class Program:
         self._on_match(self._name)
         self._undo.callback(callback)
 
+    @staticmethod
+    def region(name: str, *, kernel: bool = False) -> contextlib.AbstractContextManager[None]:
+        """A region or a `for` kernel that the program's own marks cannot see: it changes no level,
+        and neither ends the other."""
+        return _bus.implicit_scope(name, kernel)
+
+    @staticmethod
+    def push(owner: object, name: str) -> None:
+        """Open such a region without `with`. Keep `owner` alive until the pop."""
+        _bus.implicit_push(owner, name)
+
+    @staticmethod
+    def pop(owner: object) -> None:
+        """Close the innermost region that was pushed for this owner."""
+        _bus.implicit_pop(owner)
+
+    @staticmethod
+    def first_argument(frame: FrameType) -> object:
+        """A running function's first argument, or None. Unlike `frame.f_locals`, this keeps no
+        variable alive."""
+        return _bus.first_argument(frame)
+
     def _guard(self, function: Callable[..., object], *arguments: object) -> None:
         try:
             function(*arguments)
@@ -73,10 +99,3 @@ class Program:
     def _stop(self) -> None:
         self._stopped = True
         self._guard(self._undo.close)
-
-
-def _never_compile(dynamo: Any, callbacks: list[Any]) -> None:
-    """Where torch.compile leaves a watched function to Python, it would compile the callbacks."""
-    for callback in callbacks:
-        if code := getattr(callback, "__code__", None):
-            dynamo.eval_frame.skip_code(code)

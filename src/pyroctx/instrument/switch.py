@@ -27,7 +27,9 @@ class Instrumentation:
         known = patterns.instrumenters()
         self.unmatched = list(entries)
         self._on_match = on_match
-        self._programs = {Program(e, self._matched): _load(e) for e in entries if e in known}
+        self._programs = {
+            Program(e, self._matched, entries): _load(e) for e in entries if e in known
+        }
         globs = [patterns.Pattern(entry) for entry in entries if entry not in known]
         self._functions = Functions(globs, self._matched) if globs else None
 

@@ -7,8 +7,8 @@ import weakref
 from typing import Any
 
 import pyroctx
-from pyroctx.hooks import _bus
 from pyroctx.instrument import Program
+from pyroctx.integrations import torch_internals
 
 OPTIMIZER_STEP = "optimizer.step"
 
@@ -34,12 +34,11 @@ class _Watcher:
         watch(torch.nn.Module.__call__, before=self._enter_module, after=self._leave_module)
         watch(torch.autograd.backward, "backward")
         watch(torch.autograd.grad, "autograd.grad")
-        # Every optimizer passes here when it is made or unpickled, and is then marked as hooked.
-        watch(torch.optim.Optimizer._patch_step_function, before=self._meet_optimizer)
+        watch(torch_internals.optimizer_setup(torch), before=self._meet_optimizer)
         kinds = [torch.optim.Optimizer]
         for kind in kinds:
             kinds += kind.__subclasses__()
-            if getattr(kind.step, "hooked", False):
+            if torch_internals.was_set_up(kind):
                 self._watch_step(kind)
 
     def _meet_optimizer(self, optimizer: object) -> None:
@@ -65,7 +64,7 @@ class _Watcher:
         name = self._paths[id(module)] or type(module).__name__
         if not running and (thread := threading.get_ident()) not in self._steps:
             # Checkpointing runs modules again during backward, perhaps on another thread.
-            if self._torch._C._current_graph_task_id() != -1:
+            if torch_internals.in_backward(self._torch):
                 pass
             elif self._optimizers and module.training and self._torch.is_grad_enabled():
                 self._steps[thread] = pyroctx.range_start("step")
@@ -85,13 +84,14 @@ class _Watcher:
         """A model is often entered by a method other than __call__, such as `generate`."""
         frame: Any = sys._getframe()
         while frame := frame.f_back:
-            caller: Any = _bus.first_argument(frame)
-            if issubclass(type(caller), self._torch.nn.Module) and "_modules" in vars(caller):
+            caller: Any = Program.first_argument(frame)
+            is_module = issubclass(type(caller), self._torch.nn.Module)
+            if is_module and torch_internals.is_initialized(caller):
                 module = caller if any(each is module for each in caller.modules()) else module
         return module
 
     def _name(self, parent: Any, module: Any) -> None:
-        """Learns the paths below the parent. A module that is not there is a model of its own."""
+        """Records the path of each module in the parent. One that is not there starts a new model."""
         for root in (parent, module):
             if root is parent or id(module) not in self._paths:
                 for path, each in root.named_modules(prefix=self._paths.get(id(root), "")):

@@ -9,9 +9,9 @@ from IPython.core.error import UsageError
 from IPython.core.magic import output_can_be_silenced
 from IPython.display import display
 
-import pyroctx
 from pyroctx.hooks import ConfigError
 from pyroctx.instrument import patterns, switch
+from pyroctx.runtime import sessions
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,7 +54,7 @@ def register(shell: Any) -> None:
         try:
             entries = patterns.parse(options.instrument or [patterns.SCRIPT], "--instrument")
             instrumentation = switch.Instrumentation(entries)
-            session = pyroctx.session(*options.tools).__enter__()
+            session = sessions.session(*options.tools).__enter__()
         except ConfigError as error:
             raise UsageError(str(error)) from None
         try:

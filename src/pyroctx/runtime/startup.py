@@ -1,9 +1,9 @@
-"""What `import pyroctx` does. With no tool chosen, that is next to nothing."""
+"""What `import pyroctx` does if one of our variables is set."""
 
 import os
 import sys
 
-from pyroctx.support import imports
+from pyroctx.support import variables
 
 
 def _is_own_command() -> bool:
@@ -14,20 +14,7 @@ def _is_own_command() -> bool:
     return os.path.basename(arguments[0]) == "pyroctx"
 
 
-def _teach_dynamo(_: object) -> None:
-    try:
-        from pyroctx.integrations import dynamo
-
-        dynamo.teach()
-    except Exception as error:  # it leans on PyTorch's internals, and must not fail its import
-        from pyroctx.support import terminal
-
-        terminal.warn(f"marks may break torch.compile's graphs in this PyTorch: {error}")
-
-
 def start_tools() -> None:
-    from pyroctx.support import variables
-
     if variables.get(variables.INSTRUMENT).lower() in variables.NOTHING:
         from pyroctx.runtime.process import start
     else:
@@ -36,11 +23,8 @@ def start_tools() -> None:
 
 
 def on_import() -> None:
-    imports.when_imported("torch._dynamo", _teach_dynamo)
-    if "PYROCTX" not in " ".join(os.environ).upper() or _is_own_command():
+    if _is_own_command():
         return
-    from pyroctx.support import variables
-
     if variables.tools_wanted():
         start_tools()
     else:

@@ -4,30 +4,31 @@ A probed function gets a code object of two halves: its own bytecode, and a copy
 probe at each entry and exit. The first instruction jumps to the copy, but `co_code` shows it
 unchanged. So whatever reads, compiles or pickles bytecode (torch.compile, Numba, cloudpickle) finds
 the plain function followed by dead code, and offsets in tracebacks are still true.
+
+Tools load this as they start, so it imports nothing. The extension calls it (python/rewriting.c).
 """
 
-import dis
-import inspect
-import itertools
-from collections.abc import Iterator
-from types import CodeType
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
 
-from pyroctx.hooks import _bus
-
-_OP = dis.opmap
-_CACHE, _EXTENDED_ARG, _RESUME, _SEND, _YIELD, _RETURN = (
-    _OP.get(name, -1)
-    for name in ("CACHE", "EXTENDED_ARG", "RESUME", "SEND", "YIELD_VALUE", "RETURN_VALUE")
-)
-_DIRECTIONS = {op: -1 if "BACKWARD" in dis.opname[op] else 1 for op in dis.hasjrel}
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# Python 3.11's opcodes.
+_CACHE, _POP_TOP, _NOP, _RETURN, _YIELD, _LOAD_CONST, _JUMP_FORWARD = 0, 1, 9, 83, 86, 100, 110
+_RERAISE, _COPY, _BINARY_OP, _SEND, _EXTENDED_ARG, _RESUME = 119, 120, 122, 123, 144, 151
+_DIRECTIONS = {
+    **dict.fromkeys((93, 110, 111, 112, 114, 115, 123, 128, 129), 1),
+    **dict.fromkeys((134, 140, 173, 174, 175, 176), -1),
+}
+_SUSPENDS = 0x20 | 0x80 | 0x200  # the flags of a generator, a coroutine and an async generator
 _AFTER_AWAIT = 3  # RESUME's argument
 
-# The operators of a probe, as hooks/python/frames.c defines them.
-_ENTER = [("UNARY_POSITIVE", 0)]
-_LEAVE = [("UNARY_NEGATIVE", 0)]
-_REENTER = [("UNARY_INVERT", 0)]
-_AWAIT = [("COPY", 1), ("BINARY_OP", 1), ("CACHE", 0)]
+# Applied to the probe, as python/rewriting.c defines them: +, - and ~, and &, | and ^ with itself.
+_START, _END, _RESUMED = (bytes([op, 0]) for op in (10, 11, 15))
+_AWAITS, _YIELDS, _AFTER_YIELD = (
+    bytes([_COPY, 1, _BINARY_OP, operator, _CACHE, 0]) for operator in (1, 7, 12)
+)
+_STACK_NEEDED = 3
 
 Position = tuple[int | None, int | None, int | None, int | None]
 _NOWHERE: Position = (None, None, None, None)
@@ -64,7 +65,7 @@ def _instruction(op: int, argument: int, least: int = 1) -> bytes:
     )
 
 
-def _instructions(raw: bytes) -> Iterator[tuple[int, int, int, int]]:
+def _instructions(raw: bytes) -> "Iterator[tuple[int, int, int, int]]":
     """The start, end, opcode and argument of each, with its prefixes and its caches."""
     ops = raw[::2]
     start = argument = 0
@@ -81,21 +82,30 @@ def _instructions(raw: bytes) -> Iterator[tuple[int, int, int, int]]:
         start, argument = end, 0
 
 
+def _handlers(table: bytes) -> "Iterator[tuple[int, int, int, int]]":
+    """The start, size, target and depth of each entry of an exception table."""
+    numbers = [0]
+    for byte in table:
+        numbers[-1] = numbers[-1] << 6 | byte & 63
+        if not byte & 64:
+            numbers.append(0)
+    return zip(numbers[::4], numbers[1::4], numbers[2::4], numbers[3::4], strict=False)
+
+
 class _Copy:
-    def __init__(self, code: CodeType) -> None:
+    def __init__(self, code: "CodeType") -> None:
         self.pieces: list[_Piece] = []
         self._code = code
-        self._load_probe = _instruction(_OP["LOAD_CONST"], len(code.co_consts))
+        self._load_probe = _instruction(_LOAD_CONST, len(code.co_consts))
         self._labels: dict[int, _Label] = {}  # by offset in the original
         self._starts: dict[int, int] = {}  # from there to an index into the pieces
-        self._last_resort = _Label()
+        self._unwind = _Label()  # where an exception leaves the frame
 
     def _label(self, offset: int) -> _Label:
         return self._labels.setdefault(offset, _Label())
 
-    def _fire(self, operator: list[tuple[str, int]]) -> bytes:
-        applied = (each for name, argument in operator for each in (_OP[name], argument))
-        return self._load_probe + bytes([*applied, _OP["POP_TOP"], 0])
+    def _fire(self, operator: bytes) -> bytes:
+        return self._load_probe + operator + bytes([_POP_TOP, 0])
 
     def build(self) -> None:
         code, raw, add = self._code, self._code.co_code, self.pieces.append
@@ -103,17 +113,16 @@ class _Copy:
         handlers: dict[int, Handler] = {}
         # A throw into a suspended frame runs no RESUME: it lands in a handler, or after a SEND.
         landings = set()
-        for entry in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
-            handler = self._label(entry.target // 2), entry.depth << 1 | entry.lasti
-            handlers |= dict.fromkeys(range(entry.start // 2, entry.end // 2), handler)
-            landings.add(entry.target // 2)
+        for first, size, goal, depth in _handlers(code.co_exceptiontable):
+            handlers |= dict.fromkeys(range(first, first + size), (self._label(goal), depth))
+            landings.add(goal)
         suspends = code.co_flags & _SUSPENDS
         outermost = None
         for start, end, op, argument in _instructions(raw):
             where = positions[start], handlers.get(start, outermost)
             self._starts[start] = len(self.pieces)
             if suspends and start in landings:
-                add(_Piece(self._fire(_REENTER), *where))
+                add(_Piece(self._fire(_RESUMED), *where))
             if op in _DIRECTIONS:
                 target = self._label(end + _DIRECTIONS[op] * argument)
                 add(_Piece(bytes([op, 0]), *where, target))
@@ -122,25 +131,25 @@ class _Copy:
                     self._wait(raw[2 * end + 3] == _AFTER_AWAIT, target, *where)
                 continue
             if op == _RETURN or (op == _YIELD and raw[2 * end + 1] < 2):
-                add(_Piece(self._fire(_LEAVE), *where))
+                add(_Piece(self._fire(_END if op == _RETURN else _YIELDS), *where))
             add(_Piece(raw[2 * start : 2 * end], *where))
             if op == _RESUME:
-                outermost = self._last_resort, 1
-                fired = self._fire(_REENTER if argument == _AFTER_AWAIT else _ENTER)
+                outermost = self._unwind, 1
+                fired = self._fire((_START, _AFTER_YIELD, _AFTER_YIELD, _RESUMED)[argument])
                 # On the line of the `def`, it would give a debugger one more step.
                 add(
                     _Piece(
                         fired, positions[start if argument else end], handlers.get(start, outermost)
                     )
                 )
-        unwind = (self._fire(_REENTER) if suspends else b"") + self._fire(_LEAVE)
-        add(_Piece(unwind + bytes([_OP["RERAISE"], 1]), _NOWHERE, None))
+        unwind = (self._fire(_RESUMED) if suspends else b"") + self._fire(_END)
+        add(_Piece(unwind + bytes([_RERAISE, 1]), _NOWHERE, None))
 
     def _wait(self, awaits: bool, done: _Label, at: Position, handler: Handler | None) -> None:
         """Before the yield of a SEND. throw() takes its way out from the instruction before that
         yield, so a second SEND stands there, which never runs."""
-        skip = bytes([_OP["JUMP_FORWARD"], 1])
-        self.pieces.append(_Piece(self._fire(_AWAIT if awaits else _LEAVE) + skip, at, handler))
+        skip = bytes([_JUMP_FORWARD, 1])
+        self.pieces.append(_Piece(self._fire(_AWAITS if awaits else _YIELDS) + skip, at, handler))
         self.pieces.append(_Piece(bytes([_SEND, 0]), at, handler, done))
 
     def lay_out(self, first: int) -> None:
@@ -154,7 +163,7 @@ class _Copy:
                 offset += len(piece.data) // 2
             for original, label in self._labels.items():
                 label.offset = self.pieces[self._starts[original]].offset
-            self._last_resort.offset = self.pieces[-1].offset
+            self._unwind.offset = self.pieces[-1].offset
             for piece, target in jumps:
                 size = len(piece.data) // 2
                 distance = abs(target.offset - piece.offset - size)
@@ -164,10 +173,11 @@ class _Copy:
 
 def _exception_table(pieces: list[_Piece]) -> bytearray:
     table = bytearray()
-    for handler, group in itertools.groupby(pieces, lambda piece: piece.handler):
-        if not handler:
+    edges = [i for i in range(len(pieces)) if not i or pieces[i].handler != pieces[i - 1].handler]
+    for begin, end in zip(edges, [*edges[1:], len(pieces)], strict=True):
+        covered, first = pieces[begin:end], len(table)
+        if not (handler := covered[0].handler):
             continue
-        covered, first = list(group), len(table)
         size = sum(len(piece.data) for piece in covered) // 2
         for number in (covered[0].offset, size, handler[0].offset, handler[1]):
             shifts = range((number.bit_length() - 1) // 6 * 6, 0, -6)
@@ -200,7 +210,8 @@ def _line_table(pieces: list[_Piece], previous: int) -> bytearray:
     return table
 
 
-def rewrite(code: CodeType, probe: _bus.Probe) -> CodeType:
+def _both_halves(code: "CodeType") -> tuple[bytes, bytes, bytes, bytes]:
+    """The bytecode to run, the bytecode to show, the exception table and the line table."""
     plain = code.co_code
     size = len(plain) // 2
     copy = _Copy(code)
@@ -208,16 +219,35 @@ def rewrite(code: CodeType, probe: _bus.Probe) -> CodeType:
     copy.lay_out(size)
     probed = b"".join(piece.data for piece in copy.pieces)
     width = len(_instruction(0, size)) // 2
-    jump = _instruction(_OP["JUMP_FORWARD"], size - width, least=width)
+    jump = _instruction(_JUMP_FORWARD, size - width, least=width)
     lines = [line for _, _, line in code.co_lines() if line is not None]
-    made = code.replace(
+    return (
         # Python takes a frame to begin at its first RESUME, so none may stay in this half.
-        co_code=jump + bytes([_OP["NOP"], 0]) * (size - width) + probed,
-        co_consts=(*code.co_consts, probe),
-        co_stacksize=code.co_stacksize + 3,
-        co_exceptiontable=code.co_exceptiontable + _exception_table(copy.pieces),
-        co_linetable=code.co_linetable
-        + _line_table(copy.pieces, lines[-1] if lines else code.co_firstlineno),
+        jump + bytes([_NOP, 0]) * (size - width) + probed,
+        plain + probed,
+        code.co_exceptiontable + _exception_table(copy.pieces),
+        code.co_linetable + _line_table(copy.pieces, lines[-1] if lines else code.co_firstlineno),
     )
-    _bus.show_bytecode(made, plain + probed)
-    return made
+
+
+# A closure that is marked under ever new names has the same bytecode each time.
+_recent: dict[object, tuple[bytes, bytes, bytes, bytes]] = {}
+
+
+def rewrite(code: "CodeType", probe: object) -> "tuple[CodeType, bytes]":
+    """Code that fires the probe, and what its `co_code` is to show."""
+    tables = code.co_code, code.co_exceptiontable, code.co_linetable
+    key = *tables, len(code.co_consts), code.co_flags
+    if not (halves := _recent.get(key)):
+        if len(_recent) >= 64:
+            _recent.clear()
+        halves = _recent[key] = _both_halves(code)
+    run, shown, handlers, lines = halves
+    made = code.replace(
+        co_code=run,
+        co_consts=(*code.co_consts, probe),
+        co_stacksize=code.co_stacksize + _STACK_NEEDED,
+        co_exceptiontable=handlers,
+        co_linetable=lines,
+    )
+    return made, shown

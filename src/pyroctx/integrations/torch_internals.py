@@ -1,0 +1,178 @@
+"""All that we use of PyTorch's private names, for marks and for the instrumenters.
+
+It is written for PyTorch 2.4 to 2.13, and asks for a feature where it can, not for a version. What
+fails costs one warning. This module imports no part of PyTorch before the program has.
+"""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from pyroctx.hooks import echo
+
+OLDEST = (2, 4)
+
+
+def _version() -> str:
+    return str(getattr(sys.modules.get("torch.version"), "__version__", "of this version"))
+
+
+@contextlib.contextmanager
+def or_warn(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        numbers = tuple(int(part) for part in _version().split(".")[:2] if part.isdigit())
+        too_old = numbers and numbers < OLDEST
+        cause = "it is older than {}.{}".format(*OLDEST) if too_old else repr(error)
+        echo(f"pyroctx: {consequence} in PyTorch {_version()}: {cause}")
+
+
+def teach_dynamo(
+    results: Mapping[object, object], scopes: tuple[type, ...], stand_in: type, proxy: type
+) -> None:
+    """Makes torch.compile pass over marks. PyTorch has no public way that works for all of them.
+
+    A call of a key of `results` gives its value. If that is `stand_in`, the result is a context
+    manager and a decorator that does nothing, as is an instance of `scopes`. A `proxy` is its
+    target.
+    """
+    from torch._dynamo.guards import GuardBuilder
+    from torch._dynamo.source import AttrSource
+    from torch._dynamo.variables import ConstantVariable, VariableTracker
+    from torch._dynamo.variables.builder import VariableBuilder
+    from torch._dynamo.variables.ctx_manager import NullContextVariable
+
+    class Scope(NullContextVariable):  # type: ignore[misc]
+        """A graph can be broken inside it. In a context manager that dynamo traces, it cannot."""
+
+        def module_name(self) -> str:
+            return stand_in.__module__
+
+        def fn_name(self) -> str:
+            return stand_in.__name__
+
+        def call_function(self, translator: object, args: list[Any], kwargs: object) -> Any:
+            return args[0]
+
+    class Function(VariableTracker):  # type: ignore[misc]
+        def __init__(self, value: object, **keywords: object) -> None:
+            super().__init__(**keywords)
+            self.value = value
+
+        def python_type(self) -> type:
+            return type(self.value)
+
+        def as_python_constant(self) -> object:
+            return self.value
+
+        def call_function(self, translator: object, args: list[Any], kwargs: object) -> Any:
+            if results[self.value] is not stand_in:
+                return ConstantVariable.create(results[self.value])
+            try:
+                is_label = not args or issubclass(args[0].python_type(), str)
+            except NotImplementedError:
+                is_label = False
+            return Scope() if is_label else args[0]
+
+    functions, wrap = {id(each) for each in results}, VariableBuilder._wrap
+    type_match, id_match = GuardBuilder.TYPE_MATCH, GuardBuilder.ID_MATCH
+
+    def wrap_marks(builder: Any, value: Any) -> Any:
+        if id(value) in functions:
+            builder.install_guards(id_match)
+            return Function(value, source=builder.source)
+        if type(value) in (*scopes, stand_in):
+            builder.install_guards(type_match)
+            return Scope(source=builder.source)
+        if issubclass(type(value), proxy):
+            source = AttrSource(builder.source, "_pyroctx_target")
+            return VariableBuilder(builder.tx, source)(value._pyroctx_target)
+        return wrap(builder, value)
+
+    VariableBuilder._wrap = wrap_marks
+
+
+def never_compile(functions: Iterable[object]) -> None:
+    """Where torch.compile leaves a frame to Python, it still compiles what that frame calls."""
+    with or_warn("torch.compile may compile an instrumenter's callbacks"):
+        for function in functions:
+            if code := getattr(function, "__code__", None):
+                sys.modules["torch._dynamo"].eval_frame.skip_code(code)
+
+
+def script_as(classes: tuple[type, ...], stand_in: type) -> None:
+    """TorchScript finds a class by its name, so these get the name of the compiled stand-in."""
+    names = sys.modules["torch._jit_internal"]
+    name_of = names._qualified_name
+
+    @functools.cache
+    def compile_once() -> None:
+        with or_warn("TorchScript cannot take `with region`"):
+            resolver = names.createResolutionCallbackForClassMethods(stand_in)
+            script = sys.modules["torch.jit._script"]
+            script._compile_and_register_class(stand_in, resolver, name_of(stand_in))
+
+    @functools.wraps(name_of)
+    def name_or_stand_in(obj: object, *args: object, **kwargs: object) -> Any:
+        if any(obj is each for each in classes):
+            compile_once()
+            obj = stand_in
+        return name_of(obj, *args, **kwargs)
+
+    names._qualified_name = name_or_stand_in  # type: ignore[attr-defined]
+
+
+def operator_mode(around: Callable[[Any], contextlib.AbstractContextManager[None]]) -> Any:
+    """A context manager, in which each operator runs inside `around(operator)`."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Mode(TorchDispatchMode):  # type: ignore[misc]
+        supports_higher_order_operators = True
+
+        # torch.compile compiles nothing under a mode, unless that says one of these.
+        @classmethod
+        def ignore_compile_internals(cls) -> bool:
+            return True
+
+        @classmethod
+        def is_infra_mode(cls) -> bool:
+            return not hasattr(TorchDispatchMode, "ignore_compile_internals")
+
+        def __torch_dispatch__(
+            self, operator: Any, types: object, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            with around(operator):
+                return operator(*args, **(kwargs or {}))
+
+    return Mode()
+
+
+def optimizer_setup(torch: Any) -> Any:
+    """The method that every optimizer calls when it is made or unpickled."""
+    return torch.optim.Optimizer._patch_step_function
+
+
+def was_set_up(optimizer_class: Any) -> bool:
+    return getattr(optimizer_class.step, "hooked", False)
+
+
+def is_optimizer_step(record: Any) -> bool:
+    """Whether this is the record_function that PyTorch puts around each step."""
+    return str(record.name).startswith("Optimizer.step#")
+
+
+def in_backward(torch: Any) -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+def is_initialized(module: object) -> bool:
+    """Whether nn.Module's constructor has run."""
+    return "_modules" in vars(module)
+
+
+def nvtx_binding(torch: Any) -> tuple[object, str]:
+    """The owner and the name of the object through which torch.cuda.nvtx calls NVTX."""
+    return torch.cuda.nvtx, "_nvtx"
