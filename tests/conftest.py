@@ -1,5 +1,6 @@
 """Tests run real programs in real processes, each in a folder of its own."""
 
+import contextlib
 import inspect
 import json
 import os
@@ -206,3 +207,24 @@ def heard(make_recorder):
 
     with pyroctx.session(recorder := make_recorder()):
         yield recorder
+
+
+@pytest.fixture(params=["off", "on"])
+def either_way(request):
+    """Runs the test with no tool, and again under the timer."""
+    import pyroctx
+
+    with pyroctx.session("timer") if request.param == "on" else contextlib.nullcontext():
+        yield
+
+
+@pytest.fixture(scope="session")
+def rows():
+    """`Job.rows` for a session."""
+    return lambda session: {"/".join(row["path"]): row for row in session.report()}
+
+
+@pytest.fixture(scope="session")
+def calls(rows):
+    """`Job.calls` for a session."""
+    return lambda session: {path: row["calls"] for path, row in rows(session).items()}

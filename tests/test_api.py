@@ -1,5 +1,3 @@
-import asyncio
-import contextlib
 import sys
 import threading
 import time
@@ -11,20 +9,10 @@ import pyroctx
 from pyroctx import range_pop, range_push, region
 
 
-def calls(session):
-    return {"/".join(row["path"]): row["calls"] for row in session.report()}
-
-
 def in_thread(function):
     thread = threading.Thread(target=function)
     thread.start()
     thread.join()
-
-
-@pytest.fixture(params=["off", "on"])
-def either_way(request):
-    with pyroctx.session("timer") if request.param == "on" else contextlib.nullcontext():
-        yield
 
 
 def test_every_hook_gets_its_arguments(heard):
@@ -112,7 +100,7 @@ def test_with_closes_its_own_region_and_what_was_left_inside(heard):
     assert heard.stream() == ["+outer", "+leak", "-leak", "-outer", "+next", "-next"]
 
 
-def test_one_region_object_serves_recursion_and_threads():
+def test_one_region_object_serves_recursion_and_threads(calls):
     shared = region("r")
 
     def recurse(depth=2):
@@ -124,49 +112,6 @@ def test_one_region_object_serves_recursion_and_threads():
         in_thread(recurse)
         in_thread(recurse)
     assert calls(session) == {"main": 1, "r": 2, "r/r": 2, "r/r/r": 2}
-
-
-def test_tasks_nest_on_their_own(either_way):
-    async def task(name):
-        with region(name):
-            await asyncio.sleep(0)
-            level = range_push("inner")
-            await asyncio.sleep(0)
-            return level, range_pop()
-
-    async def main():
-        return await asyncio.gather(task("a"), task("b"))
-
-    with pyroctx.session() as session, region("outside"):
-        assert asyncio.run(main()) == [(1, 1), (1, 1)]
-    assert calls(session) == {"outside": 1, "a": 1, "a/inner": 1, "b": 1, "b/inner": 1}
-
-
-def test_regions_in_generators_may_interleave_and_move_between_threads(capsys):
-    def steps(name):
-        with region(name):
-            yield
-
-    with pyroctx.session() as session:
-        a, b, c = steps("a"), steps("b"), steps("c")
-        next(a), next(b), list(a), list(b)
-        next(c)
-        in_thread(lambda: list(c))
-        with region("after"):
-            pass
-    assert calls(session) == {"a": 1, "b": 1, "c": 1, "after": 1}
-    assert capsys.readouterr().err == ""
-
-
-def test_a_region_in_a_context_manager_is_the_parent_of_its_body():
-    @contextlib.contextmanager
-    def phase():
-        with region("phase"):
-            yield
-
-    with pyroctx.session() as session, phase(), region("body"):
-        pass
-    assert calls(session) == {"phase": 1, "phase/body": 1}
 
 
 def test_pause_hides_begins_but_not_the_ends_of_what_began(heard):
@@ -218,7 +163,7 @@ def test_a_session_ends_what_another_thread_has_open(make_recorder):
     assert recorder.stream() == ["+worker", "-worker"]
 
 
-def test_a_session_reports_while_it_runs_and_leaves_no_file(tmp_path, monkeypatch):
+def test_a_session_reports_while_it_runs_and_leaves_no_file(calls, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pyroctx.session("timer") as session:
         with region("a"):

@@ -21,6 +21,7 @@ FOLDERS = {
 }
 EXTENSION = "pyroctx.hooks._bus"
 PUBLIC = ("pyroctx", "pyroctx.hooks", "pyroctx.instrument", "pyroctx.reports")
+TORCH_INTERNALS = "integrations.torch_internals"  # private names of PyTorch's, and none of ours
 OURS = ("pyroctx_", "kokkosp_", "InitializeInjection")
 
 # Each module of ours, and its file. os.walk passes over the links in src/pyroctx.
@@ -79,9 +80,10 @@ ALLOWED = {
     # Built-in tools, sources and instrumenters use what a third party can.
     "plugins": lambda module: [own_folder(module)],
     "connectors": lambda module: ["connectors"],
-    "instrument.nvtx": lambda module: [],
-    "instrument.torch": lambda module: [],
-    "instrument.torch_ops": lambda module: [],
+    "instrument.nvtx": lambda module: [TORCH_INTERNALS],
+    "instrument.torch": lambda module: [TORCH_INTERNALS],
+    "instrument.torch_ops": lambda module: [TORCH_INTERNALS],
+    TORCH_INTERNALS: lambda module: [],
     # A reader knows only files, and where to look for them.
     "reports": lambda module: ["reports", "support", "hooks.kinds", "runtime.job"],
     # A source knows no tool and no reader.

@@ -1,8 +1,8 @@
 """Runs that earlier releases wrote still open, whole.
 
-Each folder in fixtures/ holds a run with a file of each format that was new, and what its release made of it.
-Never rewrite one: a new format version gets a new folder. Version 1's gpu file came from a stand-in
-driver. Version 2 has a Python plugin's columns of every rule.
+Each folder in fixtures/ holds a run with a file of each format that was new, and what its release
+made of it. Never rewrite one: a new format version gets a new folder. Version 1's gpu file came
+from a stand-in driver. Version 2 has a Python plugin's columns of every rule.
 """
 
 import json

@@ -14,7 +14,7 @@
 #include "system.h"
 
 enum { FILE_VERSION = 2 };
-enum { FIRST_CHUNK = 16 << 10, LARGEST_STEP = 4 << 20, METADATA_BYTES = 4 << 20 };
+enum { FIRST_CHUNK = 16 << 10, LARGEST_STEP = 4 << 20 };
 
 typedef struct file_header {
     char magic[8];
@@ -26,10 +26,6 @@ typedef struct file_header {
     _Atomic uint64_t cut;
     _Atomic uint64_t faults[8];
 } header;
-
-typedef struct {
-    uint32_t size, type;
-} record;
 
 typedef struct chunk {
     struct chunk *previous;
@@ -159,7 +155,7 @@ void file_write_path(tool *owner, uint32_t id) {
     }
 }
 
-static void publish(struct file *file) {
+void file_publish(struct file *file) {
     /* Once the disk has failed, the file there keeps what it holds, and says that it is cut. */
     if (file->in_memory)
         POKE(file->header->cut, true);
@@ -198,7 +194,7 @@ static bool create(tool *owner) {
     write_about(file, "format", file->format);
     write_about(file, "columns", file->declaration);
     write_about(file, "run", run);
-    publish(file);
+    file_publish(file);
     if (!file->in_memory && rename(unfinished, file->path))
         fall_back_to_memory(file);
     if (file->in_memory)
@@ -221,7 +217,7 @@ struct file *file_lock(tool *owner) {
 }
 
 void file_unlock(struct file *file) {
-    publish(file);
+    file_publish(file);
     pthread_mutex_unlock(&files_lock);
 }
 
@@ -279,21 +275,6 @@ void pyroctx_note(pyroctx_tool *public, const char *text) {
         write_text(file, RECORD_NOTE, "", 0, text, strlen(text));
         file_unlock(file);
     }
-}
-
-void pyroctx_bus_file_declare(tool *owner, const pyroctx_label *key, const pyroctx_label *value) {
-    struct file *file = file_lock(owner);
-    if (!file)
-        return;
-    size_t size = key->size + value->size + 2 * sizeof(record);
-    bool fits = file->metadata_bytes + size <= METADATA_BYTES;
-    if (fits) {
-        file->metadata_bytes += size;
-        write_text(file, RECORD_METADATA, key->text, key->size, value->text, value->size);
-    }
-    file_unlock(file);
-    if (!fits)
-        pyroctx_bus_fault(FAULT_DROPPED, 1u << owner->slot);
 }
 
 void file_count(struct file *file, fault what, uint64_t count) {

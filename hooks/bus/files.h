@@ -17,6 +17,12 @@ enum {
     RECORD_HISTOGRAM,
 };
 
+typedef struct {
+    uint32_t size, type;
+} record;
+
+enum { METADATA_KEYS = 1024 };
+
 struct file {
     const char *format, *declaration;
     uint32_t version;
@@ -27,8 +33,9 @@ struct file {
     struct chunk *last;
     size_t used, metadata_bytes;
     bool in_memory;
-    struct guest *guests;         /* rows.c's */
-    struct histogram *histograms; /* rows.c's */
+    struct guest *guests;                        /* rows.c's */
+    struct histogram *histograms;                /* rows.c's */
+    struct metadata *metadata[METADATA_KEYS][2]; /* metadata.c's */
     char path[4096];
     _Atomic bool has_path[MAX_PATHS], has_label[MAX_LABELS];
 };
@@ -36,10 +43,11 @@ struct file {
 extern pthread_mutex_t files_lock;
 
 /* Takes the lock, and creates the file if need be. Null, with no lock held, if there is none.
- * Readers see the records that were added once it is unlocked. The two between need the lock. */
+ * Readers see new records once it is published or unlocked. The three between need the lock. */
 struct file *file_lock(tool *tool);
 void *file_reserve(struct file *file, uint32_t type, size_t size, size_t alignment);
 void file_write_path(tool *tool, uint32_t path);
+void file_publish(struct file *file);
 void file_unlock(struct file *file);
 
 /* Whether the tool's filter excludes the last name of the path. */

@@ -137,6 +137,8 @@ NOINLINE bool make_room(pyroctx_thread *thread, stack *stack) {
     while ((stack->top->mode & YIELDS) && !stack->top->holder && !stack->excess &&
            !floating_is_open(stack->top->key))
         stack->top--;
+    if (!stack_has_room(stack) && !stack->excess)
+        stack_bury(stack);
     return stack_has_room(stack);
 }
 

@@ -69,6 +69,8 @@ int repair_pop(pyroctx_thread *thread, stack *stack, unsigned flags) {
     int level = open->owner ? -1 : open->level - 1;
     if (level >= 0)
         stack_drop_level(stack, open);
+    else if (open == stack->frames && stack_unbury(stack))
+        level = open->level;
 
     /* A pop reaches out of a decorated call no more than out of a `with`. With no tool, that call
      * may have ended unseen. */

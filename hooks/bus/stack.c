@@ -17,6 +17,27 @@ bool stack_grow(stack *stack) {
     return true;
 }
 
+void stack_bury(stack *stack) {
+    frame *kept = stack->frames;
+    int32_t below = kept->level;
+    bool at_bottom = true; /* what is still open must keep its order */
+    for (frame *open = kept + 1; open <= stack->top; open++) {
+        int32_t levels = open->level - below;
+        below = open->level;
+        bool untimed = !open->mode && !open->holder;
+        at_bottom &= untimed || !frame_counts(open) || (open->mode & LEVEL_ONLY);
+        if ((open->mode & LEVEL_ONLY) || (untimed && at_bottom)) {
+            stack->frames->level += levels;
+        } else {
+            *++kept = *open;
+            kept->level = levels;
+        }
+    }
+    stack->top = kept;
+    for (frame *open = stack->frames + 1; open <= kept; open++)
+        open->level += open[-1].level;
+}
+
 static void remove_frame(stack *stack, frame *gone) {
     memmove(gone, gone + 1, (size_t)(stack->top-- - gone) * sizeof *gone);
 }

@@ -36,7 +36,7 @@ typedef struct {
     uint64_t span_id;
 } frame;
 
-/* frames[0] is the root, and never closes. */
+/* frames[0] is the root, and never closes. Its level is the number of buried frames. */
 typedef struct {
     frame *frames, *top, *last;
     uint32_t excess;     /* frames past MAX_FRAMES, which are only counted */
@@ -105,6 +105,19 @@ bool stack_grow(stack *stack);
 
 static inline bool stack_has_room(stack *stack) {
     return LIKELY(stack->top < stack->last) || (!stack->excess && stack_grow(stack));
+}
+
+/* Makes room in a full stack: frames that nothing times become mere levels of the root. A program
+ * that leaves one region open for each request could otherwise fill the stack for good. */
+void stack_bury(stack *stack);
+
+/* For an end that finds no frame: takes away one buried level, if there is any. */
+static inline bool stack_unbury(stack *stack) {
+    if (!stack->frames->level)
+        return false;
+    for (frame *open = stack->frames; open <= stack->top; open++)
+        open->level--;
+    return true;
 }
 
 /* These two tell no tool. The first takes away one of the frame's levels, and the second its

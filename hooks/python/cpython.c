@@ -22,13 +22,13 @@ static const char *const DRIVERS[] = {
     "call_fixture_func",
 };
 enum { DRIVER_COUNT = sizeof DRIVERS / sizeof *DRIVERS };
-static PyObject *drivers[DRIVER_COUNT], *await_name;
+static PyObject *drivers[DRIVER_COUNT];
 
 int cpython_setup(void) {
     for (int i = 0; i < DRIVER_COUNT; i++)
         if (!(drivers[i] = PyUnicode_InternFromString(DRIVERS[i])))
             return -1;
-    return (await_name = PyUnicode_InternFromString("__await__")) ? 0 : -1;
+    return 0;
 }
 
 static PyGenObject *around(const runner *running) {
@@ -110,8 +110,7 @@ static bool is_driver(const PyCodeObject *code) {
 bool generator_yields_in_place(PyObject *generator) {
     _PyInterpreterFrame *frame = frame_of((PyGenObject *)generator);
     for (_PyInterpreterFrame *caller;; frame = caller) {
-        const PyCodeObject *code = code_of(frame);
-        if ((code->co_flags & CO_ITERABLE_COROUTINE) || code->co_name == await_name)
+        if (code_yields_awaits(code_of(frame)))
             return true;
         if (!(caller = caller_of(frame)))
             return false;

@@ -78,6 +78,13 @@ bool generator_is_closing(PyObject *generator);
  * `with`, as under contextlib.contextmanager, or for an await. */
 bool generator_yields_in_place(PyObject *generator);
 
+/* Whether it is a generator's code whose yields are those of an await. */
+static inline bool code_yields_awaits(const PyCodeObject *code) {
+    return (code->co_flags & CO_ITERABLE_COROUTINE) ||
+           ((code->co_flags & CO_GENERATOR) &&
+            !PyUnicode_CompareWithASCIIString(code->co_name, "__await__"));
+}
+
 /* Whether what an async generator has just yielded is an item, and not part of an await. */
 static inline bool is_async_item(PyObject *yielded) {
     return strcmp(Py_TYPE(yielded)->tp_name, "async_generator_wrapped_value") == 0;

@@ -29,9 +29,15 @@ bool attach_probe(PyObject *code, probe *given) {
     return true;
 }
 
+probe *probe_for(PyObject *object, PyObject *marks) {
+    const PyCodeObject *code = (PyCodeObject *)object;
+    /* A marked generator that stands for an await is timed as a coroutine is. */
+    return probe_new(marks, marks && code_yields_awaits(code) ? CO_COROUTINE : code->co_flags);
+}
+
 PyObject *code_with_marks(PyObject *code, PyObject *marks) {
     PyObject *copy = code_copy(code);
-    probe *made = copy ? probe_new(marks, ((PyCodeObject *)copy)->co_flags) : NULL;
+    probe *made = copy ? probe_for(copy, marks) : NULL;
     if (!made || !attach_probe(copy, made))
         Py_CLEAR(copy);
     Py_XDECREF(made);

@@ -27,6 +27,7 @@ bool switch_unstarted(PyObject *(*switched)(PyObject *code));
 
 /* ---- Between frames.c and the file for the version ---- */
 
+probe *probe_for(PyObject *code, PyObject *marks);
 bool attach_probe(PyObject *code, probe *given);
 /* The code to run so that a new probe fires. */
 PyObject *code_that_fires(PyObject *code, PyObject *marks);

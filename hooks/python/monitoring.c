@@ -209,7 +209,7 @@ PyObject *code_switched(PyObject *code, bool fires) {
 }
 
 PyObject *code_that_fires(PyObject *code, PyObject *marks) {
-    probe *made = probe_new(marks, ((PyCodeObject *)code)->co_flags);
+    probe *made = probe_for(code, marks);
     bool attached = made && attach_probe(code, made);
     Py_XDECREF(made);
     has_instrumented = true;

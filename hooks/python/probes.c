@@ -124,7 +124,8 @@ bool probe_end(probe *self, call call) {
 }
 
 bool probe_yield(probe *self, call call) {
-    return self->marks ? call_suspend(call.owner, false) && callbacks_too(self, call, watch_leave)
+    return self->marks ? call_suspend(call.owner, self->code_flags & CO_COROUTINE) &&
+                             callbacks_too(self, call, watch_leave)
                        : watch_leave(self, call);
 }
 

@@ -111,7 +111,7 @@ bool frames_switch(bool tools_on) {
 }
 
 PyObject *code_that_fires(PyObject *code, PyObject *marks) {
-    probe *made = frames_switch(true) ? probe_new(marks, ((PyCodeObject *)code)->co_flags) : NULL;
+    probe *made = frames_switch(true) ? probe_for(code, marks) : NULL;
     PyObject *pair =
         made ? call_untraced(rewrite, (PyObject *[]){code, (PyObject *)made}, 2) : NULL;
     PyObject *rewritten = NULL, *shown;

@@ -37,7 +37,7 @@ static void close_entry(scope *self, caller who) {
         return;
     } else if (last_key) { /* a generator has called __enter__ by hand */
         entry_close_key(who, last_key);
-    } else if (!PEEK(who.thread->busy)) {
+    } else if ((self->mode || !stack_unbury(who.stack)) && !PEEK(who.thread->busy)) {
         pyroctx_bus_fault(FAULT_EXTRA_END, PEEK(pyroctx_bus_attached));
     }
 }

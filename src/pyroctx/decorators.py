@@ -24,7 +24,7 @@ _SUSPENDS = _GENERATOR | _COROUTINE | _ASYNC_GENERATOR
 
 def decorate(target: "Any", mark: "Any") -> "Any":
     """`mark` is None for a bare `@region`, whose argument may also be a label that is no str."""
-    kind = type(target)
+    kind: Any = type(target)
     for base in (staticmethod, classmethod):
         if issubclass(kind, base):
             return _rebuilt(target, base, decorate(target.__func__, mark))
@@ -43,7 +43,8 @@ def decorate(target: "Any", mark: "Any") -> "Any":
         return _proxy_class("callable", kind)(target, mark, _only_creates(target))
     if hasattr(target, "dispatcher"):  # singledispatchmethod, which may get more functions later
         return _proxy_class("method", kind)(target, mark)
-    if held is None or kind.__new__ is not object.__new__ or getattr(kind, "__slots__", ()):
+    slots = getattr(kind, "__slots__", ())
+    if held is None or kind.__new__ is not object.__new__ or slots:
         return _proxy_class("attribute", kind)(target, mark)
     copy, marked = object.__new__(kind), decorate(held, mark)
     vars(copy).update({k: marked if v is held else v for k, v in vars(target).items()})

@@ -308,11 +308,11 @@ def test_an_extra_pop_from_kokkos_ends_no_python_region(job):
     assert "dropped 1 extra pop" in done.stderr
 
 
-def test_more_names_than_the_table_holds(job):
+def test_kernels_that_a_filter_leaves_out_take_no_room(job):
     source = "for i in range(110_000): kernel(b'7K%06d' % i)"
     done = job.run(CALLER + source, LIBRARY, tools="timer", PYROCTX_INCLUDE="K10|K0000")
     assert sum(job.calls().values()) == 10_100
-    assert "overflow row" in done.stderr
+    assert "overflow" not in done.stderr
 
 
 def test_the_names_of_views_that_no_tool_hears_leave_room_in_the_table(job):

@@ -100,7 +100,9 @@ def test_what_can_interleave_becomes_start_and_stop(watched):
         next(running)
     list(running)
     """
-    assert watched(source) == "start:a start:b stop:1 stop:2 push:outer start:g pop: stop:3 "
+    # The generator's region is cut where it goes on outside `outer`.
+    tasks, generator = "start:a start:b stop:1 stop:2 ", "start:g pop: stop:3 start:g stop:4 "
+    assert watched(source) == f"{tasks}push:outer {generator}"
 
 
 def test_no_pop_comes_from_a_thread_that_did_not_push(watched):

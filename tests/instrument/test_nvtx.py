@@ -54,3 +54,34 @@ def test_pytorchs_marks_reach_the_bus_and_still_reach_its_profiler(job, run):
     assert run(source, "nvtx").stdout == "1 None 1\n['recorded', 'decorated']\n"
     nested = ["step 1", "recorded", "pushed", "decorated"]
     assert job.calls() == {"io": 1, **{"/".join(nested[:end]): 1 for end in range(1, 5)}}
+
+
+def test_annotated_functions_go_to_joblibs_workers_and_are_counted_there(job, run):
+    pytest.importorskip("joblib")
+    source = """
+        import joblib, nvtx
+        domain, scope = nvtx.get_domain("mine"), nvtx.annotate("with")
+        @nvtx.annotate("decorated")
+        def work(n):
+            with scope:
+                domain.mark(domain.get_event_attributes("half"))
+                return n + 1
+        print(joblib.Parallel(2)(joblib.delayed(work)(n) for n in range(3)))
+    """
+    assert run(source, "nvtx").stdout == "[1, 2, 3]\n"
+    assert job.calls() == {"decorated": 3, "decorated/with": 3}
+
+
+def test_annotate_keeps_what_it_decorates(job, run):
+    source = """
+        import asyncio, functools, inspect, sys, nvtx
+        @nvtx.annotate()
+        async def nap(): await asyncio.sleep(0.02)
+        @nvtx.annotate("cached")
+        @functools.cache
+        def caller(): return sys._getframe(1).f_code.co_name
+        asyncio.run(nap())
+        print(inspect.iscoroutinefunction(nap), caller(), caller.cache_info().misses)
+    """
+    assert run(source, "nvtx").stdout == "True <module> 1\n"
+    assert job.calls() == {"nap": 1, "cached": 1} and job.rows()["nap"]["total_ns"] > 19_000_000

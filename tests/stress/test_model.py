@@ -1,4 +1,7 @@
-"""Random programs, run against the bus and against a small model of it at the same time."""
+"""Random programs, run against the bus and against a small model of it at the same time.
+
+These do not balance, and tools come and go in them. test_model_parents.py has those that switch.
+"""
 
 import asyncio
 import contextlib

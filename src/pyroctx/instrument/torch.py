@@ -91,7 +91,7 @@ class _Watcher:
         return module
 
     def _name(self, parent: Any, module: Any) -> None:
-        """Records the path of each module in the parent. One that is not there starts a new model."""
+        """Records the path of each module in the parent. A module outside it is a new model."""
         for root in (parent, module):
             if root is parent or id(module) not in self._paths:
                 for path, each in root.named_modules(prefix=self._paths.get(id(root), "")):

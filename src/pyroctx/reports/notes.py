@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 _FAULTS = (
     "dropped {:,} extra pop(s) or stop(s), which had nothing open to end.",
     "closed {:,} unclosed region(s) or range(s), which the program left open.",
-    "{:,} call(s) past the limit of 50,000 paths, 100,000 labels or a depth of 512 are counted"
-    " in one overflow row.",
+    "{:,} call(s) past the limit of 50,000 paths, of names or of depth are counted in one overflow"
+    " row.",
     "ignored {:,} double or unknown free(s).",
     "lost {:,} event(s), because a queue or a table was full.",
 )
