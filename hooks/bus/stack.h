@@ -21,6 +21,7 @@ enum {
     ADOPTED = 64,     /* it stands for a region of another thread or task */
     NO_LEVEL = 128,   /* closed as far as levels go, but still timed */
     LEVEL_ONLY = 256, /* no longer timed here, but still one level, or several for pushes */
+    STOPPED = 512,    /* of a generator that is being closed elsewhere: its clock stands still */
 };
 
 /* An open region, whether or not a tool heard it begin. */

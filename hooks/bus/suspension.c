@@ -65,6 +65,7 @@ void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint32_t holder, 
         }
         frame *saved = &into->frames[into->count++];
         *saved = *open;
+        saved->mode &= (uint16_t)~STOPPED;
         saved->mode |= frame_counts(open) ? NO_LEVEL : 0;
         if (idle && open->key)
             floating_stop_clock(open->key, now);
@@ -82,7 +83,7 @@ bool pyroctx_bus_resume(pyroctx_thread *thread, stack *stack, suspended *from, b
     if (from->generation != ACQUIRE(pyroctx_bus_generation))
         return true;
     bool inside_tool = PEEK(thread->busy);
-    bool moves = from->idle && stack->top->path != from->parent;
+    bool moves = from->idle && (stack->top->path != from->parent || (stack->top->mode & STOPPED));
     bool runs = !inside_tool && (may_move || !moves);
     uint64_t now = clock_read(&thread->clock);
     size_t first = (size_t)(stack->top - stack->frames) + 1;
@@ -94,6 +95,7 @@ bool pyroctx_bus_resume(pyroctx_thread *thread, stack *stack, suspended *from, b
         }
         saved->level = stack->top->level;
         *++stack->top = *saved;
+        stack->top->mode |= runs ? 0 : STOPPED;
         if (runs && !moves && from->idle && saved->key)
             floating_start_clock(saved->key, now);
     }

@@ -5,14 +5,15 @@
 
 #include <opcode.h>
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include "internal/pycore_frame.h"
 #if PY_VERSION_HEX < 0x030C0000
 #include "internal/pycore_interp.h"
-#endif
-#if PY_VERSION_HEX < 0x030E0000
-#include "internal/pycore_frame.h"
-#else
+#elif PY_VERSION_HEX >= 0x030E0000
 #include "internal/pycore_interpframe.h"
 #endif
+#pragma GCC diagnostic pop
 
 /* The functions that run a generator up to its yield, do other work in its place, and then run the
  * rest: those of context managers, pytest's fixtures and pluggy's wrappers. */

@@ -59,8 +59,6 @@ static void suspend(generator *self, pyroctx_thread *thread, stack *stack, bool 
 }
 
 static void resume(generator *self, pyroctx_thread *thread, stack *stack, bool may_move) {
-    if (self->clocks_stopped && may_move)
-        suspend(self, thread, stack, true);
     if (!self->saved.count)
         return;
     self->on_stack = true;
@@ -99,6 +97,9 @@ void generators_catch_up(pyroctx_thread *thread, stack *stack, const runner *run
             continue;
         generator *self = claim(generator_frame(object));
         if (self && (self->saved.count || self->clocks_stopped)) {
+            /* It moves here after all. Its frames leave, innermost first, to come back below. */
+            if (self->clocks_stopped && opens)
+                suspend(self, thread, stack, true);
             behind[count++] = self;
         } else if (self) {
             release(self);

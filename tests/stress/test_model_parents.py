@@ -9,6 +9,7 @@ import contextlib
 import gc
 import textwrap
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -19,6 +20,7 @@ import pyroctx
 
 greenlet = pytest.importorskip("greenlet")
 
+WORK_NS = 500_000
 MARKS = {
     "new": "with pyroctx.region({name!r}):\n{body}",
     "shared": "with SHARED[{name!r}]:\n{body}",
@@ -28,7 +30,7 @@ MARKS = {
 }
 names = st.sampled_from("ab")
 leaves = st.one_of(
-    st.sampled_from(["suspend", "suspend", "suspend", "switch", "hang", "collect"]).map(
+    st.sampled_from(["suspend", "suspend", "suspend", "work", "switch", "hang", "collect"]).map(
         lambda x: (x,)
     ),
     st.tuples(st.sampled_from(["next", "next", "next", "close", "drop"]), st.integers(0, 2)),
@@ -39,10 +41,10 @@ programs = st.recursive(
     lambda body: st.lists(
         st.one_of(
             leaves,
-            st.tuples(st.just("mark"), st.sampled_from(list(MARKS)), names, body),
-            st.tuples(st.just("mark"), st.sampled_from(list(MARKS)), names, body),
+            *[st.tuples(st.just("mark"), st.sampled_from(list(MARKS)), names, body)] * 2,
             st.tuples(st.just("call"), names, body),
-            st.tuples(st.just("generator"), st.none() | names, body),
+            st.tuples(st.just("cleanup"), st.none() | names, body),
+            *[st.tuples(st.just("generator"), st.none() | names, body)] * 2,
             st.tuples(
                 st.sampled_from(["threads", "tasks", "greenlets"]), st.lists(body, max_size=3)
             ),
@@ -77,6 +79,12 @@ def statement(sort, operation, *arguments):
         case "call", (name, body):
             verb = {"plain": "", "generator": "yield from ", "task": "await "}[sort]
             return f"{function(name, body, sort)}{verb}f()"
+        case "cleanup", (name, body) if sort == "generator":
+            last = [("mark", "new", name, [("work",)]) if name else ("work",)]
+            tried, cleanup = (indented(source_of(each, sort)) for each in (body, last))
+            return f"try:\n{tried}\nfinally:\n{cleanup}"
+        case "cleanup", (_, body):
+            return source_of(body, sort) or "pass"
         case "generator", (name, body):
             return f"{function(name, body, 'generator', 's')}model.start(s, f)"
         case "threads" | "tasks" | "greenlets", (bodies,):
@@ -101,11 +109,14 @@ class Scope:
 
     def __init__(self, counts):
         self.counts, self.base, self.names = counts, (), []
+        self.closed_under = None
 
     def path(self):
         return (*self.base, *self.names)
 
     def inside(self, name):
+        if self.closed_under is not None:  # a generator that is given up moves only if it marks
+            self.base = self.closed_under
         self.names.append(name)
         return self
 
@@ -120,6 +131,7 @@ class Scope:
 class Model:
     def __init__(self):
         self.counts, self.generators, self.switching, self.failures = Counter(), [], set(), []
+        self.worked = Counter()
 
     def start(self, scope, function):
         own = Scope(self.counts)
@@ -136,14 +148,20 @@ class Model:
             if next(picked[0], "ended"):
                 self.generators.remove(picked)
 
-    def close(self, scope, index):
-        if picked := self._pick(index):
-            self.generators.remove(picked)
-            picked[0].close()
-
     def drop(self, scope, index):
         if picked := self._pick(index):
             self.generators.remove(picked)
+            picked[1].closed_under = scope.path()
+            return picked[0]
+
+    def close(self, scope, index):
+        if generator := self.drop(scope, index):
+            generator.close()
+
+    def work(self, scope):
+        time.sleep(WORK_NS / 1e9)
+        if scope.closed_under is None:
+            self.worked[scope.path()] += WORK_NS
 
     def collect(self, scope):
         gc.collect()
@@ -209,10 +227,13 @@ def test_each_call_lands_in_the_models_row_and_times_add_up(program):
     known = {"model": model, "SHARED": shared, "ExitStack": contextlib.ExitStack}
     with pyroctx.session("timer") as session:
         exec(source, {**globals(), **known})
-        model.generators.clear()
+        while model.generators:
+            model.drop(Scope(None), 0)
         gc.collect()
     assert not any(model.failures)
     rows = session.report()
     assert {tuple(row["path"]): row["calls"] for row in rows if row["calls"]} == model.counts
-    assert sum(row["self_ns"] for row in rows) == rows[0]["total_ns"]
+    top = [row for row in rows if len(row["path"]) == 1]
+    assert sum(row["self_ns"] for row in rows) == sum(row["total_ns"] for row in top)
+    assert all(row["self_ns"] >= 0.99 * model.worked[tuple(row["path"])] for row in rows)
     assert not any(row["open"] for row in rows)
