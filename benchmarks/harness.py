@@ -1,5 +1,6 @@
 """What the benchmarks share: taking turns, so that noise hits both sides, and printing ratios."""
 
+import json
 import os
 import subprocess
 import sys
@@ -46,6 +47,17 @@ def loop(statement: str, names: Mapping[str, object], count: int = 20_000) -> Ca
     return lambda: timer.timeit(count // 10) / count * 1e9
 
 
+def under(tool: object, measure: Callable[[], float]) -> Callable[[], float]:
+    """The same measurement while the tool listens."""
+    import pyroctx
+
+    def in_session() -> float:
+        with pyroctx.session(tool):
+            return min(measure(), measure())
+
+    return in_session
+
+
 def output(command: Sequence[object], **variables: str) -> str:
     """Run a command in a scratch folder, with none of the caller's pyroctx settings."""
     env = {name: value for name, value in os.environ.items() if "PYROCTX" not in name}
@@ -58,6 +70,21 @@ def output(command: Sequence[object], **variables: str) -> str:
     if done.returncode:
         sys.exit(f"{arguments} failed:\n{done.stderr}")
     return done.stdout
+
+
+_MEASURE = """
+import dataclasses, importlib, json, sys
+sys.path.insert(0, sys.argv[1])
+ratios = importlib.import_module(sys.argv[2]).measure()
+print(json.dumps([dataclasses.asdict(each) for each in ratios]))
+"""
+
+
+def measured(name: str, python: str = sys.executable, checkout: Path = ROOT) -> list[Ratio]:
+    """In a process of its own, so that what one benchmark imports does not slow the next."""
+    print(f"{name}...", file=sys.stderr)
+    text = output([python, "-c", _MEASURE, checkout / "benchmarks", Path(name).stem])
+    return [Ratio(**each) for each in json.loads(text.splitlines()[-1])]
 
 
 def show(ratios: Sequence[Ratio]) -> None:

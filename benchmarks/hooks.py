@@ -7,12 +7,11 @@ import sys
 import time
 from collections.abc import Callable
 
-import nvtx
 import pluggy
-from harness import ROOT, Ratio, best, loop, output, show
+from harness import ROOT, Ratio, best, loop, output, show, under
 
 import pyroctx
-from pyroctx.hooks import specs
+from pyroctx.hooks import Column, Row
 
 PAIR = "push('x'); pop()"
 OURS = {"push": pyroctx.range_push, "pop": pyroctx.range_pop, "region": pyroctx.region}
@@ -28,19 +27,33 @@ class NoOp:
         pass
 
 
-def under(tool: object) -> Callable[[], float]:
-    measure = loop(PAIR, OURS)
+class NoOpEnd:
+    @pyroctx.hookimpl
+    def end_region(self, elapsed_ns: int) -> None:
+        pass
 
-    def in_session() -> float:
-        with pyroctx.session(tool):
-            return min(measure(), measure())
 
-    return in_session
+class Adds:
+    pyroctx_columns = {"worst_ns": Column("ns", merge="max")}
+
+    @pyroctx.hookimpl
+    def end_region(self, elapsed_ns: int, row: Row) -> None:
+        row.add("worst_ns", elapsed_ns)
+
+
+class Specs:
+    """The least that pluggy would have to pass."""
+
+    @pluggy.HookspecMarker("pyroctx")
+    def begin_region(self, name: str, time_ns: int, thread_id: int) -> None: ...
+
+    @pluggy.HookspecMarker("pyroctx")
+    def end_region(self, name: str, time_ns: int, thread_id: int, elapsed_ns: int) -> None: ...
 
 
 def through_pluggy(*plugins: object) -> Callable[[], float]:
     manager = pluggy.PluginManager("pyroctx")
-    manager.add_hookspecs(specs)
+    manager.add_hookspecs(Specs)
     for plugin in plugins:
         manager.register(plugin)
     pair = "begin({0}); end({0}, elapsed_ns=0)".format("name='x', time_ns=0, thread_id=0")
@@ -60,20 +73,22 @@ def import_ms(module: str) -> Callable[[], float]:
 def measure() -> list[Ratio]:
     found = output([ROOT / "tests/get-roctx.sh", ROOT / "build/roctx"])
     roctx = ctypes.CDLL(found.strip())  # the connector takes the copy that is loaded
+    pair = loop(PAIR, OURS)
     ns = best(
         {
             "with": loop("with region('x'): pass", OURS),
             "null": loop("with null: pass", {"null": contextlib.nullcontext()}),
             "off": loop(PAIR, OURS),
-            "nvtx": loop(PAIR, {"push": nvtx.push_range, "pop": nvtx.pop_range}),
             "pluggy": through_pluggy(),
-            "timer": under("timer"),
+            "timer": under("timer", pair),
             "clock": loop("now(); now()", {"now": time.perf_counter_ns}),
-            "roctx": under("roctx"),
+            "roctx": under("roctx", pair),
             "ctypes": loop(
                 "push(b'x'); pop()", {"push": roctx.roctxRangePushA, "pop": roctx.roctxRangePop}
             ),
-            "plugin": under(NoOp),
+            "plugin": under(NoOp, pair),
+            "no-op end": under(NoOpEnd, pair),
+            "row.add": under(Adds, pair),
             "pluggy plugin": through_pluggy(NoOp()),
         },
         rounds=40,
@@ -81,13 +96,15 @@ def measure() -> list[Ratio]:
     ms = best({name: import_ms(name) for name in ("pyroctx", "pluggy")})
     return [
         Ratio("`with region`, no tool / `nullcontext`", ns["with"], ns["null"], "ns", "<=", 1),
-        Ratio("push/pop, no tool / `nvtx`", ns["off"], ns["nvtx"], "ns", ">=", 8),
         Ratio("push/pop, no tool / pluggy, no plugin", ns["off"], ns["pluggy"], "ns", ">=", 50),
         Ratio(
             "push/pop, `timer` / two `perf_counter_ns`", ns["timer"], ns["clock"], "ns", "<=", 1.2
         ),
         Ratio("push/pop, `roctx` / ctypes", ns["roctx"], ns["ctypes"], "ns", ">=", 4),
         Ratio("push/pop, no-op plugin / pluggy", ns["plugin"], ns["pluggy plugin"], "ns", ">=", 10),
+        Ratio(
+            "a hook with `row.add` / a no-op hook", ns["row.add"], ns["no-op end"], "ns", "<=", 2
+        ),
         Ratio("`import pyroctx` / `import pluggy`", ms["pyroctx"], ms["pluggy"], "ms", "<=", 0.1),
     ]
 

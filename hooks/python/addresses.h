@@ -4,9 +4,9 @@
 #ifndef PYROCTX_ADDRESSES_H
 #define PYROCTX_ADDRESSES_H
 
-#include <sched.h>
+#include "extension.h" /* first, as Python.h must be */
 
-#include "extension.h"
+#include <sched.h>
 
 typedef struct address_entry {
     const void *address; /* null while it is in no table */

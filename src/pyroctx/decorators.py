@@ -53,7 +53,7 @@ def decorate(target: "Any", mark: "Any") -> "Any":
 
 def _rebuilt(target: object, base: "Any", *arguments: object) -> object:
     """A subclass's own constructor may take other arguments, so it is passed over."""
-    made = base.__new__(type(target))
+    made = base.__new__(type(target), *arguments)
     base.__init__(made, *arguments)
     getattr(made, "__dict__", {}).update(getattr(target, "__dict__", {}))
     return made

@@ -68,7 +68,7 @@ def test_the_order_is_pluggys(places):
     manager.add_hookspecs(specs)
     for each in reversed(plugins):  # pluggy calls the last registered first
         manager.register(each)
-    manager.hook.begin_region(name="a", time_ns=0, thread_id=0)
+    manager.hook.begin_region(**dict.fromkeys(manager.hook.begin_region.spec.argnames))
     expected, called[:] = called.copy(), []
 
     with pyroctx.session(plugins[0], "timer", *plugins[1:]), region("a"):
