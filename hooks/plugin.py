@@ -6,7 +6,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from pathlib import Path
-    from types import ModuleType
     from typing import Any
 
     from pluggy import HookimplMarker
@@ -26,13 +25,6 @@ def echo(line: str) -> None:
     from pyroctx.support import terminal
 
     terminal.write(terminal.printable(line) + "\n")
-
-
-def when_imported(module: str, callback: "Callable[[ModuleType], None]") -> None:
-    """Call back with the module once the program has imported it, or now if it has."""
-    from pyroctx.support import imports
-
-    imports.when_imported(module, callback)
 
 
 class ConfigError(ValueError):

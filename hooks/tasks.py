@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any
 
-from pyroctx.hooks import _bus
-from pyroctx.support import imports, variables
+from pyroctx.hooks import _bus, imports
+from pyroctx.support import variables
 
 _inheriting = False
 

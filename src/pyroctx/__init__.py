@@ -22,10 +22,10 @@ from pyroctx.hooks._bus import (
     region,
     resume,
 )
+from pyroctx.hooks.imports import when_imported as _when_imported
 from pyroctx.hooks.plugin import hookimpl
 from pyroctx.parallel import deep_copy, fence, parallel_for, parallel_reduce, parallel_scan
-from pyroctx.runtime.sessions import report, session
-from pyroctx.support import imports as _imports
+from pyroctx.sessions import report, session
 
 __all__ = [
     "allocate",
@@ -71,8 +71,8 @@ def _adapt_torchscript(_: object) -> None:
     pytorch.adapt_script()
 
 
-_imports.when_imported("torch._dynamo", _adapt_torch_compile)
-_imports.when_imported("torch._jit_internal", _adapt_torchscript)
+_when_imported("torch._dynamo", _adapt_torch_compile)
+_when_imported("torch._jit_internal", _adapt_torchscript)
 
 # Last, because the plugins that it imports use the names above.
 if "PYROCTX" in " ".join(_os.environ).upper():

@@ -5,10 +5,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from types import FrameType, ModuleType
 
-from pyroctx.hooks import _bus
+from pyroctx.hooks import _bus, imports
 from pyroctx.instrument import probes
 from pyroctx.integrations import torch_internals
-from pyroctx.support import imports
 
 
 class Program:

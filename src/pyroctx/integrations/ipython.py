@@ -9,9 +9,9 @@ from IPython.core.error import UsageError
 from IPython.core.magic import output_can_be_silenced
 from IPython.display import display
 
+from pyroctx import sessions
 from pyroctx.hooks import ConfigError
 from pyroctx.instrument import patterns, switch
-from pyroctx.runtime import sessions
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,1 +1,1 @@
-"""The life of a run: start-up, sessions, launchers and exit."""
+"""The life of a run: start-up, launchers and exit."""

@@ -14,12 +14,12 @@ _waiting: "dict[str, list[Callable[[ModuleType], None]]]" = {}
 _searching: set[tuple[int, str]] = set()
 
 
-def when_imported(name: str, callback: "Callable[[ModuleType], None]") -> None:
-    """Calls back at once if the module is there, or else before its import returns."""
-    if module := sys.modules.get(name):
-        callback(module)
+def when_imported(module: str, callback: "Callable[[ModuleType], None]") -> None:
+    """Call back with the module before the program's import of it returns, or now if it has."""
+    if imported := sys.modules.get(module):
+        callback(imported)
         return
-    _waiting.setdefault(name, []).append(callback)
+    _waiting.setdefault(module, []).append(callback)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
 

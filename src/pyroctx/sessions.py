@@ -1,4 +1,7 @@
-"""Tools and reports from inside a program: for notebooks, tests and analysis."""
+"""Tools and reports from inside a program: for notebooks, tests and analysis.
+
+`import pyroctx` loads this module. It stands outside runtime/, since each folder slows that import.
+"""
 
 import os
 
