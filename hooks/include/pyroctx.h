@@ -82,14 +82,15 @@ enum {
     PYROCTX_OVERLAPS = 1,     /* may end in any order, on any thread */
     PYROCTX_UNCLOSED = 2,     /* end: the bus closed it, because the program did not */
     PYROCTX_ELSEWHERE = 4,    /* end: not on the thread of its begin, as when tools finish */
-    PYROCTX_CONTINUES = 8,    /* end: cut to keep the order above; the rest of it begins next */
+    PYROCTX_CONTINUES = 8,    /* end: only a part; the rest begins next, maybe on another path */
     PYROCTX_FROM_PYTHON = 16, /* the calling thread may run Python */
 };
 
 enum { PYROCTX_ROOT, PYROCTX_OVERFLOW }; /* path ids; the second is also a label id */
 
-/* UTF-8 text, NUL-terminated. It lives as long as the process, unless its id is PYROCTX_OVERFLOW:
- * then the label table was full, and it lasts for one call. */
+/* UTF-8 text, NUL-terminated. It lives as long as any tool is loaded, and for good if it came from
+ * pyroctx_intern or a tool of ABI 1 was loaded meanwhile. If its id is PYROCTX_OVERFLOW, it is in
+ * no table, and lasts for one call. */
 typedef struct pyroctx_label {
     uint32_t id;
     uint32_t size;
@@ -106,10 +107,10 @@ typedef struct pyroctx_event {
     uint32_t parent; /* the path around a span, or around a deallocate */
     uint32_t thread_id;
     uint64_t time_ns;    /* CLOCK_MONOTONIC */
-    uint64_t elapsed_ns; /* without the time that a decorated generator was suspended */
+    uint64_t elapsed_ns; /* without the time for which its generator rested at a yield */
     uint64_t id;         /* kernel id, range id or address */
     uint64_t nbytes;
-    uint32_t track;  /* numbers the asyncio task; 0 outside one */
+    uint32_t track;  /* numbers the task or greenlet; 0 outside one */
     uint32_t device; /* the device number plus one; 0 for none */
     const pyroctx_label *name;
     const pyroctx_label *space; /* memory space, a copy's target space, device name or a value */
