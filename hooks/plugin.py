@@ -1,4 +1,4 @@
-"""What a plugin uses. It is imported with tools off too, so it imports next to nothing."""
+"""What a plugin declares and raises, and how it prints."""
 
 import os
 
@@ -7,17 +7,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from pathlib import Path
     from typing import Any
-
-    from pluggy import HookimplMarker
-
-    hookimpl: HookimplMarker
-else:
-
-    def hookimpl(function=None, **options):
-        """Mark a function as a hook, as pluggy's HookimplMarker does."""
-        from pluggy import HookimplMarker
-
-        return HookimplMarker("pyroctx")(function, **options)
 
 
 def echo(line: str) -> None:

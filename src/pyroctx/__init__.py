@@ -7,6 +7,8 @@ This word keeps pytest from rewriting the package of its plugin: PYTEST_DONT_REW
 import os as _os
 
 import pyroctx.decorators as _decorators  # noqa: F401  it sets itself up
+from pyroctx.hooks import hookimpl
+from pyroctx.hooks import when_imported as _when_imported
 from pyroctx.hooks._bus import (
     allocate,
     deallocate,
@@ -22,8 +24,6 @@ from pyroctx.hooks._bus import (
     region,
     resume,
 )
-from pyroctx.hooks.imports import when_imported as _when_imported
-from pyroctx.hooks.plugin import hookimpl
 from pyroctx.parallel import deep_copy, fence, parallel_for, parallel_reduce, parallel_scan
 from pyroctx.sessions import report, session
 
