@@ -57,17 +57,21 @@ static bool is_nested_span(unsigned kind) {
     return kind_in(kind, PYROCTX_SPANS & ~PYROCTX_BIT(PYROCTX_RANGE));
 }
 
+NOINLINE void begin_resized(pyroctx_thread *thread, stack *stack, int kind,
+                            const pyroctx_label *name, size_t size, const pyroctx_event *detail,
+                            const void *owner) {
+    pyroctx_event resized = event_from(size, detail);
+    library_open(thread, stack, kind, name, &resized, owner);
+}
+
 /* A span that has no name, or a kind that we do not know, still needs a frame for its end. */
-static inline void begin(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,
-                         size_t size, const pyroctx_event *detail, const void *owner) {
-    pyroctx_event resized;
-    if (UNLIKELY(size != sizeof resized) && detail) {
-        resized = event_from(size, detail);
-        detail = &resized;
-    }
-    opening what = {is_nested_span((unsigned)kind) ? name : NULL, detail, owner,
-                    .kind = (uint16_t)kind, .mode = IMPLICIT};
-    pyroctx_bus_open(thread, stack, &what);
+INLINE void begin(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,
+                  size_t size, const pyroctx_event *detail, const void *owner) {
+    name = is_nested_span((unsigned)kind) ? name : NULL;
+    if (UNLIKELY(size != sizeof *detail) && detail)
+        begin_resized(thread, stack, kind, name, size, detail, owner);
+    else
+        library_open(thread, stack, kind, name, detail, owner);
 }
 
 void pyroctx_begin_sized(size_t size, const pyroctx_event *span, const void *owner) {
@@ -103,8 +107,7 @@ void pyroctx_end_named(const void *owner, void (*fence)(void)) {
         return;
     if (UNLIKELY(fence) && fence_before_end(thread, stack))
         fence();
-    if (!pyroctx_bus_close(thread, stack, owner, 0) && !PEEK(thread->busy))
-        pyroctx_bus_fault(FAULT_EXTRA_END, ALL_TOOLS);
+    library_close(thread, stack, owner);
 }
 
 void pyroctx_end(const void *owner) {

@@ -24,7 +24,7 @@ static inline uint64_t clock_cycles(void) {
 #endif
 }
 
-static inline uint64_t clock_read(thread_clock *clock) {
+INLINE uint64_t clock_read(thread_clock *clock) {
     uint64_t passed = clock_cycles() - clock->cycles;
     uint64_t now = LIKELY(passed < clock->valid) ? clock->ns + (passed * clock->scale >> 32)
                                                  : clock_set(clock);

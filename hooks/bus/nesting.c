@@ -150,7 +150,7 @@ NOINLINE int open_unheard(pyroctx_thread *thread, stack *stack, const opening *w
     return level;
 }
 
-int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what) {
+INLINE int open_frame(pyroctx_thread *thread, stack *stack, const opening *what) {
     if (UNLIKELY(stack->top == stack->last || (stack->top->mode & YIELDS)) &&
         !make_room(thread, stack))
         return open_excess(thread, stack, what);
@@ -179,6 +179,16 @@ int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what) 
     if (UNLIKELY(what->mode & YIELDS) && !top->key)
         stack->top--;
     return top[-1].level;
+}
+
+int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what) {
+    return open_frame(thread, stack, what);
+}
+
+void library_open(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,
+                  const pyroctx_event *detail, const void *owner) {
+    open_frame(thread, stack,
+               &(opening){name, detail, owner, .kind = (uint16_t)kind, .mode = IMPLICIT});
 }
 
 INLINE void end_span(pyroctx_thread *thread, const frame *closed, unsigned flags) {
@@ -211,6 +221,13 @@ bool pyroctx_bus_close(pyroctx_thread *thread, stack *stack, const void *owner, 
         return repair_close(thread, stack, owner, flags);
     end_span(thread, stack->top--, flags);
     return true;
+}
+
+void library_close(pyroctx_thread *thread, stack *stack, const void *owner) {
+    if (LIKELY(stack_closes_top(stack, owner)))
+        end_span(thread, stack->top--, 0);
+    else if (!repair_close(thread, stack, owner, 0) && !PEEK(thread->busy))
+        pyroctx_bus_fault(FAULT_EXTRA_END, ALL_TOOLS);
 }
 
 void pyroctx_bus_close_call(pyroctx_thread *thread, stack *stack, const void *owner,

@@ -48,4 +48,9 @@ static inline bool stack_push_if_off(stack *stack, const void *owner, uint32_t m
     return true;
 }
 
+/* Open and close for a span of a C library. They are quicker, since much about it is fixed. */
+void library_open(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,
+                  const pyroctx_event *detail, const void *owner);
+void library_close(pyroctx_thread *thread, stack *stack, const void *owner);
+
 #endif

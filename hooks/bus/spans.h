@@ -5,20 +5,20 @@
 #include "tools.h"
 
 /* The clock is the dearest part of an event, and some tools do not need it. */
-static inline uint64_t time_for(pyroctx_thread *thread, const table *table, toolset tools) {
+INLINE uint64_t time_for(pyroctx_thread *thread, const table *table, toolset tools) {
     return LIKELY(tools & ~table->untimed) ? clock_read(&thread->clock)
                                            : clock_tick(&thread->clock);
 }
 
-static inline pyroctx_tool *about_to_call(pyroctx_thread *thread, const table *table, span *span,
-                                          int slot) {
+INLINE pyroctx_tool *about_to_call(pyroctx_thread *thread, const table *table, span *span,
+                                   int slot) {
     if (UNLIKELY(span->event.span_id))
         span->event.parent_id = span->parent_ids[slot];
     thread_calls(thread, false, slot);
     return &table->tools[slot]->public;
 }
 
-static inline void deliver_begin(pyroctx_thread *thread, const table *table, span *span) {
+INLINE void deliver_begin(pyroctx_thread *thread, const table *table, span *span) {
     const calling_order *order = &table->order[span->event.kind];
     toolset tools = span->tools;
     for (int i = 0; i < order->count; i++) {
@@ -31,8 +31,8 @@ static inline void deliver_begin(pyroctx_thread *thread, const table *table, spa
 }
 
 /* Turns the span's event into its end. */
-static inline void deliver_end(pyroctx_thread *thread, const table *table, span *span, uint64_t now,
-                               unsigned flags) {
+INLINE void deliver_end(pyroctx_thread *thread, const table *table, span *span, uint64_t now,
+                        unsigned flags) {
     pyroctx_event *event = &span->event;
     uint64_t began = event->time_ns;
     if (UNLIKELY(event->flags & PYROCTX_OVERLAPS)) {

@@ -95,7 +95,7 @@ static inline bool stack_pop_if_unheard(stack *stack, const void *owner) {
 /* The same for a frame that has changed no path either. */
 static inline bool stack_pop_if_unnamed(stack *stack, const void *owner) {
     const frame *top = stack->top;
-    if (top->owner != owner || (top->mode & ~IMPLICIT) || stack->excess)
+    if (UNLIKELY(top->owner != owner) || UNLIKELY(top->mode & ~IMPLICIT) || UNLIKELY(stack->excess))
         return false;
     stack->top--;
     return true;

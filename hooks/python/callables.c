@@ -35,11 +35,12 @@ static PyObject *call_with_tuple(PyObject *callable, PyObject *const *given, Py_
 static PyObject *probed_call(PyObject *callable, PyObject *const *arguments, size_t flags,
                              PyObject *names) {
     const entry *found = find(callable);
-    PyObject *none = Py_None, *result = NULL;
-    call this = {&this, arguments ? arguments : &none, PyVectorcall_NARGS(flags)};
+    PyObject *result = NULL;
+    call_arguments given = {arguments, PyVectorcall_NARGS(flags)};
+    call this = {&given, &given};
     if (probe_start(found->probe, this))
         result = found->original ? found->original(callable, arguments, flags, names)
-                                 : call_with_tuple(callable, arguments, this.count, names);
+                                 : call_with_tuple(callable, arguments, given.count, names);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     if (probe_end(found->probe, this)) {

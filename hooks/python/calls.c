@@ -24,7 +24,7 @@ NOINLINE bool begin_with_help(caller who, scope *mark, const void *owner, int co
 }
 
 bool call_begin(scope *mark, const void *owner, int code_flags) {
-    caller who = caller_in(PyThreadState_Get());
+    caller who = caller_in(running_state());
     if (LIKELY(!(code_flags & CO_SUSPENDS)) && caller_is_plain(who)) {
         if (!scope_open(mark, who, &(opening){.owner = owner, .mode = IMPLICIT | CALL}, false))
             return false;
@@ -36,16 +36,16 @@ bool call_begin(scope *mark, const void *owner, int code_flags) {
 
 bool call_suspend(const void *owner, bool awaits) {
     generator_suspend(owner, awaits, false);
-    return fine(python_thread(PyThreadState_Get()));
+    return fine(python_thread(running_state()));
 }
 
 bool call_resume(const void *owner) {
     generator_resume(owner, true);
-    return fine(python_thread(PyThreadState_Get()));
+    return fine(python_thread(running_state()));
 }
 
 INLINE bool end(const void *owner, unsigned flags) {
-    caller who = caller_in(PyThreadState_Get());
+    caller who = caller_in(running_state());
     const frame *top = who.stack->top;
     if (UNLIKELY(top->owner != owner || top->holder) && generators_exist()) {
         generators_catch_up(who.thread, who.stack, innermost_runner(who.state), false);
@@ -74,7 +74,7 @@ bool implicit_begin(const void *owner, PyObject *name) {
     opening what = {.owner = owner, .flags = PYROCTX_FROM_PYTHON, .mode = IMPLICIT};
     if (name && PEEK(pyroctx_bus_listening) && !(what.name = name_label(name)))
         return false;
-    caller who = caller_in(PyThreadState_Get());
+    caller who = caller_in(running_state());
     bool plain = caller_is_plain(who);
     if (!plain)
         generators_catch_up(who.thread, who.stack, runner_around(who, owner), true);
@@ -89,7 +89,7 @@ bool implicit_begin(const void *owner, PyObject *name) {
 }
 
 bool implicit_end(const void *owner) {
-    caller who = caller_in(PyThreadState_Get());
+    caller who = caller_in(running_state());
     if (caller_is_plain(who))
         return pyroctx_bus_close(who.thread, who.stack, owner, PYROCTX_FROM_PYTHON);
     const runner *running = innermost_runner(who.state);

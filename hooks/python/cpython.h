@@ -13,6 +13,18 @@
 
 enum { CO_SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR };
 
+/* PyThreadState_Get without its check, for a caller that Python itself has called. */
+#if PY_VERSION_HEX < 0x030D0000
+#define running_state _PyThreadState_UncheckedGet
+#else
+#define running_state PyThreadState_GetUnchecked
+#endif
+
+/* A new reference to a small int. From 3.12 those are immortal, and need no counting. */
+static inline PyObject *small_int_ref(PyObject *number) {
+    return PY_VERSION_HEX < 0x030C0000 ? Py_NewRef(number) : number;
+}
+
 /* Python counts every switch of context, and so of task; greenlet adds its own switches.
  * No two threads have the same version. */
 static inline uint64_t context_version(const PyThreadState *state) {
@@ -48,8 +60,12 @@ static inline const void *python_frame(const PyThreadState *state) {
  * Python chains them, innermost first, for the exceptions that they handle. Null ends the chain. */
 typedef _PyErr_StackItem runner;
 
+static inline bool has_runner(const PyThreadState *state) {
+    return state->exc_info != &state->exc_state;
+}
+
 static inline const runner *innermost_runner(const PyThreadState *state) {
-    return state->exc_info == &state->exc_state ? NULL : state->exc_info;
+    return has_runner(state) ? state->exc_info : NULL;
 }
 
 static inline const runner *outer_runner(const runner *inner) {

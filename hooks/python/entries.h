@@ -19,17 +19,20 @@ static inline caller caller_in(PyThreadState *state) {
 
 /* Whether the bus needs no help with this caller's marks. */
 static inline bool caller_is_plain(caller who) {
-    return LIKELY(!innermost_runner(who.state) && !(who.stack->top->mode & WAITS) && !inheriting());
+    return LIKELY(!has_runner(who.state)) && LIKELY(!(who.stack->top->mode & WAITS)) &&
+           !inheriting();
 }
 
 /* The running stack, if it is known and no generator is running; otherwise null. It calls nothing,
  * for the marks that no tool hears. */
 static inline stack *plain_stack(const PyThreadState *state) {
     const pyroctx_thread *thread = likely_python_thread();
-    return LIKELY(thread->context_version == context_version(state) && !PEEK(thread->busy) &&
-                  !innermost_runner(state))
-               ? thread->stack
-               : NULL;
+    if (UNLIKELY(thread->context_version != context_version(state)) ||
+        UNLIKELY(PEEK(thread->busy)) || UNLIKELY(has_runner(state)))
+        return NULL;
+    if (!thread->stack)
+        __builtin_unreachable(); /* spares the caller a test */
+    return thread->stack;
 }
 
 int entry_open_with_help(caller who, const opening *what);

@@ -47,7 +47,7 @@ enum { SMALL_LEVELS = 64 };
 static PyObject *levels[SMALL_LEVELS];
 
 static inline PyObject *level_object(int level) {
-    return LIKELY((unsigned)level < SMALL_LEVELS) ? Py_NewRef(levels[level])
+    return LIKELY((unsigned)level < SMALL_LEVELS) ? small_int_ref(levels[level])
                                                   : PyLong_FromLong(level);
 }
 
@@ -55,7 +55,7 @@ NOINLINE PyObject *push_slowly(PyObject *name) {
     opening what = {.flags = PYROCTX_FROM_PYTHON};
     if (!label_if_heard(PYROCTX_REGION, name, &what.name))
         return NULL;
-    caller who = caller_in(PyThreadState_Get());
+    caller who = caller_in(running_state());
     int level = entry_open(who, &what);
     label_drop(what.name);
     if (!error_waits(who.thread))
@@ -66,8 +66,8 @@ NOINLINE PyObject *push_slowly(PyObject *name) {
 
 static PyObject *range_push(PyObject *module, PyObject *name) {
     (void)module;
-    if (!PEEK(pyroctx_bus_listening) && LIKELY(PyUnicode_Check(name))) {
-        stack *stack = plain_stack(PyThreadState_Get());
+    if (!PEEK(pyroctx_bus_listening) && LIKELY(PyUnicode_CheckExact(name))) {
+        stack *stack = plain_stack(running_state());
         if (LIKELY(stack && stack->top != stack->last))
             return level_object(stack_push(stack, NULL, 0)->level - 1);
     }
@@ -85,9 +85,9 @@ static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssiz
     /* Not METH_NOARGS, for which the interpreter has no fast path. */
     if (UNLIKELY(count))
         return PyErr_Format(PyExc_TypeError, "range_pop() takes no arguments (%zd given)", count);
-    PyThreadState *state = PyThreadState_Get();
+    PyThreadState *state = running_state();
     stack *stack = plain_stack(state);
-    if (stack && stack_pop_if_unnamed(stack, NULL))
+    if (LIKELY(stack) && LIKELY(stack_pop_if_unnamed(stack, NULL)))
         return level_object(stack->top->level);
     return pop_slowly(state);
 }
@@ -127,7 +127,7 @@ static PyObject *send(pyroctx_event *event, PyObject *name, PyObject *space) {
     int space_kind = event->kind == PYROCTX_METADATA ? PYROCTX_METADATA : ANY_KIND;
     if ((!name || (event->name = name_for(event->kind, name))) &&
         (!space || (event->space = name_for(space_kind, space)))) {
-        caller who = caller_in(PyThreadState_Get());
+        caller who = caller_in(running_state());
         pyroctx_thread *thread = who.thread;
         stack *stack = who.stack;
         if (!caller_is_plain(who))

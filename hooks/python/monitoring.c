@@ -47,7 +47,7 @@ static inline probe *firing(PyObject *const *given, Py_ssize_t count) {
 }
 
 static inline call running_call(void) {
-    return (call){.owner = python_frame(PyThreadState_Get())};
+    return (call){.owner = python_frame(running_state())};
 }
 
 /* Whether the running frame is a generator's, and no mark of its own reports its steps. */
@@ -62,9 +62,18 @@ static bool awaits(PyObject *const *given, Py_ssize_t count) {
            ((flags & CO_ASYNC_GENERATOR) && !is_async_item(given[count - 1]));
 }
 
+/* The probe's mark, if that is all that it has, as with nearly every decorated function. */
+static inline scope *only_mark(const probe *found) {
+    bool one = found && found->marks && PyTuple_GET_SIZE(found->marks) == 1;
+    return one && !PEEK(found->settings) ? (scope *)PyTuple_GET_ITEM(found->marks, 0) : NULL;
+}
+
 static PyObject *on_start(PyObject *module, PyObject *const *given, Py_ssize_t count) {
     (void)module;
     probe *found = firing(given, count);
+    scope *mark = only_mark(found);
+    if (mark)
+        return none_if(call_begin(mark, running_call().owner, found->code_flags));
     return none_if(!found || probe_start(found, running_call()));
 }
 
@@ -103,6 +112,8 @@ static PyObject *on_yield(PyObject *module, PyObject *const *given, Py_ssize_t c
 static PyObject *on_return(PyObject *module, PyObject *const *given, Py_ssize_t count) {
     (void)module;
     probe *found = firing(given, count);
+    if (only_mark(found))
+        return none_if(call_end(running_call().owner));
     if (found && !probe_end(found, running_call()))
         return NULL;
     if (count && is_plain_generator(given, found))
@@ -131,6 +142,22 @@ static bool succeeded(PyObject *result) {
     return result;
 }
 
+static PyObject *call_directly(PyObject *function, PyObject *const *given, size_t count,
+                               PyObject *keywords) {
+    (void)keywords;
+    PyObject *(*callback)(PyObject *, PyObject *const *, Py_ssize_t) =
+        (void *)((PyCFunctionObject *)function)->m_ml->ml_meth;
+    return callback(NULL, given, PyVectorcall_NARGS(count));
+}
+
+/* A built-in function that is spared the usual checks around each call. */
+static PyObject *new_callback(PyMethodDef *definition) {
+    PyObject *made = PyCFunction_New(definition, NULL);
+    if (made)
+        ((PyCFunctionObject *)made)->vectorcall = call_directly;
+    return made;
+}
+
 /* The ids that debuggers, coverage tools and profilers take by convention are left to them. */
 static bool take_tool_id(void) {
     PyObject *module = PySys_GetObject("monitoring");
@@ -148,7 +175,7 @@ static bool take_tool_id(void) {
     for (size_t i = 0; fine && i < Py_ARRAY_LENGTH(callbacks); i++) {
         PyObject *event = PyObject_GetAttrString(events, callbacks[i].ml_name);
         fine = event && succeeded(PyObject_CallMethod(module, "register_callback", "iON", tool_id,
-                                                      event, PyCFunction_New(callbacks + i, NULL)));
+                                                      event, new_callback(callbacks + i)));
         if (fine)
             *(i < LOCAL_EVENTS ? &local_events : &global_events) |= PyLong_AsLong(event);
         Py_XDECREF(event);

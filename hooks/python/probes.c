@@ -32,7 +32,9 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
     PyObject *arguments[MAX_ARGUMENTS];
     int count = call.arguments ? 0 : frame_arguments(arguments, wanted);
     for (; count < wanted; count++)
-        arguments[count] = Py_NewRef(count < call.count ? call.arguments[count] : Py_None);
+        arguments[count] =
+            Py_NewRef(call.arguments && count < call.arguments->count ? call.arguments->each[count]
+                                                                      : Py_None);
     in_callback = true;
     PyObject *result = call_untraced(callback, arguments, (size_t)count);
     if (result && result != Py_None && !name_check(result))

@@ -24,11 +24,16 @@ typedef struct {
 
 extern PyTypeObject probe_type;
 
-/* One call, whose address is `owner`. Without `arguments`, it is the running Python frame. */
+typedef struct {
+    PyObject *const *each;
+    Py_ssize_t count;
+} call_arguments;
+
+/* One call, whose address is `owner`. Without `arguments`, it is the running Python frame.
+ * It has two words, so that it is passed in registers. */
 typedef struct call {
     const void *owner;
-    PyObject *const *arguments;
-    Py_ssize_t count;
+    const call_arguments *arguments;
 } call;
 
 /* ---- probes.c ---- */

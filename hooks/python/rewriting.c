@@ -10,7 +10,7 @@
 
 /* A Python tool's hooks run untraced, as they do under sys.monitoring. */
 static inline PyObject *fire(PyObject *self, bool (*action)(probe *, call)) {
-    PyThreadState *state = PyThreadState_Get();
+    PyThreadState *state = running_state();
     call running = {.owner = python_frame(state)};
     if (LIKELY(!state->cframe->use_tracing))
         return none_if(action((probe *)self, running));
@@ -54,7 +54,7 @@ static PyObject *argument_of(_PyInterpreterFrame *running, int index) {
 }
 
 int frame_arguments(PyObject **into, int most) {
-    _PyInterpreterFrame *running = PyThreadState_Get()->cframe->current_frame;
+    _PyInterpreterFrame *running = running_state()->cframe->current_frame;
     int count = Py_MIN(most, running->f_code->co_argcount);
     for (int i = 0; i < count; i++)
         into[i] = argument_of(running, i);

@@ -60,7 +60,7 @@ NOINLINE PyObject *enter_slowly(scope *self, PyThreadState *state) {
 }
 
 static PyObject *scope_enter(scope *self) {
-    PyThreadState *state = PyThreadState_Get();
+    PyThreadState *state = running_state();
     stack *stack = plain_stack(state);
     if (stack && stack_push_if_off(stack, self, self->mode))
         Py_RETURN_NONE;
@@ -74,7 +74,7 @@ NOINLINE PyObject *exit_slowly(scope *self, PyThreadState *state) {
 }
 
 static PyObject *scope_exit(scope *self) {
-    PyThreadState *state = PyThreadState_Get();
+    PyThreadState *state = running_state();
     stack *stack = plain_stack(state);
     if (stack && stack_pop_if_unnamed(stack, self))
         Py_RETURN_NONE;
