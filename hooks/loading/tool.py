@@ -140,4 +140,7 @@ class Tool:
                 " (PYROCTX_STRICT=1 raises instead):"
                 f"\n{''.join(traceback.format_exception(error)).rstrip()}"
             )
+            if self.columns and self.handle:
+                cause = f"{self.name!r} raised {type(error).__name__} and was switched off"
+                _bus.note(self.handle, f"{cause}, so its columns are incomplete.")
         return True

@@ -160,6 +160,18 @@ static PyObject *switch_off(PyObject *module, PyObject *capsule) {
     return owner ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *note(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *capsule;
+    const char *text;
+    if (!PyArg_ParseTuple(arguments, "Os", &capsule, &text))
+        return NULL;
+    /* A hook that was stuck may fail after its tool was unloaded. */
+    if (PyCapsule_IsValid(capsule, CAPSULE))
+        pyroctx_note(&((tool *)PyCapsule_GetPointer(capsule, CAPSULE))->public, text);
+    Py_RETURN_NONE;
+}
+
 static PyObject *unload(PyObject *module, PyObject *capsule) {
     (void)module;
     tool *owner = PyCapsule_GetPointer(capsule, CAPSULE);
@@ -235,6 +247,7 @@ PyMethodDef control_functions[] = {
     {"add_faults", add_faults, METH_VARARGS, NULL},
     {"raise_held", raise_held, METH_NOARGS, NULL},
     {"switch_off", switch_off, METH_O, NULL},
+    {"note", note, METH_VARARGS, NULL},
     {"unload", unload, METH_O, NULL},
     {"faults", faults, METH_O, NULL},
     {"file_of", file_of, METH_O, NULL},

@@ -103,6 +103,7 @@ def test_a_bad_add_is_that_tools_error(capsys, rule, name, value, message):
     said = capsys.readouterr().err
     assert message in said and said.count("tool 'adder' raised, and is switched off") == 1
     assert session.report()[0]["calls"] == 2
+    assert "was switched off, so its columns are incomplete." in str(session.report())
 
 
 @pytest.mark.parametrize(
