@@ -41,17 +41,8 @@ static PyObject *probed_call(PyObject *callable, PyObject *const *arguments, siz
     if (probe_start(found->probe, this))
         result = found->original ? found->original(callable, arguments, flags, names)
                                  : call_with_tuple(callable, arguments, given.count, names);
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    if (probe_end(found->probe, this)) {
-        PyErr_Restore(type, error, traceback);
-        return result;
-    }
-    Py_XDECREF(type);
-    Py_XDECREF(error);
-    Py_XDECREF(traceback);
-    Py_XDECREF(result);
-    return NULL;
+    outcome saved = outcome_of(result);
+    return outcome_if(probe_end(found->probe, this), saved);
 }
 
 /* The interpreter calls a built-in's C function directly if its flags are exactly those that it

@@ -53,6 +53,30 @@ PyObject *call_untraced(PyObject *function, PyObject *const *arguments, size_t c
 /* Hands the pending exception to `handler`, after `first` unless that is null. */
 PyObject *hand_error_to(PyObject *handler, PyObject *first);
 
+/* A call's result or exception, set aside while the bus hears of its end. */
+typedef struct {
+    PyObject *result, *type, *error, *traceback;
+} outcome;
+
+static inline outcome outcome_of(PyObject *result) {
+    outcome made = {.result = result};
+    PyErr_Fetch(&made.type, &made.error, &made.traceback);
+    return made;
+}
+
+/* Gives it back if all went `fine`. Otherwise the bus's own error replaces it. */
+static inline PyObject *outcome_if(bool fine, outcome saved) {
+    if (fine) {
+        PyErr_Restore(saved.type, saved.error, saved.traceback);
+        return saved.result;
+    }
+    Py_XDECREF(saved.type);
+    Py_XDECREF(saved.error);
+    Py_XDECREF(saved.traceback);
+    Py_XDECREF(saved.result);
+    return NULL;
+}
+
 /* ---- callables.c: the probes of functions written in C ---- */
 
 extern PyMethodDef callable_functions[];

@@ -37,19 +37,9 @@ static PyObject *proxy_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
     return (PyObject *)self;
 }
 
-/* Tells the bus, whether or not the result is an exception. An error of the bus replaces either. */
 static PyObject *after(PyObject *result, bool (*tell)(const void *owner), const void *owner) {
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    if (tell(owner)) {
-        PyErr_Restore(type, error, traceback);
-        return result;
-    }
-    Py_XDECREF(type);
-    Py_XDECREF(error);
-    Py_XDECREF(traceback);
-    Py_XDECREF(result);
-    return NULL;
+    outcome saved = outcome_of(result);
+    return outcome_if(tell(owner), saved);
 }
 
 /* ---- A callable ---- */
