@@ -180,7 +180,7 @@ def test_devices_gives_the_real_runtimes_cause(job, hip):
     done = job.cli("devices", "--format", "json")
     [note] = [each for each in json.loads(done.stdout)["notes"] if each.startswith("HIP")]
     assert re.search(rf"in {re.escape(hip)}, hipInit gave hipError\w+ \(10[01]\)", note)
-    assert note in done.stderr
+    assert note in done.stderr or json.loads(done.stdout)["devices"]  # said if there is no GPU
 
 
 def test_regions_do_not_start_the_real_runtime(job, hip):
