@@ -185,9 +185,25 @@ static bool take_tool_id(void) {
     return fine;
 }
 
+/* On 3.13, `breakpoint()` asks for the next instruction first, and for calls and lines after that.
+ * Only then does Python see two tools on this code, and it starts its table of who hears each
+ * instruction empty. So pdb would stop a line late. A table that is there already stays right. */
+static void keep_instruction_events(PyCodeObject *code) {
+#if PY_VERSION_HEX >= 0x030D0000 && PY_VERSION_HEX < 0x030E0000
+    _PyCoMonitoringData *data = code->_co_monitoring;
+    if (data && !data->per_instruction_opcodes && !data->per_instruction_tools)
+        data->per_instruction_tools = PyMem_Calloc(Py_SIZE(code), 1); /* freed with the code */
+#else
+    (void)code;
+#endif
+}
+
 static bool set_local_events(PyObject *code, bool on) {
-    return succeeded(PyObject_CallMethod(monitoring, "set_local_events", "iOl", tool_id, code,
-                                         on ? local_events : 0));
+    bool fine = succeeded(PyObject_CallMethod(monitoring, "set_local_events", "iOl", tool_id, code,
+                                              on ? local_events : 0));
+    if (fine && on)
+        keep_instruction_events((PyCodeObject *)code);
+    return fine;
 }
 
 static bool set_global_events(bool on) {
