@@ -44,8 +44,8 @@ def test_pytorchs_marks_reach_the_bus_and_still_reach_its_profiler(job, run):
         from torch.cuda.nvtx import range_pop, range_push
         @torch.profiler.record_function("decorated")
         def work(): torch.cuda.nvtx.mark("here")
-        host = [torch.profiler.ProfilerActivity.CPU]
-        with torch.profiler.profile(activities=host) as profile, torch.cuda.nvtx.range("step {}", 1):
+        cpu = [torch.profiler.ProfilerActivity.CPU]
+        with torch.profiler.profile(activities=cpu) as profile, torch.cuda.nvtx.range("step {}", 1):
             io = torch.cuda.nvtx.range_start("io")
             with torch.profiler.record_function("recorded"):
                 print(range_push("pushed"), work(), range_pop())
