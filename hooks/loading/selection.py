@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
 from pyroctx.hooks.plugin import ConfigError
@@ -151,7 +151,9 @@ def _import(name: str) -> ModuleType:
 
 def _import_file(path: str) -> ModuleType:
     name = f"_pyroctx_tool_{_tool_name(os.path.basename(path)[:-3])}"
-    return _execute(importlib.util.spec_from_file_location(name, path), register=True)
+    loader = SourceFileLoader(name, path)  # left to choose, Python finds none for "tool.PY"
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    return _execute(spec, register=True)
 
 
 def has_hooks(plugin: object) -> bool:

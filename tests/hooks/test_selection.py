@@ -62,12 +62,14 @@ def test_no_tool(job, tools):
         "hello.py",
         "./hello.py:Hello",
         "my tools/hello.py",
+        "HELLO.PY",
         "timer:hello.py",
     ],
 )
 def test_a_plugin_by_module_or_file(job, tools):
     job.write("hello.py", PLUGIN)
     job.write("my tools/hello.py", PLUGIN)
+    job.write("HELLO.PY", PLUGIN)
     assert job.run(PROGRAM, tools=tools).stdout == "options {}\nhello a\nran\n"
 
 
