@@ -118,7 +118,8 @@ SLEEPER = """
     work()
     signal.signal(signal.SIGUSR1, lambda *_: sys.exit(9))
     print("ready", flush=True)
-    time.sleep(60)
+    for _ in range(600):  # Python holds a signal that comes just before a sleep until its end
+        time.sleep(0.1)
 """
 
 
