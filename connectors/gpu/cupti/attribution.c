@@ -87,16 +87,22 @@ void attribution_prepare(void) {
     python_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
 }
 
-/* The program's own threads inherit the main thread's name, and in Python they run Python.
- * PyTorch names its workers, and JAX's are unknown to Python. */
+static bool started_by_a_library(void) {
+    char own[NAME_SIZE] = "", main[NAME_SIZE];
+    prctl(PR_GET_NAME, own);
+    /* Python 3.14 gives each of its threads a name, so a name alone proves nothing. JAX's workers
+     * are unknown to Python; PyTorch's backward threads are known to it. */
+    if (python_thread)
+        return !python_thread() || !strncmp(own, "pt_autograd", strlen("pt_autograd"));
+    /* With no Python, the program's own threads inherit the main thread's name. */
+    main_thread_name(main);
+    return strcmp(own, main) && strcmp(own, first_name);
+}
+
 static bool is_worker(caller *thread) {
     if (thread->role == UNKNOWN) {
-        char own[NAME_SIZE] = "", main[NAME_SIZE];
-        prctl(PR_GET_NAME, own);
-        main_thread_name(main);
-        bool foreign =
-            (strcmp(own, main) && strcmp(own, first_name)) || (python_thread && !python_thread());
-        thread->role = foreign && thread->id != (uint32_t)getpid() ? WORKER : PROGRAM_THREAD;
+        bool is_main = thread->id == (uint32_t)getpid();
+        thread->role = !is_main && started_by_a_library() ? WORKER : PROGRAM_THREAD;
     }
     return thread->role == WORKER;
 }

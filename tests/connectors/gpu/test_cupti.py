@@ -72,7 +72,7 @@ def test_a_librarys_worker_takes_the_region_of_the_thread_that_waits(run, device
         with region("backward"):
             gpu.launch(b"ones", 1, 3)
             on_thread(backward, b"pt_autograd_0")
-            on_thread(lambda: gpu.launch(b"prefetch", 100, 3))
+            on_thread(lambda: gpu.launch(b"prefetch", 100, 3), b"loader")
         with region("dispatch"):
             gpu.copy_on_pool(4)
         on_thread(backward, b"pt_autograd_0")
