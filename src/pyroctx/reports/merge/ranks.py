@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 class RankTimes:
     """Which column is the rows' time is known only at the end, so all that may be are kept.
 
-    That takes twelve bytes for each row of each file, since a rank's files come in no order.
+    That takes eight bytes for each row of each file, since a rank's files come in no order, and
+    eight more for a file whose paths no other has.
     """
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._kept: dict[Hashable, list[tuple[int, array[int], array[float]]]] = {}
+        self._node_lists: dict[bytes, array[int]] = {}
         self._chosen: list[tuple[Hashable, Mapping[int, int]]] = []
 
     def add(
@@ -38,7 +40,10 @@ class RankTimes:
                 for each in self._tree.chain(node) if time else ():
                     sums[each] = sums.get(each, 0) + time
             nodes, times = list(sums), list(sums.values())
-        self._kept.setdefault(column, []).append((rank, array("I", nodes), array("d", times)))
+        packed = array("I", nodes)
+        # Most ranks have the same paths, so they share one list.
+        packed = self._node_lists.setdefault(packed.tobytes(), packed)
+        self._kept.setdefault(column, []).append((rank, packed, array("d", times)))
 
     def choose(self, column: Hashable, rows: Mapping[int, int], on_device: bool | None) -> None:
         """Use this column: for kernels, for the other rows, or with None for all.
