@@ -6,7 +6,6 @@ import io
 import json
 import statistics
 import struct
-import threading
 
 import pytest
 
@@ -112,23 +111,32 @@ def test_a_session_has_the_same_views():
     of_function, of_session = ([*each.values()][1:] for each in arguments)
     assert of_function == of_session
 
-    def work(handle):
-        with pyroctx.region("work"):
-            pyroctx.range_stop(handle)
 
-    with pyroctx.session() as session:
-        with pyroctx.region("work"):
-            thread = threading.Thread(target=work, args=[pyroctx.range_start("handed over")])
-            thread.start()
-            thread.join()
-        assert session.report().notes == []
-    rows = session.report(per="thread", flat=True, filter="work")
-    assert {(row["thread"], row["calls"]) for row in rows} == {
-        (threading.get_native_id(), 1),
-        (thread.native_id, 1),
-    }
+def test_a_session_reports_by_thread(job):
+    # In a new process, since only the first 256 threads of one get rows of their own.
+    done = job.run("""
+        import json, threading
+        import pyroctx
+
+        def work(handle):
+            with pyroctx.region("work"):
+                pyroctx.range_stop(handle)
+
+        with pyroctx.session() as session:
+            with pyroctx.region("work"):
+                thread = threading.Thread(target=work, args=[pyroctx.range_start("handed over")])
+                thread.start()
+                thread.join()
+            notes = session.report().notes
+        threads = [threading.get_native_id(), thread.native_id]
+        work_rows = session.report(per="thread", flat=True, filter="work")
+        print(json.dumps([notes, threads, work_rows, session.report(per="thread")]))
+    """)
+    notes, threads, work_rows, all_rows = json.loads(done.stdout)
+    assert notes == []
+    assert {(row["thread"], row["calls"]) for row in work_rows} == {(each, 1) for each in threads}
     # The range began on one thread and ended on the other, and is open on neither.
-    assert {row["open"] for row in session.report(per="thread")} == {0}
+    assert {row["open"] for row in all_rows} == {0}
 
 
 def test_pandas_takes_a_report(run):
