@@ -1,6 +1,18 @@
 """Where a process stands in its run."""
 
 import os
+import time
+
+
+def _start_of(pid: int) -> list[int] | None:
+    """The process and when it started, on the clock of the files. It is right to 10 ms."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            ticks = int(stat.read().rpartition(b")")[2].split()[19])
+    except OSError:
+        return None
+    age = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    return [pid, time.monotonic_ns() - age]
 
 
 class Place:
@@ -20,6 +32,7 @@ class Place:
         self.ranks = ranks  # how many the launcher started; None without one
         self.local = local  # where to record until the tools finish, if not in `folder`
         self.program: int | None = None  # in a C program's helper, that program's process id
+        self.is_session = False  # if so, the run starts with its tools and not with the process
 
     @property
     def prints_warnings(self) -> bool:
@@ -28,4 +41,9 @@ class Place:
 
     def about(self) -> dict[str, object]:
         """What each file says of the process that wrote it."""
-        return {"host": os.uname().nodename, "rank": self.rank, "ranks": self.ranks}
+        return {
+            "host": os.uname().nodename,
+            "rank": self.rank,
+            "ranks": self.ranks,
+            "started": None if self.is_session else _start_of(self.program or os.getpid()),
+        }

@@ -59,7 +59,9 @@ class session:
 
         if self._toolset and not self._recorded:
             raise RuntimeError("this session is running already")
-        toolset = process.prepare(self._choices, "session", job.new_place(self._output()))
+        place = job.new_place(self._output())
+        place.is_session = True
+        toolset = process.prepare(self._choices, "session", place)
         toolset.start()
         self._toolset, self._recorded = toolset, None
         return self
