@@ -14,13 +14,19 @@ ToolId = tuple[str, str]  # the format of its files, and its name
 
 GROUP_KEYS = ("rank", "host", "pid", "thread")
 RANK_KEYS = ("rank_min_ns", "rank_mean_ns", "rank_max_ns", "slowest_rank")
-# The keys of a row that are no tool's. Those that start with `_` never reach a user.
-OWN_KEYS = (*GROUP_KEYS, "path", "kind", "sampled", *RANK_KEYS, "_node", "_variance")
+PRIVATE_KEYS = ("_node", "_variance", "_histograms")  # these never reach a user
+# The keys of a row that are no tool's.
+OWN_KEYS = (*GROUP_KEYS, "path", "kind", "sampled", *RANK_KEYS, *PRIVATE_KEYS)
 DEVICE_KIND = "gpu"  # rows of this kind ran beside the host, and not in their parent's time
 
 
 def group_of(row: Row) -> Row:
     return {key: row[key] for key in GROUP_KEYS if key in row}
+
+
+def identity(row: Row) -> tuple[object, ...]:
+    """What no other row of a report has."""
+    return *group_of(row).values(), tuple(row["path"]), row["kind"]
 
 
 class Chart:
@@ -61,9 +67,13 @@ class Report(list[Row]):
         self._time: str | None = None  # the key of the time on the host, or of the only time
         self._device_time: str | None = None
         self._weight: str | None = None  # the key that orders the rows which have no time
+        self._sorted_by: str | None = None  # the key that the user chose, which the table shows
         self._processes = 0
         self._ranks = 0
         self._sections: dict[str, Section] = {}
+        # The lines beneath each row, by its identity. None is the time outside all regions.
+        self._under: dict[tuple[object, ...] | None, list[str]] = {}
+        self._brief = self._flat = False  # as in a reader's summary
         self._sampled: set[str] = set()  # the keys that cover only some calls
         self._filters: dict[ToolId, dict[str, Any]] = {}  # of each tool that has columns
         self._left_out = 0  # rows

@@ -147,6 +147,7 @@ def arrange(report: Report, view: View) -> tuple[list[Row], int]:
     if not report or not (view.sort or view.filter or view.top):
         return list(report), 0
     column = _column(report, view.sort) if view.sort else None
+    report._sorted_by = column or report._sorted_by
     groups = [
         _arrange(report, [*rows], view, column) for _, rows in itertools.groupby(report, group_of)
     ]

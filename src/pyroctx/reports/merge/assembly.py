@@ -9,6 +9,7 @@ from pyroctx.reports.merge.layout import Layout, is_known
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool
 from pyroctx.reports.model import RANK_KEYS, Report, Section, key_of, time_key
+from pyroctx.reports.read import histograms, readers
 from pyroctx.reports.read.reader import Summary
 from pyroctx.reports.read.tree import Tree
 
@@ -18,28 +19,28 @@ if TYPE_CHECKING:
     from typing import Any
 
 _JSON_KEYS = ("format_version", "rows", "notes", "metadata")  # no section may have these names
+_DURATIONS = "_durations"  # the histogram of a built-in tool that has the time of each call
 
 
 class Assembly:
     """Fills a report whose rows, one for each of `nodes`, have no figures yet."""
 
     def __init__(
-        self,
-        report: Report,
-        tools: Sequence[Tool],
-        nodes: Sequence[int],
-        assigned: dict[Tool, dict[str, str]],
+        self, report: Report, tools: Sequence[Tool], nodes: Sequence[int], points: readers.Points
     ) -> None:
         self._report, self._nodes = report, nodes
-        self._keys, self._standard = assigned, keys.standard(tools)
+        self._keys, self._standard = keys.assign(tools, points), keys.standard(tools)
         self._values: dict[str, list[Any]] = {}  # by key, one for each row
         self._owners: dict[str, Tool] = {}  # by key
         self._variances: dict[Tool, list[Any]] = {}
+        self._histograms: dict[str, list[Any]] = {}
         summaries = {}
         for tool in tools:
-            done = Finished(tool, nodes, report.folder)
+            done = Finished(tool, nodes, report)
             tool.guarded(done.run_reader, report, self._visible_to(tool))
             if not tool.failure:
+                if done.summary._described:
+                    self._keys[tool] = keys.assign(tools, points)[tool]
                 self._take(tool, done)
                 summaries[tool] = done.summary
         report._time, report._device_time, report._weight = roles.leading(report.columns)
@@ -76,8 +77,20 @@ class Assembly:
         for name, figure in done.figures.items():
             if figure.role == "variance":
                 self._variances[tool] = done.columns[name]
+            if tool.sheet.rules.get(name) == "histogram":
+                self._add_histogram(tool, name, done.columns[name])
+        for row, text in done.under:
+            report._under.setdefault(row, []).append(text)
         if tool.figures:
             report._filters[(tool.format, tool.format) if ours else tool.id] = tool.filter
+
+    def _add_histogram(self, tool: Tool, name: str, values: list[Any]) -> None:
+        """The durations of calls stand under "time". Another takes its percentiles' prefix."""
+        if name == _DURATIONS and tool in self._standard:
+            self._histograms.setdefault("time", values)
+        elif key := self._keys[tool].get(median := histograms.percentile_name(name, 50)):
+            prefix = key.removesuffix(median) or f"{tool.name}." * (name == "time")
+            self._histograms[prefix + name] = values
 
     def _add_section(self, tool: Tool, summary: Summary) -> None:
         report = self._report
@@ -125,5 +138,6 @@ class Assembly:
         for at, (row, node) in enumerate(zip(report, self._nodes, strict=True)):
             values = variances.get(time_key(report, row["kind"]) or "")
             row["_node"], row["_variance"] = node, max(0, values[at] or 0) if values else 0
+            row["_histograms"] = {k: each[at] for k, each in self._histograms.items() if each[at]}
             if not is_known(tree, node):
                 row |= dict.fromkeys(report.columns)

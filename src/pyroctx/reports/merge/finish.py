@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyroctx.reports.figure import UNMERGED, changed
 from pyroctx.reports.merge import checks
 from pyroctx.reports.merge.tool import Tool
-from pyroctx.reports.model import Row
+from pyroctx.reports.model import Report, Row, identity
 from pyroctx.reports.read import histograms, readers
 from pyroctx.reports.read.reader import Summary
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Finished:
     """Each column has a value for each of the report's rows."""
 
-    def __init__(self, tool: Tool, nodes: Sequence[int], folder: str) -> None:
+    def __init__(self, tool: Tool, nodes: Sequence[int], report: Report) -> None:
         self._tool = tool
         self.figures = dict(tool.figures)
         self.columns = {name: tool.sheet.select(name, nodes) for name in tool.figures}
@@ -31,7 +31,9 @@ class Finished:
                     self.columns[key] = [histograms.percentile(each, percent) for each in counts]
                     self.figures[key] = changed(figure, merge=UNMERGED)
         sampled = {*self.figures, *tool.described} if tool.sampled else set()
-        self.summary = Summary(folder, (), sampled)
+        self.summary = Summary(report.folder, (), sampled)
+        self.summary.brief, self.summary.flat = report._brief, report._flat
+        self.under: list[tuple[tuple[object, ...] | None, str]] = []
 
     def run_reader(self, heads: Sequence[Row], standard: Mapping[str, Sequence[Any]]) -> None:
         """The reader works on copies, so one that raises has changed nothing.
@@ -48,6 +50,10 @@ class Finished:
                 row[key] = value
         tool.reader.finish(summary)
         summary.rows = ()
+        self.under = [(identity(row) if row else None, text) for row, text in summary._under]
+        tool.described |= summary._described
+        if tool.sampled:
+            summary.sampled = {*summary.sampled, *summary._described}
 
         self.filled = {key: self._values(key, rows) for key in standard if key not in self.columns}
         for name in tool.described.keys() - given.keys():

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 
 from pyroctx.reports import notes, views
-from pyroctx.reports.merge import keys, parts, roles
+from pyroctx.reports.merge import parts, roles
 from pyroctx.reports.merge.assembly import Assembly
 from pyroctx.reports.merge.layout import Layout
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool, Tools
-from pyroctx.reports.model import Report, Row
+from pyroctx.reports.model import PRIVATE_KEYS, Report, Row
 from pyroctx.reports.read.census import Census
 from pyroctx.reports.read.files import BadFile, File, open_file
 from pyroctx.reports.read.reader import Part
@@ -78,14 +78,15 @@ class Merger:
             report._gaps.append(f"{name} lacks its later paths: its disk could not be written.")
 
     def finish(self, most: int | None = None) -> Report:
-        """With the keys `_node` and `_variance`. `most` cuts the rows before they are made."""
+        """With PRIVATE_KEYS. `most` is for the table at exit: it cuts rows before they are made."""
         report, census, tree = self.report, self.census, self.tree
         chosen = [each for each in census.processes.values() if self.view.has_rank(each.rank)]
         report._processes, report._ranks = len(chosen), len({each.rank for each in chosen})
+        report._brief, report._flat = bool(most), self.view.flat
         tools = self._tools.in_order()
         layout = self._lay_out(tools, most)
         report.extend(map(self._head, layout.nodes))
-        whole = Assembly(report, tools, layout.nodes, keys.assign(tools, self._tools.points))
+        whole = Assembly(report, tools, layout.nodes, self._tools.points)
         if census.size > 1:
             whole.add_rank_columns(self.rank_times, layout)
         whole.fill_rows(tree)
@@ -128,5 +129,6 @@ class Merger:
 def public(report: Report) -> Report:
     """Without the keys that only our own code needs."""
     for row in report:
-        del row["_node"], row["_variance"]
+        for key in PRIVATE_KEYS:
+            del row[key]
     return report

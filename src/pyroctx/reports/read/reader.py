@@ -50,6 +50,8 @@ class Summary:
 
     def __init__(self, folder: str, rows: Sequence[Row], sampled: set[str]) -> None:
         self.folder = folder
+        self.brief = False  # whether this is the table at exit, which has little room
+        self.flat = False  # whether a row stands for a name, whoever called it
         self.rows = rows
         self.sampled = sampled  # those of the tool's columns that cover only some calls
         self.notes: list[str] = []
@@ -57,6 +59,18 @@ class Summary:
         self.data: object = None  # stands under the tool's name in JSON
         self.if_empty = ""  # printed in place of the table, if no tool has columns
         self._charts: list[Chart] = []
+        self._under: list[tuple[Row | None, str]] = []
+        self._described: dict[str, Figure] = {}
+
+    def under(self, row: Row | None, text: str) -> None:
+        """Print a line beneath one of `rows`. None stands for the time outside all regions."""
+        self._under.append((row, str(text)))
+
+    def describe(self, name: str, figure: Figure) -> None:
+        """Add a column to set in `rows`, if its name was not known in time for `columns`."""
+        if not isinstance(name, str) or not isinstance(figure, Figure):
+            raise TypeError("summary.describe takes a column's name and a Figure")
+        self._described[name] = figure
 
     def chart(
         self,

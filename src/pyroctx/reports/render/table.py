@@ -6,7 +6,7 @@ import itertools
 
 from pyroctx.reports import notes, units, views
 from pyroctx.reports.figure import ALWAYS_SHOWN
-from pyroctx.reports.model import DEVICE_KIND, Report, Row, group_of
+from pyroctx.reports.model import DEVICE_KIND, Report, Row, group_of, identity
 from pyroctx.support.terminal import printable
 
 TYPE_CHECKING = False
@@ -80,6 +80,10 @@ def columns_of(report: Report, rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def _wanted(report: Report, key: str) -> bool:
+    return report.columns[key].priority > 0 or key == report._sorted_by
+
+
 def column_names(report: Report) -> dict[str, str]:
     """What each column is called. One that reads like an earlier one shows its unit."""
     found = {"path": "path", "kind": "kind"}
@@ -119,6 +123,7 @@ def footer(report: Report, left_out: int) -> list[str]:
     lines = ["* covers only the sampled calls."] if report._sampled else []
     if left_out := left_out + report._left_out:
         lines.append(f"{notes.count(left_out, 'lighter row')} left out: see `pyroctx report`.")
+    lines += (f"  {text}" for text in report._under.get(None, ()))
     return lines + [line for section in report._sections.values() for line in section.lines]
 
 
@@ -133,7 +138,7 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
     heads = headings(report)
     columns = {
         key: [heads[key], *(cell(report, key, row) for row in rows)]
-        for key in ["kind", *columns_of(report, rows)]
+        for key in ["kind", *(key for key in columns_of(report, rows) if _wanted(report, key))]
     }
     widths = {key: 2 + max(map(cell_len, cells)) for key, cells in columns.items()}
     wanted = min(_ROOM_FOR_NAMES, max(len(_name(row, width)) for row in rows))
@@ -141,6 +146,7 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
     priorities = {key: each.priority for key, each in report.columns.items() if key in columns}
     priorities["kind"] = _KIND_PRIORITY
     priorities.pop(report._time or "", None)
+    priorities.pop(report._sorted_by or "", None)
     # Of equal ones, the last goes first.
     for key in sorted(priorities, key=priorities.__getitem__, reverse=True)[::-1]:
         too_wide = wanted + sum(widths.values()) > width
@@ -165,6 +171,8 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
         if index in alone:
             yield alone[index]
         yield lines[index + 1]
+        indent = "  " * min(len(row["path"]), _DEEPEST_INDENT)
+        yield from (shorten(indent + text, width) for text in report._under.get(identity(row), ()))
     if dropped:
         yield f"No room for: {notes.listing(dropped)}. See `pyroctx report --format csv`."
 
