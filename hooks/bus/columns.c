@@ -5,8 +5,8 @@
 
 static const char SPACES[] = " \t\r\n", SEPARATORS[] = ": \t\r\n";
 static const char *const RULES[] = {"sum", "min", "max", "histogram", "tree", "real", NULL};
-static const char *const OPTIONS[] = {"mixed", "count", "ns", "bytes", "inclusive", NULL};
-enum { MIXED };
+static const char *const OPTIONS[] = {"mixed", "wide", "count", "ns", "bytes", "inclusive", NULL};
+enum { MIXED, WIDE };
 
 typedef struct {
     const char *start;
@@ -69,7 +69,7 @@ bool columns_parse(const char *text, columns *into, char *error, size_t error_si
             }
             if (choices == RULES)
                 made->rule = (uint16_t)choice;
-            else if (choice == MIXED)
+            else if (choice == MIXED || choice == WIDE)
                 into->words = made->word + 2u;
         }
     }

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Timer:
-    """Calls, total, self, min, max and spread of the wall time of each path."""
+    """Calls, total, self, spread and percentiles of the wall time of each path."""
 
     pyroctx_options = {"cpu": Option(False, "also measure the thread's CPU time")}
 

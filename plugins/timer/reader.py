@@ -1,8 +1,9 @@
-"""The timer's files: self time, spread, and what was still open."""
+"""The timer's files: self time, spread, percentiles, and what was still open."""
 
 import math
 from functools import partial
 
+from pyroctx.plugins.timer.reader_percentiles import percentiles
 from pyroctx.reports import BadFile, Figure, Part, Reader, Summary
 
 _RULES = {
@@ -11,11 +12,15 @@ _RULES = {
     "max_ns": "max",
     "_squares": "real",
 }
+_SINCE_VERSION_2 = {"_durations": "histogram", "_first": "min", "_slowest": "max"}
+_PERCENTILES = {"p50_ns": 50, "p90_ns": 90, "p99_ns": 99}
+_LOW_WORD = 2**64 - 1  # of a wide column
 _Detail = partial(Figure, diff=False, flame=False)
 
 
 def _check(part: Part) -> None:
-    if not part.file.columns.items() >= _RULES.items():
+    rules = _RULES | _SINCE_VERSION_2 if part.file.version > 1 else _RULES
+    if not part.file.columns.items() >= rules.items():
         raise BadFile("damaged: its columns are not the timer's")
     for name in ("calls", "total_ns", "unclosed", "_squares"):
         if min(part.columns[name], default=0) < 0:
@@ -50,15 +55,20 @@ def _open_calls(part: Part) -> list[int]:
 
 
 class TimerReader(Reader):
-    version = 1
+    version = 2
     order = 10
     columns = {
         "calls": _Detail("count", role="calls", priority=100),
         "total_ns": Figure("ns", inclusive=True, role="time", priority=100),
         "self_ns": _Detail("ns", role="self_time", priority=90),
-        "min_ns": _Detail("ns", priority=30),
-        "max_ns": _Detail("ns", role="longest", priority=40),
-        "stddev_ns": _Detail("ns", priority=20),
+        "min_ns": _Detail("ns", priority=0),
+        "max_ns": _Detail("ns", role="longest", priority=30),
+        "stddev_ns": _Detail("ns", priority=0),
+        "p50_ns": _Detail("ns", priority=65),
+        "p90_ns": _Detail("ns", priority=0),
+        "p99_ns": _Detail("ns", priority=40),
+        "first_ns": _Detail("ns", "max", priority=0),
+        "slowest_call": _Detail("count", priority=0),
         "cpu_ns": _Detail("ns", inclusive=True, priority=80),
         "open": _Detail("count", role="open", priority=100, hide_zeros=True),
         "unclosed": _Detail("count", priority=100, hide_zeros=True),
@@ -68,6 +78,7 @@ class TimerReader(Reader):
 
     def __init__(self) -> None:
         self._open = 0
+        self._has_version_1 = False
 
     def add(self, part: Part) -> None:
         _check(part)
@@ -79,6 +90,11 @@ class TimerReader(Reader):
         # Squared deviations from this process's own mean. Ranks that differ are not noise.
         sums = zip(columns["calls"], columns["total_ns"], columns["_squares"], strict=True)
         columns["_scatter"] = [x - total * total / n if n > 1 else 0 for n, total, x in sums]
+        if part.file.version > 1:
+            # Each process warms up by itself, and the job waits for the slowest.
+            columns["first_ns"] = [each and each & _LOW_WORD for each in columns.pop("_first")]
+        else:
+            self._has_version_1 = True
 
     def finish(self, summary: Summary) -> None:
         for row in summary.rows:
@@ -86,7 +102,14 @@ class TimerReader(Reader):
             if calls > 1:
                 variance = row["_squares"] / calls - (row["_all_calls_ns"] / calls) ** 2
             row["stddev_ns"] = round(math.sqrt(max(0, variance)))
-            row["min_ns"], row["max_ns"] = row["min_ns"] or 0, row["max_ns"] or 0
+            if not self._has_version_1:
+                found = percentiles(
+                    row["_durations"], _PERCENTILES.values(), row["min_ns"], row["max_ns"]
+                )
+                row.update(zip(_PERCENTILES, found, strict=True))
+                row["slowest_call"] = row["_slowest"] and row["_slowest"] & _LOW_WORD
+            if not calls:
+                row["min_ns"], row["max_ns"] = row["min_ns"] or 0, row["max_ns"] or 0
         if self._open:
             calls_text = "1 call" if self._open == 1 else f"{self._open:,} calls"
             summary.notes.append(f"{calls_text} had not ended: shown as open, and in no total.")

@@ -6,7 +6,8 @@
 
 #define COLUMNS                                                                      \
     "calls:sum total_ns:sum:inclusive min_ns:min max_ns:max _squares:real open:sum " \
-    "_open_since:sum unclosed:sum"
+    "_open_since:sum unclosed:sum _durations:histogram:ns _first:min:wide _slowest:max:wide"
+enum { DURATIONS = 8 }; /* its place in COLUMNS */
 
 typedef struct {
     uint64_t calls, total_ns, inverted_min_ns, max_ns;
@@ -14,7 +15,14 @@ typedef struct {
     /* How many calls are open, and the sum of their begin times. A call may end on another thread,
      * so only the sum of all threads' rows has a meaning. */
     uint64_t open, open_since;
-    uint64_t unclosed, cpu_ns;
+    uint64_t unclosed, durations;
+    struct {
+        uint64_t inverted_begin, inverted_ns;
+    } first;
+    struct {
+        uint64_t ns, call;
+    } slowest;
+    uint64_t cpu_ns;
 } row;
 
 static inline void open_call(row *row, const pyroctx_event *event) {
@@ -22,7 +30,8 @@ static inline void open_call(row *row, const pyroctx_event *event) {
     row->open++;
 }
 
-static inline void end_call(row *row, const pyroctx_event *event, uint64_t began) {
+static inline void end_call(pyroctx_tool *tool, row *row, const pyroctx_event *event,
+                            uint64_t began) {
     uint64_t elapsed = event->elapsed_ns;
     row->open--;
     row->open_since -= began;
@@ -35,11 +44,18 @@ static inline void end_call(row *row, const pyroctx_event *event, uint64_t began
         return;
     if (~elapsed > row->inverted_min_ns)
         row->inverted_min_ns = ~elapsed;
-    if (elapsed > row->max_ns)
-        row->max_ns = elapsed;
+    if (elapsed > row->max_ns || !row->calls) {
+        row->slowest.call = row->calls + 1;
+        row->max_ns = row->slowest.ns = elapsed;
+    }
+    if (~began > row->first.inverted_begin) {
+        row->first.inverted_ns = ~elapsed;
+        row->first.inverted_begin = ~began;
+    }
     if (event->flags & PYROCTX_UNCLOSED)
         row->unclosed++;
     row->calls++;
+    pyroctx_observe(tool, event->thread, event->path, DURATIONS, elapsed);
 }
 
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
@@ -55,7 +71,7 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
     bool moves = event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE);
     row *row = moves ? pyroctx_row(tool, event->thread, event->path) : (void *)(uintptr_t)data;
     if (row)
-        end_call(row, event,
+        end_call(tool, row, event,
                  event->flags & PYROCTX_OVERLAPS ? data : event->time_ns - event->elapsed_ns);
 }
 
@@ -91,6 +107,6 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     tool->flags = PYROCTX_NEEDS_FENCES;
     tool->begin = cpu ? begin_with_cpu : begin;
     tool->end = cpu ? end_with_cpu : end;
-    pyroctx_record(tool, "timer", 1, cpu ? COLUMNS " cpu_ns:sum:inclusive" : COLUMNS);
+    pyroctx_record(tool, "timer", 2, cpu ? COLUMNS " cpu_ns:sum:inclusive" : COLUMNS);
     return NULL;
 }

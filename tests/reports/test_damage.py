@@ -41,7 +41,7 @@ def patched(data, offset, new):
         (lambda data: data[:-8], "truncated"),
         (lambda data: b"x" * 500, "not a pyroctx file"),
         (lambda data: patched(data, 8, b"\3"), "format version 3 is newer than 2; upgrade"),
-        (lambda data: patched(data, 12, b"\2"), "timer format version 2 is newer than 1; upgrade"),
+        (lambda data: patched(data, 12, b"\3"), "timer format version 3 is newer than 2; upgrade"),
         (lambda data: patched(data, 128, bytes(4)), "damaged: the record at byte 128"),
         (lambda data: data.replace(b'"rank": 0', b'"rank":""'), "does not say what it holds"),
         (lambda data: data.replace(b"calls:sum", b"calls:max"), "not the timer's"),

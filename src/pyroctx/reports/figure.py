@@ -4,7 +4,7 @@ from pyroctx.reports.units import SUFFIXES, text
 
 MERGES = ("sum", "tree", "min", "max", "histogram")
 ROLES = (
-    *("time", "self_time", "device_time", "variance", "longest"),
+    *("time", "self_time", "device_time", "variance", "longest", "overlap", "wait"),
     *("calls", "open", "open_since", "peak"),
 )
 UNMERGED = "none"  # as the rule of a column that is worked out from merged ones

@@ -31,9 +31,11 @@ class Declared:
         if not self.name or not all(w and w.isprintable() and "\\" not in w for w in words):
             raise ValueError(entry)
         self.mixed = "mixed" in options
-        self.words = 1 + self.mixed
+        self.wide = "wide" in options and not self.mixed
+        self.words = 1 + self.mixed + self.wide
         unit = next((option for option in options if option in SUFFIXES), unit_of(self.name))
         known = unit, "inclusive", *["mixed"] * (self.rule in _MIXABLE)
+        known += ("wide",) * (self.wide and self.rule in ("min", "max"))
         self.unknown = [self.rule] * (self.rule not in _MERGES)
         self.unknown += (option for option in options if option not in known)
         self.figure = None
@@ -91,6 +93,10 @@ def decode(column: Declared, words: memoryview, first: int, stride: int) -> Sequ
         return [
             _extreme(rule, *keys) for keys in zip(stored, words[first + 1 :: stride], strict=True)
         ]
+    if column.wide:
+        flip = 2**128 - 1 if rule == "min" else 0
+        halves = zip(stored.tolist(), words[first + 1 :: stride].tolist(), strict=True)
+        return [(high << 64 | low) ^ flip if high or low else None for high, low in halves]
     if rule == "min":
         return [word ^ _ALL_BITS if word else None for word in stored.tolist()]
     return array("Q", stored.tobytes())

@@ -55,6 +55,7 @@ class File:
         self.metadata: dict[str, str] = {}
         self.records: list[tuple[int, int, int]] = []  # the tool's own: type, offset, size
         self._ranks: int | None = None
+        self._run: dict[str, Any] = {}
         self._filter: dict[str, Any] = {}
         self._notes: list[str] = []
         self._unknown: set[str] = set()  # what was skipped, since only a later version knows it
@@ -200,7 +201,7 @@ def _describe(file: File, about: dict[str, str]) -> None:
     try:
         file.format = about["format"]
         file._declared = columns.declarations(about["columns"])
-        run = dict(json.loads(about["run"] or "{}"))
+        run = file._run = dict(json.loads(about["run"] or "{}"))
     except (KeyError, TypeError, ValueError, RecursionError):
         raise BadFile("damaged: it does not say what it holds") from None
     file.tool = run.get("tool", file.format.removeprefix(PYTHON_FORMAT))
