@@ -45,6 +45,16 @@ class RankTimes:
         packed = self._node_lists.setdefault(packed.tobytes(), packed)
         self._kept.setdefault(column, []).append((rank, packed, array("d", times)))
 
+    def less(self, earlier: RankTimes) -> RankTimes:
+        """The times since `earlier`, which has the same columns and node numbers."""
+        since = RankTimes(self._tree)
+        since._kept = {column: list(files) for column, files in self._kept.items()}
+        for column, files in earlier._kept.items():
+            since._kept.setdefault(column, []).extend(
+                (rank, nodes, array("d", (-time for time in times))) for rank, nodes, times in files
+            )
+        return since
+
     def choose(self, column: Hashable, rows: Mapping[int, int], on_device: bool | None) -> None:
         """Use this column: for kernels, for the other rows, or with None for all.
 
