@@ -84,6 +84,7 @@ enum {
     PYROCTX_ELSEWHERE = 4,    /* end: not on the thread of its begin, as when tools finish */
     PYROCTX_CONTINUES = 8,    /* end: only a part; the rest begins next, maybe on another path */
     PYROCTX_FROM_PYTHON = 16, /* the calling thread may run Python */
+    PYROCTX_UNBROKEN = 32,    /* end: it overlaps, but never left its thread, yielded or awaited */
 };
 
 enum { PYROCTX_ROOT, PYROCTX_OVERFLOW }; /* path ids; the second is also a label id */

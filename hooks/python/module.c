@@ -98,6 +98,7 @@ static PyObject *range_start(PyObject *module, PyObject *name) {
     if (!label_if_heard(PYROCTX_RANGE, name, &label))
         return NULL;
     pyroctx_thread *thread = pyroctx_self();
+    running_stack(thread, PyThreadState_Get()); /* notes a switch of tasks, for PYROCTX_UNBROKEN */
     uint64_t id = pyroctx_bus_start(thread, label, PYROCTX_FROM_PYTHON);
     label_drop(label);
     if (!error_waits(thread))
@@ -116,6 +117,7 @@ static PyObject *range_stop(PyObject *module, PyObject *number) {
         id = 0;
     }
     pyroctx_thread *thread = pyroctx_self();
+    running_stack(thread, PyThreadState_Get());
     pyroctx_bus_stop(thread, id, PYROCTX_FROM_PYTHON);
     return none_or_error(thread);
 }

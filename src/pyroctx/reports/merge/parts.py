@@ -24,7 +24,9 @@ def of_rows(file: File, tree: Tree, per: Sequence[str] = ()) -> Part:
     if "thread" in keys:
         groups = {thread: tree.group(keys | {"thread": thread}) for thread in set(threads)}
         targets = list(map(tree.copy, targets, map(groups.__getitem__, threads)))
-    return _part(file, tree, targets, columns)
+    part = _part(file, tree, targets, dict(columns))
+    part._by_thread = targets, threads, columns
+    return part
 
 
 def of_totals(file: File, tree: Tree, totals: Mapping[str, Mapping[int, float]]) -> Part:

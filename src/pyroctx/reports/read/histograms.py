@@ -32,7 +32,7 @@ def add(into: Histogram | None, more: Histogram) -> Histogram:
     return into
 
 
-def percentile(histogram: Histogram | None, percent: int) -> int | None:
+def percentile(histogram: Histogram | None, percent: float) -> int | None:
     """The geometric middle of the first bucket that has this share of the values at or below it."""
     if histogram:
         missing = percent * sum(histogram.values())
