@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { COUNTERS = MAX_PATHS + MAX_LABELS };
+
 _Atomic uint32_t pyroctx_bus_epoch;
 
 typedef struct {
@@ -15,7 +17,7 @@ typedef struct {
 
 struct filter {
     pattern include, exclude;
-    uint64_t every, seed;
+    uint64_t skip, every, seed;
     uint64_t share;         /* out of 2^32; 0 for all */
     _Atomic uint64_t *seen; /* by counter: see filter_sample */
     locale_t utf8;          /* labels are UTF-8, whatever the program's locale; 0 keeps that one */
@@ -53,11 +55,12 @@ bool filter_create(tool *owner, char *error, size_t error_size) {
     if (!made || !compile(owner, "pyroctx.include", &made->include, error, error_size) ||
         !compile(owner, "pyroctx.exclude", &made->exclude, error, error_size))
         return false;
+    made->skip = number(owner, "pyroctx.skip");
     made->every = number(owner, "pyroctx.every");
     made->share = number(owner, "pyroctx.share");
     made->seed = number(owner, "pyroctx.seed");
-    if (made->every || made->share)
-        return (made->seen = calloc(MAX_PATHS + MAX_LABELS, sizeof *made->seen));
+    if (made->skip || made->every || made->share)
+        return (made->seen = calloc(COUNTERS, sizeof *made->seen));
     if (!made->include.given && !made->exclude.given) {
         free(made);
         owner->filter = NULL;
@@ -76,6 +79,15 @@ void filter_free(struct filter *filter) {
         freelocale(filter->utf8);
     free(filter->seen);
     free(filter);
+}
+
+void filter_forked(struct filter *filter) {
+    /* New pages, since clearing the old ones would copy megabytes. */
+    _Atomic uint64_t *fresh = filter && filter->seen ? calloc(COUNTERS, sizeof *fresh) : NULL;
+    if (fresh) {
+        free(filter->seen);
+        filter->seen = fresh;
+    }
 }
 
 static bool matches(const pattern *pattern, const pyroctx_label *name) {
@@ -124,9 +136,20 @@ bool filter_excludes_everywhere(int kind, const pyroctx_label *name) {
 }
 
 static bool takes(const struct filter *filter, const pyroctx_label *name, uint64_t turn) {
+    if (turn < filter->skip)
+        return false;
+    turn -= filter->skip;
     if (filter->every)
         return turn % filter->every == 0;
-    return mix(mix(mix(mix(filter->seed) ^ ((label *)name)->hash) ^ turn)) >> 32 < filter->share;
+    return !filter->share ||
+           mix(mix(mix(mix(filter->seed) ^ ((label *)name)->hash) ^ turn)) >> 32 < filter->share;
+}
+
+/* Counting stops with the warm-up, so that threads do not fight over the counter for good. */
+static bool is_warm(const struct filter *filter, uint32_t counter) {
+    return LIKELY(PEEK(filter->seen[counter]) >= filter->skip) ||
+           atomic_fetch_add_explicit(&filter->seen[counter], 1, memory_order_relaxed) >=
+               filter->skip;
 }
 
 toolset filter_sample(const table *table, const pyroctx_label *name, toolset tools,
@@ -135,10 +158,25 @@ toolset filter_sample(const table *table, const pyroctx_label *name, toolset too
     for (; tools; tools &= tools - 1) {
         int slot = __builtin_ctz(tools);
         const struct filter *filter = table->tools[slot]->filter;
+        if (!filter->every && !filter->share) {
+            chosen |= (toolset)is_warm(filter, counter) << slot;
+            continue;
+        }
         uint64_t turn = atomic_fetch_add_explicit(&filter->seen[counter], 1, memory_order_relaxed);
         chosen |= (toolset)takes(filter, name, turn) << slot;
     }
     return chosen;
+}
+
+toolset filter_device_work(const table *table, const pyroctx_event *work, toolset tools) {
+    for (toolset rest = work->name ? tools & table->filtered : 0; rest; rest &= rest - 1) {
+        int slot = __builtin_ctz(rest);
+        const struct filter *filter = table->tools[slot]->filter;
+        if (filter->skip &&
+            !is_warm(filter, pyroctx_child_path(work->path, work->name, PYROCTX_GPU)))
+            tools ^= 1u << slot;
+    }
+    return tools;
 }
 
 toolset filter_foresee(const table *table, const pyroctx_label *name, toolset tools,

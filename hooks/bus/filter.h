@@ -1,4 +1,4 @@
-/* Include, exclude and sampling, for each tool apart. Called inside the gate, on any thread.
+/* Include, exclude, skip and sampling, for each tool apart. Called inside the gate, on any thread.
  * A label caches which tools exclude it, with the epoch of the table that decided. */
 #ifndef PYROCTX_FILTER_H
 #define PYROCTX_FILTER_H
@@ -8,9 +8,11 @@
 /* The epoch of the current table, for those who are outside the gate. */
 extern PYROCTX_API _Atomic uint32_t pyroctx_bus_epoch;
 
-/* Reads the settings "pyroctx.include", ".exclude", ".every", ".share" and ".seed". */
+/* Reads the settings "pyroctx.include", ".exclude", ".skip", ".every", ".share" and ".seed". */
 bool filter_create(tool *tool, char *error, size_t error_size);
 void filter_free(struct filter *filter);
+/* A forked child counts its calls from the start, as a spawned one does. */
+void filter_forked(struct filter *filter);
 bool filter_excludes(const struct filter *filter, const pyroctx_label *name);
 /* Whether no listening tool takes such an event, whatever its sampler says. Outside the gate. */
 bool filter_excludes_everywhere(int kind, const pyroctx_label *name);
@@ -21,9 +23,11 @@ toolset filter_sample(const table *table, const pyroctx_label *name, toolset too
                       uint32_t counter);
 /* Which of `tools` would hear the next span on `path`, which is 0 if it is new. Counts nothing. */
 toolset filter_foresee(const table *table, const pyroctx_label *name, toolset tools, uint32_t path);
+/* For `tools` with PYROCTX_ALL_DEVICE_WORK: those that have skipped enough of this work's path. */
+toolset filter_device_work(const table *table, const pyroctx_event *work, toolset tools);
 
-/* A verdict holds, from the top bit down: the table's epoch (32 bits), the tools that sample the
- * name (16), and the tools that exclude it (16). */
+/* A verdict holds, from the top bit down: the table's epoch (32 bits), the tools that count calls
+ * of the name (16), and the tools that exclude it (16). */
 static inline uint64_t filter_verdict(const table *table, const pyroctx_label *name) {
     uint64_t verdict = PEEK(((label *)name)->verdict);
     return LIKELY(verdict >> 32 == table->epoch) ? verdict : filter_judge(table, name);

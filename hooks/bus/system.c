@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -83,6 +84,28 @@ void *system_map_memory(size_t size) {
 void system_evict(void *start, size_t size) {
     uintptr_t page = (uintptr_t)start & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
     madvise((void *)page, (uintptr_t)start + size - page, MADV_DONTNEED);
+}
+
+void *system_share_memory(size_t size, int *id) {
+    if ((*id = shmget(IPC_PRIVATE, size, 0600)) < 0)
+        return NULL;
+    void *start = shmat(*id, NULL, 0);
+    shmctl(*id, IPC_RMID, NULL); /* Linux still lets others attach it */
+    return start == (void *)-1 ? NULL : start;
+}
+
+void *system_find_memory(int id, size_t size, uint64_t first_word) {
+    struct shmid_ds about;
+    /* Seen from another namespace of process ids, the creator's is 0. */
+    if (shmctl(id, IPC_STAT, &about) || about.shm_segsz != size || !about.shm_cpid)
+        return NULL;
+    uint64_t *start = shmat(id, NULL, 0);
+    if (start == (void *)-1)
+        return NULL;
+    if (*start == first_word)
+        return start;
+    shmdt(start);
+    return NULL;
 }
 
 void system_spin(spinlock *lock) {

@@ -17,6 +17,13 @@ void *system_map_file(const char *path, bool create, uint64_t offset, size_t siz
 void *system_map_memory(size_t size);
 void system_evict(void *start, size_t size);
 
+/* Zeroed memory that forked children share, and that other processes of this user can find by `id`.
+ * It needs no file and no descriptor, and goes when its last user does. Null on failure. */
+void *system_share_memory(size_t size, int *id);
+/* Null unless it has this size and starts with `first_word`, and its users' process ids are ours.
+ */
+void *system_find_memory(int id, size_t size, uint64_t first_word);
+
 /* For a few instructions' worth of work that threads almost never want at once. */
 typedef _Atomic bool spinlock;
 void system_spin(spinlock *lock);

@@ -15,11 +15,12 @@
 #include "overflow.h"
 #include "parents.h"
 #include "paths.h"
+#include "pauses.h"
 #include "repair.h"
 
 static table no_tools;
 table *_Atomic current_table = &no_tools;
-_Atomic toolset pyroctx_bus_listening, pyroctx_bus_attached;
+_Atomic toolset pyroctx_bus_attached;
 _Atomic uint32_t pyroctx_bus_kinds_heard;
 _Atomic bool pyroctx_bus_hosted;
 
@@ -29,7 +30,8 @@ static tool *loaded[MAX_TOOLS];
 /* One for each loaded tool, so that detaching it needs no memory. */
 static table *spares[MAX_TOOLS];
 static table *retired;
-static bool paused;
+/* What the tools last heard. An ancestor's pause sends them no event. */
+static bool told_of_pause;
 /* Version 1 of the header promised that a label lives as long as the process. */
 static bool labels_promised;
 
@@ -71,6 +73,7 @@ static tool *create(const char *const *settings) {
     for (size_t i = 0; i < count; i++)
         text = stpcpy(made->settings[i] = text, settings[i]) + 1;
     pthread_mutex_lock(&lock);
+    pauses_start(pyroctx_setting(&made->public, "pyroctx.follows"));
     while (made->slot < MAX_TOOLS && loaded[made->slot])
         made->slot++;
     bool fits = made->slot < MAX_TOOLS &&
@@ -158,7 +161,7 @@ void tool_free(tool *gone) {
 /* With the lock held, as are the next two. */
 static void set_attached(toolset tools) {
     pyroctx_bus_attached = tools;
-    pyroctx_bus_listening = paused ? 0 : tools;
+    pauses_set_attached(tools);
 }
 
 static void swap_table(table *next) {
@@ -283,9 +286,9 @@ void tables_retire(table *unused, bool nobody_inside) {
 
 static void set_paused(bool pause) {
     pthread_mutex_lock(&lock);
-    bool changed = paused != pause;
-    paused = pause;
-    set_attached(pyroctx_bus_attached);
+    bool changed = told_of_pause != pause;
+    told_of_pause = pause;
+    pauses_set(pause);
     pthread_mutex_unlock(&lock);
     pyroctx_thread *thread = thread_self();
     pyroctx_event event = {.kind = pause ? PYROCTX_PAUSE : PYROCTX_RESUME};
@@ -348,6 +351,7 @@ enum { FORK_LOCKS = sizeof fork_locks / sizeof *fork_locks };
 static void before_fork(void) {
     for (int i = 0; i < FORK_LOCKS; i++)
         pthread_mutex_lock(fork_locks[i]);
+    pauses_before_fork();
 }
 
 static void after_fork(void) {
@@ -356,6 +360,7 @@ static void after_fork(void) {
 }
 
 static void in_child(void) {
+    pauses_forked();
     after_fork();
     stacks_lose_paths(); /* the child's regions do not nest under the parent's */
     pyroctx_bus_generation++;
@@ -372,6 +377,7 @@ static void in_child(void) {
         memset(inherited->faults, 0, sizeof inherited->faults);
         inherited->noted = 0;
         file_forked(inherited->file);
+        filter_forked(inherited->filter);
         if (inherited->public.forked && (pyroctx_bus_attached >> slot & 1))
             inherited->public.forked(&inherited->public);
     }

@@ -42,8 +42,9 @@ typedef struct table {
 } table;
 
 extern table *_Atomic current_table;
-/* The tools that take new spans: none while paused. */
-extern PYROCTX_API _Atomic toolset pyroctx_bus_listening;
+/* The tools that take new spans: none while paused. pauses.h says where that word lies. */
+extern PYROCTX_API _Atomic toolset *_Atomic pyroctx_bus_switch;
+#define pyroctx_bus_listening (*PEEK(pyroctx_bus_switch))
 /* The same, paused or not. */
 extern PYROCTX_API _Atomic toolset pyroctx_bus_attached;
 /* The kinds that some attached tool hears. */

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pyroctx.hooks.loading import options
 from pyroctx.hooks.plugin import ConfigError, Option
@@ -28,10 +28,10 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _every(text: str) -> int:
+def _whole(text: str, least: int) -> int:
     digits = re.sub(r"(?<=\d)[,_ ](?=\d{3}\b)", "", text)
-    if not digits.isdecimal() or not 0 < int(digits) < 2**63:
-        raise ValueError("use a whole number from 1 up")
+    if not digits.isdecimal() or not least <= int(digits) < 2**63:
+        raise ValueError(f"use a whole number from {least} up")
     return int(digits)
 
 
@@ -46,16 +46,23 @@ def _share(text: str) -> float:
 OPTIONS = {
     "include": Option(None, "hear only names in which this expression is found", parse=_pattern),
     "exclude": Option(None, "hear no name in which this expression is found", parse=_pattern),
-    "every": Option(1, "hear one in this many calls on each path", parse=_every),
+    "skip": Option(0, "leave out this many first calls on each path", parse=lambda n: _whole(n, 0)),
+    "every": Option(1, "hear one in this many calls on each path", parse=lambda n: _whole(n, 1)),
     "share": Option(1.0, "hear this share of the calls, drawn at random", parse=_share),
     "seed": Option(0, "the seed of that draw"),
 }
 
 
-def filter_of(tool: str) -> dict[str, Any]:
-    """The options that are set, by the tool's own variable or else by the one for all tools."""
+def filter_of(tool: str, own_options: Iterable[str]) -> dict[str, Any]:
+    """The options that are set, by the tool's own variable or else by the one for all tools.
+
+    `own_options` are those that the tool may read itself. If `skip` is among them, that variable
+    stays the tool's: such tools are older than this filter.
+    """
     chosen = {}
     own = {name for name in OPTIONS if variables.get(options.variable(tool, name))}
+    if "skip" in map(str.lower, own_options):
+        own.discard("skip")
     if own & {"every", "share"}:  # its own way to sample replaces the general one
         own |= {"every", "share"}
     for name, option in OPTIONS.items():
@@ -71,6 +78,7 @@ def filter_of(tool: str) -> dict[str, Any]:
 _FOR_THE_BUS: dict[str, Callable[[Any], object]] = {
     "include": _to_posix,
     "exclude": _to_posix,
+    "skip": int,
     "every": int,
     "share": lambda share: max(1, round(share * 2**32)),
     "seed": lambda seed: seed % 2**64,

@@ -42,15 +42,20 @@ class Tool:
         self._failed = False
         self._strict = variables.switch(variables.STRICT)
         self.options = options.options_of(selected)
-        self.filter = filters.filter_of(self.name)
         describe = getattr(plugin, "pyroctx_native", None)
         with self.blamed():
             self.hooks = compiler.Hooks(plugin, may_have_none=self.role != "tool" or bool(describe))
             self.columns = columns.declared_by(plugin)
             self._check(is_native=bool(describe))
-        if check := getattr(plugin, "pyroctx_check", None):
+        check = getattr(plugin, "pyroctx_check", None)
+        reads_options = options.declared(selected) or describe or check or self._takes_options()
+        self.filter = filters.filter_of(self.name, self.options if reads_options else ())
+        if check:
             check(self.options)
         self.native: Native | None = describe(self.options) if describe else None
+
+    def _takes_options(self) -> bool:
+        return self.role != "tool" or self.asks_for({"options"})
 
     def _check(self, is_native: bool) -> None:
         if not is_native and not self.hooks.found:
@@ -95,6 +100,7 @@ class Tool:
             **(self.native.settings if self.native else self._python_settings()),
             **filters.bus_settings(self.filter),
             "pyroctx.prefix": f"{folder}/{self.file_name}.{os.uname().nodename}",
+            "pyroctx.follows": not place.first or None,  # its parent's pauses
             "pyroctx.run": json.dumps(about),
         }
         return tuple(

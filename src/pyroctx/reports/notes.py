@@ -63,6 +63,12 @@ def is_sampled(chosen: Mapping[str, Any]) -> bool:
 
 def filter_notes(tool: str, chosen: Mapping[str, Any]) -> list[str]:
     notes = []
+    if skip := chosen.get("skip"):
+        calls = "call" if skip == 1 else f"{skip} calls"
+        notes.append(
+            f"{tool} skipped the first {calls} of each path in each process, as a warm-up."
+            " A path with no more calls than that has no figures."
+        )
     if is_sampled(chosen):
         part = (
             f"one call in {chosen['every']}"

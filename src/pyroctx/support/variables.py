@@ -18,7 +18,7 @@ KOKKOS_FENCE = "PYROCTX_KOKKOS_FENCE"
 PYTHON = "PYROCTX_PYTHON"
 RUN_ID = "PYROCTX_RUN_ID"
 INHERIT = "PYROCTX_INHERIT"
-FILTER_OPTIONS = ("include", "exclude", "every", "share", "seed")
+FILTER_OPTIONS = ("include", "exclude", "every", "share", "seed", "skip")
 KNOWN = (
     *(TOOLS, OUTPUT, LOCAL, STRICT, INSTRUMENT, KOKKOS_FENCE, PYTHON, RUN_ID, INHERIT),
     *(PREFIX + option.upper() for option in FILTER_OPTIONS),

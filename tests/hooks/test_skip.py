@@ -1,0 +1,104 @@
+"""PYROCTX_SKIP leaves out each path's first calls."""
+
+import threading
+
+import pytest
+
+import pyroctx
+from pyroctx.hooks import ConfigError, Option
+
+
+def turns_heard(monkeypatch, base=object, **variables):
+    """Which of ten calls a plugin hears."""
+
+    class Turns(base):
+        @pyroctx.hookimpl
+        def end_region(self):
+            heard.append(turn)
+
+    for name, value in variables.items():
+        monkeypatch.setenv(f"PYROCTX_{name}", value)
+    heard = []
+    with pyroctx.session(Turns):
+        for turn in range(10):  # noqa: B007
+            with pyroctx.region("step"):
+                pass
+    return heard
+
+
+@pytest.mark.parametrize(
+    ("variables", "turns"),
+    [
+        ({"SKIP": " 7 "}, [7, 8, 9]),
+        ({"SKIP": "1,000"}, []),
+        ({"SKIP": "3", "EVERY": "3"}, [3, 6, 9]),
+        ({"SKIP": "8", "SHARE": "0.999999"}, [8, 9]),
+        ({"SKIP": "2", "TURNS_SKIP": "9"}, [9]),
+        ({"SKIP": "2", "TURNS_SKIP": "0"}, [*range(10)]),
+    ],
+)
+def test_the_first_calls_are_left_out(monkeypatch, variables, turns):
+    assert turns_heard(monkeypatch, **variables) == turns
+
+
+@pytest.mark.parametrize("value", ["-1", "2.5", "yes", "9" * 20])
+def test_a_bad_value_fails_at_start_up(monkeypatch, value):
+    with pytest.raises(ConfigError, match=r"PYROCTX_SKIP: bad value .* whole number from 0"):
+        turns_heard(monkeypatch, SKIP=value)
+
+
+@pytest.mark.parametrize("declares", [True, False])
+@pytest.mark.parametrize("value", ["4", "^io"])
+def test_a_plugin_keeps_its_own_option_of_that_name(monkeypatch, declares, value):
+    given = []
+
+    class Own:
+        if declares:
+            pyroctx_options = {"skip": Option("", "names to pass over")}
+
+        @pyroctx.hookimpl
+        def initialize(self, options):
+            given.append(options["skip"])
+
+    assert turns_heard(monkeypatch, base=Own, TURNS_SKIP=value) == [*range(10)]
+    assert turns_heard(monkeypatch, base=Own, SKIP="8") == [8, 9]
+    assert given == [value, value]
+
+
+def test_calls_are_counted_over_all_threads_and_not_during_a_pause(monkeypatch, calls):
+    def work():
+        for _ in range(50):
+            with pyroctx.region("work"):
+                pass
+
+    monkeypatch.setenv("PYROCTX_SKIP", "70")
+    with pyroctx.session() as session:
+        pyroctx.pause()
+        work()
+        pyroctx.resume()
+        threads = [threading.Thread(target=work) for _ in range(8)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert calls(session) == {"work": 330}
+
+
+def test_each_process_warms_up_by_itself_and_the_report_says_so(job):
+    source = """
+        import os, pyroctx
+        def steps():
+            for turn in range(5):
+                with pyroctx.region("step"):
+                    pyroctx.range_stop(pyroctx.range_start("io"))
+        steps()
+        if os.fork():
+            os.wait()
+        else:
+            steps()
+    """
+    done = job.run(source, tools="timer,logger", PYROCTX_TIMER_SKIP=2)
+    assert job.calls() == {"step": 6, "io": 6}
+    assert done.stderr.count("begin region 'step'") == 10
+    assert "timer skipped the first 2 calls of each path in each process" in done.stderr
+    assert "extra pop" not in done.stderr and "sampled" not in done.stderr
