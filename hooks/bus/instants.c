@@ -27,6 +27,8 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
         event->path = stack->top->path;
     }
     toolset unfiltered = event->kind == PYROCTX_GPU ? tools & table->all_device_work : 0;
+    tools &= ~unfiltered;
+    unfiltered = filter_device_work(table, event, unfiltered);
     if (event->kind == PYROCTX_METADATA)
         for (toolset rest = tools; rest; rest &= rest - 1)
             pyroctx_bus_file_declare(table->tools[__builtin_ctz(rest)], event->name, event->space);

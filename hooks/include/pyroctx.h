@@ -183,7 +183,7 @@ enum {
     PYROCTX_UNTIMED_BLOCKS = 2, /* time_ns of an allocate or deallocate may be 0, which is faster */
     PYROCTX_UNTIMED_SPANS = 4,  /* the times of a begin or end may be anything, which is faster */
     PYROCTX_NEEDS_IDS = 8,      /* fill in span_id and parent_id */
-    PYROCTX_ALL_DEVICE_WORK = 16, /* no filter or sampler keeps a PYROCTX_GPU from the tool */
+    PYROCTX_ALL_DEVICE_WORK = 16, /* no filter but SKIP keeps a PYROCTX_GPU from the tool */
 };
 
 /* A tool's callbacks. They run on the program's threads, several at once, and must not run Python.

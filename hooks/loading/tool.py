@@ -119,6 +119,8 @@ class Tool:
             elif not place.program:
                 library = os.fsencode(self.native.library)
                 self.handle = _bus.load_native(library, self.settings(place))
+        if self.handle and not place.program:
+            os.environ.update(_bus.pauses_variable())  # for children that get a copy of it
 
     def call(self, hook: str, run: Run) -> None:
         """Call `initialize` or `finalize`."""

@@ -2,6 +2,7 @@
 #include "listeners.h"
 
 #include "files.h"
+#include "pauses.h"
 
 static const char CAPSULE[] = "pyroctx.tool.1", UNLOADED[] = "pyroctx.tool.unloaded";
 
@@ -236,6 +237,13 @@ static PyObject *needs_fences(PyObject *module, PyObject *nothing) {
     return PyBool_FromLong(pyroctx_bus_needs_fences());
 }
 
+/* The bus has set it behind the back of os.environ. */
+static PyObject *pauses_variable(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    const char *value = getenv(PAUSES_VARIABLE);
+    return Py_BuildValue("{ss}", PAUSES_VARIABLE, value ? value : "");
+}
+
 PyMethodDef control_functions[] = {
     {"load_native", load_native, METH_VARARGS, NULL},
     {"load_python", load_python, METH_VARARGS, NULL},
@@ -251,6 +259,7 @@ PyMethodDef control_functions[] = {
     {"unload", unload, METH_O, NULL},
     {"faults", faults, METH_O, NULL},
     {"file_of", file_of, METH_O, NULL},
+    {"pauses_variable", pauses_variable, METH_NOARGS, NULL},
     {"as_tool", as_tool, METH_O, NULL},
     {"needs_fences", needs_fences, METH_NOARGS, NULL},
     {0},

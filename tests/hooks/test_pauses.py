@@ -138,6 +138,21 @@ def test_places_are_used_again_and_an_orphan_keeps_following(job):
     assert "cannot follow" not in done.stderr
 
 
+def test_a_program_started_with_a_copy_of_the_environment_follows_unless_it_has_its_own_run(job):
+    source = """
+        import os, subprocess, sys, pyroctx
+        def enabled(**more):
+            command = [sys.executable, "-c", "import pyroctx; print(pyroctx.enabled())"]
+            return subprocess.check_output(command, env=os.environ | more, text=True).strip()
+        pyroctx.pause()
+        print(enabled(), enabled(PYROCTX_OUTPUT_DIR="other"))
+        # As on another host, where the number of the shared memory means something else.
+        number, _, pid = os.environ["_PYROCTX_PAUSES"].split(":")
+        print(enabled(_PYROCTX_PAUSES=f"{number}:1:{pid}"), enabled(_PYROCTX_PAUSES="?"))
+    """
+    assert job.run(source, tools="timer").stdout.split() == ["False", "True", "True", "True"]
+
+
 def test_a_session_in_a_worker_follows_a_parent_that_has_no_tool(job):
     source = """
         import os, pyroctx

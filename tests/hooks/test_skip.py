@@ -102,3 +102,34 @@ def test_each_process_warms_up_by_itself_and_the_report_says_so(job):
     assert done.stderr.count("begin region 'step'") == 10
     assert "timer skipped the first 2 calls of each path in each process" in done.stderr
     assert "extra pop" not in done.stderr and "sampled" not in done.stderr
+
+
+def test_a_tool_that_takes_all_device_work_skips_each_kernel_under_each_path(job):
+    tool = """
+        #include <pyroctx.h>
+        #include <stdio.h>
+        static void mark(pyroctx_tool *tool, const pyroctx_event *work) {
+            printf("%d ", (int)work->elapsed_ns);
+        }
+        const char *pyroctx_tool_open(pyroctx_tool *tool) {
+            *tool = (pyroctx_tool){PYROCTX_ABI, PYROCTX_BIT(PYROCTX_GPU), PYROCTX_ALL_DEVICE_WORK,
+                                   .mark = mark};
+            return NULL;
+        }
+    """
+    source = """
+        #include <pyroctx.h>
+        int main(void) {
+            pyroctx_initialize();
+            for (int i = 0; i < 8; i++) {
+                pyroctx_push(i < 4 ? "forward" : "backward");
+                pyroctx_emit(&(pyroctx_event){PYROCTX_GPU, .path = pyroctx_current_path(),
+                                              .elapsed_ns = i, .name = pyroctx_intern("gemm", 4)});
+                pyroctx_pop();
+            }
+        }
+    """
+    library = job.compile(job.write("tool.c", tool), "work.so")
+    program = job.compile(job.write("program.c", source), "program")
+    done = job.command(program, tools=library, PYROCTX_SKIP=2, PYROCTX_EVERY=5)
+    assert done.stdout == "2 3 6 7 "
