@@ -35,6 +35,7 @@ def library(name: str, *folders: Path) -> Extension:
     to_bus = os.path.relpath("pyroctx/hooks", "/".join(name.split(".")[:-1]))
     compile_flags = ["-std=c11", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt", "-flto"]
     compile_flags.append("-fno-tree-slp-vectorize")  # packing an event's fields only adds stalls
+    compile_flags.append("-fexceptions")  # so that a C++ exception runs our clean-ups on its way
     return Extension(
         name,
         sorted(str(source) for folder in folders for source in folder.glob("*.c")),
