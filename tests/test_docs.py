@@ -30,7 +30,7 @@ def blocks(language):
 
 @pytest.mark.parametrize("source", blocks("python"))
 def test_python_examples_run(job, source):
-    for package in re.findall(r"(?m)^import (pandas|torch)", source):
+    for package in re.findall(r"(?m)^(?:import|from) (pandas|torch)", source):
         pytest.importorskip(package)
     job.run("import pyroctx\nwith pyroctx.region('earlier'): pass", tools="timer")
     assert "Traceback" not in job.run(source, tools="logger").stderr

@@ -24,8 +24,13 @@ def report(
     top: int | None = None,
     per: 'Literal["rank", "process", "thread"] | None' = None,
     ranks: "int | str | Iterable[int] | None" = None,
+    kind: "str | Iterable[str] | None" = None,
+    bottom_up: bool = False,
+    since: "Report | None" = None,
 ) -> "Report":
     """The rows of a run's folder, or of the newest run in an output folder, as a list of dicts.
+
+    With no folder, it is the run of `since`, or of this process if PYROCTX_TOOLS_LIBS records one.
 
     flat: one row for each name, whoever called it.
     sort: a column, largest first, or "path".
@@ -33,12 +38,25 @@ def report(
     top: keep this many rows.
     per: rows for each rank, process or thread, and not merged.
     ranks: read only these, as in `[0, 4]` or "0,4-7".
+    kind: only rows of these kinds, as in "for,reduce". Ancestors stay.
+    bottom_up: one row for each name, by self time, with its callers beneath it.
+    since: an earlier report of the same run. Only what happened after it counts.
 
     Raises FileNotFoundError if no run can be read there, and ValueError for a wrong view.
     """
+    from pyroctx.hooks.loading.toolset import running
     from pyroctx.reports import load, views
+    from pyroctx.reports.read import runs
 
-    return load.from_folder(folder, views.View.of(flat, sort, filter, top, per, ranks))
+    view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up)
+    if folder is None:
+        folder = getattr(since, "folder", None)
+        # The newest run may be another job's.
+        for toolset in running():
+            own, recorded = toolset.place.local or toolset.place.folder, toolset.recorded()
+            if recorded.files and not toolset.place.is_session and folder in (None, own):
+                return load.from_files(own, runs.files_of(own, recorded.images), view, since=since)
+    return load.from_folder(folder, view, since)
 
 
 class session:
@@ -96,6 +114,9 @@ class session:
         top: int | None = None,
         per: 'Literal["rank", "process", "thread"] | None' = None,
         ranks: "int | str | Iterable[int] | None" = None,
+        kind: "str | Iterable[str] | None" = None,
+        bottom_up: bool = False,
+        since: "Report | None" = None,
     ) -> "Report":
         """What the tools have recorded, inside the block or after it. Printed, it is the table.
 
@@ -108,8 +129,8 @@ class session:
             raise RuntimeError("this session has not run: use it in a `with` statement")
         folder = self._toolset.place.folder
         images = (self._recorded or self._toolset.recorded()).images
-        view = views.View.of(flat, sort, filter, top, per, ranks)
-        return load.from_files(folder, runs.files_of(folder, images), view)
+        view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up)
+        return load.from_files(folder, runs.files_of(folder, images), view, since=since)
 
 
 def _remove(folder: str, pid: int) -> None:

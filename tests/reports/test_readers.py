@@ -234,3 +234,24 @@ def test_the_table_at_exit_imports_nothing_heavy(job):
     assert "pyroctx.plugins.timer.reader" in imported
     heavy = "dataclasses inspect typing pathlib rich jinja2 numpy importlib_metadata"
     assert imported.isdisjoint([*heavy.split(), "pyroctx.reports.export"])
+
+
+def test_a_reader_writes_beneath_rows_and_names_columns_late(written, install, cli):
+    source = """
+        from pyroctx.reports import Figure, Reader
+
+        class Late(Reader):
+            def finish(self, summary):
+                summary.describe("twice", Figure("bytes"))
+                summary.under(None, "elsewhere")
+                for row in summary.rows:
+                    row["twice"] = 2 * row["hits"]
+                    summary.under(row, f"<{row['path'][-1]}>\\x1b flat={summary.flat}")
+    """
+    install("readers", source, late="Late")
+    run = written()
+    run.sums("late", "hits:sum", {"a": (1,), "a/b": (2000,)})
+    lines = cli("report", run).stdout.splitlines()
+    assert lines[3::2][:3] == [r"  <a>\x1b flat=False", r"    <b>\x1b flat=False", "  elsewhere"]
+    assert " 4.00 kB " in lines[4]
+    assert cli("report", run, "--bottom-up").stdout.count("flat=True") == 2

@@ -159,7 +159,7 @@ def test_names_stay_text_in_a_terminal_and_a_spreadsheet(written, cli):
     run = written()
     run.timer({"=1+1": [3], "\x1b[2J\nnext": [2], "求解": [1]}, host="=host")
     lines = cli("report", run).stdout.splitlines()
-    assert [line.split()[0] for line in lines[2:]] == ["=1+1", r"\x1b[2J\nnext", "求解"]
+    assert [line.split()[0] for line in lines[2:-1]] == ["=1+1", r"\x1b[2J\nnext", "求解"]
     assert len(lines[4]) == len(lines[3]) - 2  # two wide characters
     text = cli("report", run, "--format", "csv", "--per", "process").stdout
     first = next(csv.DictReader(io.StringIO(text)))
@@ -211,7 +211,7 @@ def test_a_narrow_table_drops_lesser_columns_and_json_keeps_them(written, job):
     table = job.cli("report", run.folder, COLUMNS=100).stdout.splitlines()
     assert max(map(len, table[1:])) <= 100
     assert "total" in table[1] and "slowest rank" in table[1] and "stddev" not in table[1]
-    assert table[-1].startswith("No room for: stddev")
+    assert table[-2].startswith("No room for: max")
     assert "stddev_ns" in job.cli("report", run.folder, "--format=json", COLUMNS=100).stdout
 
 
@@ -255,3 +255,60 @@ def test_the_table_at_exit_is_light_when_full_and_deep(job):
     assert imported_numpy == "False"
     assert "lighter rows left out" in done.stderr
     assert max(map(len, done.stderr.splitlines()[1:100])) <= 120
+
+
+@pytest.mark.parametrize(
+    "kind", ["for,reduce", " FOR ; Reduce,", "kernels", ["parallel_for", "reduce"]]
+)
+def test_kind_keeps_those_rows_and_their_ancestors(run, kind):
+    assert paths(pyroctx.report(run, kind=kind, flat=True)) == ["axpy", "dot"]
+    assert paths(pyroctx.report(run, kind=kind, filter="solve.*dot")) == [
+        "solve",
+        "solve/step",
+        "solve/step/dot",
+    ]
+
+
+def test_kind_says_what_it_does_not_know_or_find(run, cli):
+    said = cli("report", run, "--kind", "fro", status=2).stderr
+    assert "kind: 'fro' is unknown. Choose from deep_copy, fence, for, gpu, kernel" in said
+    assert "No path is of kind deep_copy." in cli("report", run, "--kind", "deep copy").stdout
+
+
+def test_bottom_up_lists_names_by_self_time_above_their_callers(run, cli):
+    report = pyroctx.report(run, bottom_up=True)
+    found = zip(paths(report), report, strict=True)
+    assert [(path, row["calls"], row["self_ns"] / 1e6) for path, row in found] == [
+        ("axpy", 4, 60),
+        ("axpy/step", 4, 60),
+        ("axpy/step/solve", 4, 60),
+        ("setup", 1, 26),
+        ("dot", 12, 24),
+        ("dot/step", 10, 20),
+        ("dot/step/solve", 10, 20),
+        ("dot/setup", 2, 4),
+        ("solve", 1, 10),
+        ("step", 2, 10),
+        ("step/solve", 2, 10),
+    ]
+    lines = cli("report", run, "--bottom-up", "--kind", "reduce").stdout.splitlines()
+    assert [line.split("  reduce")[0].rstrip() for line in lines[2:6]] == [
+        "dot",
+        "  in step",
+        "    in solve",
+        "  in setup",
+    ]
+    assert "Choose one" in cli("report", run, "--bottom-up", "--flat", status=2).stderr
+
+
+def test_bottom_up_counts_a_recursion_once_and_keeps_the_ranks(written):
+    run = written()
+    for rank in range(2):
+        calls = {"f": [10 + rank], "f/f": [6], "f/f/f": [1]}
+        run.timer(calls, rank=rank, ranks=2)
+    report = pyroctx.report(run, bottom_up=True)
+    assert [(row["total_ns"] / 1e6, row["rank_max_ns"] / 1e6) for row in report] == [
+        (21, 11),
+        (12, 6),
+        (2, 1),
+    ]

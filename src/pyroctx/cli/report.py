@@ -42,6 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_folder(parser)
     add_row_choices(parser)
+    add("--bottom-up", action="store_true", help="each name by its self time, above its callers")
+    add("--kind", metavar="LIST", help="only these kinds, as in region or for,reduce or gpu")
     add("--sort", metavar="COLUMN", help="a heading of the table, or path (default: the time)")
     add("--per", type=word, choices=["rank", "process", "thread"], help="do not merge these")
     add("--format", type=word, choices=_FORMATS, help="default: by the output's suffix, or table")
@@ -61,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     format = a.format or (suffix if suffix in _FORMATS else "table")
     if a.output and a.output.suffix == files.SUFFIX:
         raise ConfigError(f"-o {a.output}: only a run's own files end in {files.SUFFIX}.")
-    view = views.View.of(a.flat, a.sort, a.filter, a.top, a.per, a.ranks)
+    view = views.View.of(a.flat, a.sort, a.filter, a.top, a.per, a.ranks, a.kind, a.bottom_up)
     merger = load.merger_of(a.folder, view, progress=True)
     report = merger.finish()
     output = a.output

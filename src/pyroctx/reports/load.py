@@ -36,11 +36,25 @@ def find(folder: Folder) -> Path:
     return runs.find_run(job.output_folder() if folder is None else folder)
 
 
-def merger_of(folder: Folder, view: View, progress: bool = False) -> Merger:
+def _merger(folder: str, view: View, since: Report | None) -> Merger:
+    if since is None:
+        return Merger(PrintableReport(folder), view)
+    if not isinstance(since, Report) or not since._totals:
+        raise TypeError(f"since: give an earlier report of this run, not {type(since).__name__}.")
+    if os.path.realpath(since.folder) != os.path.realpath(folder):
+        raise BadView(f"since: that report is of {since.folder}, and this one of {folder}.")
+    if (since._totals.view.per, since._totals.view.ranks) != (view.per, view.ranks):
+        raise BadView("since: both reports need the same `per` and `ranks`.")
+    return Merger(PrintableReport(folder), view, since._totals)
+
+
+def merger_of(
+    folder: Folder, view: View, progress: bool = False, since: Report | None = None
+) -> Merger:
     """A merger that has read the run, and has yet to finish."""
     run = find(folder)
     files = runs.files_of(run)
-    merger = Merger(PrintableReport(str(run)), view)
+    merger = _merger(str(run), view, since)
     merger.read(_with_progress(files) if progress else files.items())
     if not merger.census.ranks:
         raise runs.nothing_readable(run, merger.report._gaps)
@@ -50,14 +64,22 @@ def merger_of(folder: Folder, view: View, progress: bool = False) -> Merger:
     return merger
 
 
-def from_folder(folder: Folder, view: View = WHOLE) -> Report:
-    return public(merger_of(folder, view).finish())
+def from_folder(folder: Folder, view: View = WHOLE, since: Report | None = None) -> Report:
+    merger = merger_of(folder, view, since=since)
+    merger.keep_totals()
+    return public(merger.finish())
 
 
 def from_files(
-    folder: str, files: runs.Files, view: View = WHOLE, most: int | None = None
+    folder: str,
+    files: runs.Files,
+    view: View = WHOLE,
+    most: int | None = None,
+    since: Report | None = None,
 ) -> Report:
     """`most` keeps the heaviest rows, and spends little memory on the others."""
-    merger = Merger(PrintableReport(folder), view)
+    merger = _merger(folder, view, since)
     merger.read(files.items())
+    if not most:
+        merger.keep_totals()
     return public(merger.finish(most))

@@ -17,6 +17,7 @@ RANK_KEYS = ("rank_min_ns", "rank_mean_ns", "rank_max_ns", "slowest_rank")
 PRIVATE_KEYS = ("_node", "_variance", "_histograms")  # these never reach a user
 # The keys of a row that are no tool's.
 OWN_KEYS = (*GROUP_KEYS, "path", "kind", "sampled", *RANK_KEYS, *PRIVATE_KEYS)
+OUTSIDE = "(outside regions)"  # the name of the row for what tools record while none is open
 DEVICE_KIND = "gpu"  # rows of this kind ran beside the host, and not in their parent's time
 
 
@@ -51,6 +52,16 @@ class Section:
         self.charts = charts  # on the page
 
 
+class Wall:
+    """How long a run took. None is unknown."""
+
+    def __init__(self, wall_ns: int | None = None, before_tools_ns: int = 0) -> None:
+        self.wall_ns = wall_ns
+        self.before_tools_ns = before_tools_ns  # the part of it before any tool had started
+        self.unmarked_ns: int | None = None  # outside all regions; the mean of the ranks
+        self.at_most = False  # whether that is only an upper bound
+
+
 class Report(list[Row]):
     """The rows, each parent before its children, as `pyroctx report --format json` prints them.
 
@@ -74,12 +85,26 @@ class Report(list[Row]):
         # The lines beneath each row, by its identity. None is the time outside all regions.
         self._under: dict[tuple[object, ...] | None, list[str]] = {}
         self._brief = self._flat = False  # as in a reader's summary
+        self._bottom_up = False
+        self._wall = Wall()
+        self._totals: Any = None  # a `window.Totals`, for a later report to start from
+        self._timers: set[str] = set()  # the keys of the tool that times regions
         self._sampled: set[str] = set()  # the keys that cover only some calls
         self._filters: dict[ToolId, dict[str, Any]] = {}  # of each tool that has columns
         self._left_out = 0  # rows
         self._if_empty = "No region was recorded."
         self._open = 0  # calls
         self._gaps: list[str] = []  # the notes which say that a part of the run is not here
+
+    @property
+    def wall_ns(self) -> int | None:
+        """From the start of the first process to the end of the last, or to now."""
+        return self._wall.wall_ns
+
+    @property
+    def unmarked_ns(self) -> int | None:
+        """The part of the wall time that was outside all regions."""
+        return self._wall.unmarked_ns
 
 
 def key_of(report: Report, role: str) -> str | None:

@@ -7,8 +7,9 @@ import math
 import re
 
 from pyroctx.hooks import ConfigError
+from pyroctx.hooks.kinds import SPANS
 from pyroctx.reports import shapes, units
-from pyroctx.reports.model import GROUP_KEYS, Report, Row, group_of, time_of
+from pyroctx.reports.model import DEVICE_KIND, GROUP_KEYS, Report, Row, group_of, key_of, time_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from typing import Self
 
 _PER = {"rank": GROUP_KEYS[:1], "process": GROUP_KEYS[:3], "thread": GROUP_KEYS}
+_KERNELS = ("for", "reduce", "scan")
+_CALLERS = 7  # bottom-up. With no limit, the rows would grow with the square of the depth
 
 
 class BadView(ConfigError):
@@ -49,6 +52,18 @@ def _ranks(given: int | str | Iterable[int]) -> tuple[range, ...]:
     return tuple(spans)
 
 
+def _kinds(given: str | Iterable[str]) -> frozenset[str]:
+    text = given if isinstance(given, str) else ",".join(given)
+    choices = {kind: (kind,) for kind in (*SPANS, DEVICE_KIND)} | {"kernel": _KERNELS}
+    found: set[str] = set()
+    for entry in re.findall(r"deep[ -]copy|[^\s,;]+", text.lower()):
+        word = re.sub("[ -]", "_", entry).removeprefix("parallel_")
+        if not (kinds := choices.get(word) or choices.get(word.removesuffix("s"))):
+            raise BadView(f"kind: {entry!r} is unknown. Choose from {', '.join(sorted(choices))}.")
+        found.update(kinds)
+    return frozenset(found)
+
+
 class View:
     def __init__(
         self,
@@ -58,9 +73,12 @@ class View:
         top: int | None = None,
         per: tuple[str, ...] = (),  # the keys that tell groups of rows apart
         ranks: tuple[range, ...] = (),
+        kinds: frozenset[str] = frozenset(),
+        bottom_up: bool = False,
     ) -> None:
         self.flat, self.sort, self.filter, self.top = flat, sort, filter, top
-        self.per, self.ranks = per, ranks
+        self.per, self.ranks, self.kinds, self.bottom_up = per, ranks, kinds, bottom_up
+        self.levels = 1 + _CALLERS if bottom_up else int(flat)  # of rows by name; 0 for the tree
 
     @classmethod
     def of(
@@ -71,14 +89,30 @@ class View:
         top: int | None,
         per: str | None,
         ranks: int | str | Iterable[int] | None,
+        kind: str | Iterable[str] | None = None,
+        bottom_up: bool = False,
     ) -> Self:
         """From the arguments of `pyroctx.report`."""
         check_top(top)
+        if flat and bottom_up:
+            raise BadView("flat and bottom-up are two views. Choose one.")
         keys = _PER.get(per.strip().lower()) if per else ()
         if keys is None:
             raise BadView(f"per: {per!r} is unknown. Choose from {', '.join(_PER)}.")
         chosen = () if ranks is None else _ranks(ranks)
-        return cls(flat, sort, pattern(filter) if filter else None, top, keys, chosen)
+        sought = pattern(filter) if filter else None
+        return cls(flat, sort, sought, top, keys, chosen, _kinds(kind or ""), bottom_up)
+
+    def matches(self, row: Row) -> bool:
+        if self.kinds and row["kind"] not in self.kinds:
+            return False
+        return not self.filter or bool(self.filter.search("/".join(row["path"])))
+
+    def no_match(self) -> str:
+        of_kind = f" of kind {' or '.join(sorted(self.kinds))}" if self.kinds else ""
+        if self.filter:
+            return f"No path{of_kind} matches {self.filter.pattern!r}."
+        return f"No path is{of_kind}."
 
     def has_rank(self, rank: int) -> bool:
         return not self.ranks or any(rank in span for span in self.ranks)
@@ -88,6 +122,8 @@ WHOLE = View()
 
 
 def _weight(report: Report, row: Row) -> float:
+    if report._bottom_up and (key := key_of(report, "self_time")):
+        return row[key] or 0
     return time_of(report, row) or row.get(report._weight or "") or 0
 
 
@@ -122,8 +158,8 @@ def _arrange(
     parents = shapes.parents_of(rows)
     nodes = list(range(1, len(parents)))
     matches = [True] * len(parents)
-    if view.filter:
-        matches[1:] = (bool(view.filter.search("/".join(row["path"]))) for row in rows)
+    if view.filter or view.kinds:
+        matches[1:] = map(view.matches, rows)
         shown = shapes.lift(parents, matches.copy())
         nodes = [node for node in nodes if shown[node]]
     found = len(nodes)
@@ -144,7 +180,7 @@ def _arrange(
 
 def arrange(report: Report, view: View) -> tuple[list[Row], int]:
     """The rows filtered, cut and sorted, each group alone, and how many `top` left out."""
-    if not report or not (view.sort or view.filter or view.top):
+    if not report or not (view.sort or view.filter or view.kinds or view.top):
         return list(report), 0
     column = _column(report, view.sort) if view.sort else None
     report._sorted_by = column or report._sorted_by

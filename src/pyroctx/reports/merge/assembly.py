@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-_JSON_KEYS = ("format_version", "rows", "notes", "metadata")  # no section may have these names
+# No section may have these names.
+_JSON_KEYS = (
+    *("format_version", "rows", "notes", "metadata"),
+    *("wall_ns", "unmarked_ns", "unmarked_at_most"),
+)
 _DURATIONS = "_durations"  # the histogram of a built-in tool that has the time of each call
 
 
@@ -26,9 +30,15 @@ class Assembly:
     """Fills a report whose rows, one for each of `nodes`, have no figures yet."""
 
     def __init__(
-        self, report: Report, tools: Sequence[Tool], nodes: Sequence[int], points: readers.Points
+        self,
+        report: Report,
+        tools: Sequence[Tool],
+        nodes: Sequence[int],
+        points: readers.Points,
+        whole_run: bool,
     ) -> None:
-        self._report, self._nodes = report, nodes
+        """What a reader says beside its columns is of the whole run, so a window has none of it."""
+        self._report, self._nodes, self._whole_run = report, nodes, whole_run
         self._keys, self._standard = keys.assign(tools, points), keys.standard(tools)
         self._values: dict[str, list[Any]] = {}  # by key, one for each row
         self._owners: dict[str, Tool] = {}  # by key
@@ -44,6 +54,8 @@ class Assembly:
                 self._take(tool, done)
                 summaries[tool] = done.summary
         report._time, report._device_time, report._weight = roles.leading(report.columns)
+        timer = self._owners.get(key_of(report, "self_time") or "")
+        report._timers = {key for key, owner in self._owners.items() if owner is timer}
         for tool in sorted(summaries, key=lambda tool: (not tool.built_in, tool.id)):
             self._add_section(tool, summaries[tool])
 
@@ -65,6 +77,8 @@ class Assembly:
                     into[at] = values[at]
         ours = tool in self._standard
         for name, key in self._keys[tool].items():
+            if key in self._owners:  # an earlier built-in tool has it
+                continue
             if name in done.figures:
                 figure = done.figures[name]
                 if figure.role and key_of(report, figure.role):  # an earlier column has it
@@ -79,7 +93,7 @@ class Assembly:
                 self._variances[tool] = done.columns[name]
             if tool.sheet.rules.get(name) == "histogram":
                 self._add_histogram(tool, name, done.columns[name])
-        for row, text in done.under:
+        for row, text in done.under if self._whole_run else ():
             report._under.setdefault(row, []).append(text)
         if tool.figures:
             report._filters[(tool.format, tool.format) if ours else tool.id] = tool.filter
@@ -97,7 +111,7 @@ class Assembly:
         report.notes += summary.notes
         if summary.if_empty and not report.columns:
             report._if_empty = summary.if_empty
-        if summary.data is not None or summary.lines or summary._charts:
+        if self._whole_run and (summary.data is not None or summary.lines or summary._charts):
             name = tool.format if tool in self._standard else tool.name
             while name in _JSON_KEYS or name in report._sections:
                 name = f"tool.{name}"
@@ -107,9 +121,10 @@ class Assembly:
         report = self._report
         timed = [key for key in (report._time, report._device_time) if key]
         for key in timed:
-            column = self._owners[key], report._origins[key][1]
+            column = self._owners[key].id, report._origins[key][1]
             on_device = key == report._device_time if len(timed) == 2 else None
-            times.choose(column, layout.counted_as(report.columns[key].inclusive), on_device)
+            for rows in layout.counted_as(report.columns[key].inclusive):
+                times.choose(column, rows, on_device)
         if not (found := times.columns(self._nodes)):
             return
         self._values |= found

@@ -50,7 +50,11 @@ class Finished:
                 row[key] = value
         tool.reader.finish(summary)
         summary.rows = ()
-        self.under = [(identity(row) if row else None, text) for row, text in summary._under]
+        self.under = [
+            (identity(row) if row else None, text)
+            for row, text in summary._under
+            if not (row and summary.flat and len(row["path"]) > 1)  # a caller, bottom-up
+        ]
         tool.described |= summary._described
         if tool.sampled:
             summary.sampled = {*summary.sampled, *summary._described}

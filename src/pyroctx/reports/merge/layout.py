@@ -7,6 +7,7 @@ from pyroctx.reports import shapes
 from pyroctx.reports.figure import adds_up
 from pyroctx.reports.merge.sheet import Sheet
 from pyroctx.reports.merge.tool import Tool
+from pyroctx.reports.model import OUTSIDE
 from pyroctx.reports.read.tree import Tree
 
 TYPE_CHECKING = False
@@ -21,7 +22,7 @@ def complete(tree: Tree, sheet: Sheet) -> None:
     """Gives what is outside all regions a row, and adds up the columns that include descendants."""
     for group in tree.groups.keys() & sheet.places.keys():
         figures = {name: sheet.select(name, [group]) for name in sheet.rules}
-        sheet.add([tree.child(group, "(outside regions)", "region")], figures, {})
+        sheet.add([tree.child(group, OUTSIDE, "region")], figures, {})
     places, parents = sheet.places, tree.parents
     for name in (name for name, rule in sheet.rules.items() if rule == "tree"):
         values = sheet.columns[name]
@@ -35,8 +36,8 @@ def is_known(tree: Tree, node: int) -> bool:
 
 
 class Layout:
-    def __init__(self, tree: Tree, tools: Sequence[Tool], flat: bool) -> None:
-        """A flat layout replaces each tool's sheet."""
+    def __init__(self, tree: Tree, tools: Sequence[Tool], levels: int) -> None:
+        """With `levels`, the rows are by name, and that deep. Each tool then gets a new sheet."""
         self._tree = tree
         known = [False] * len(tree.parents)
         for tool in tools:
@@ -44,46 +45,56 @@ class Layout:
             known += [False] * (len(tree.parents) - len(known))
             for node in tool.sheet.places:
                 known[node] = is_known(tree, node)
-        if not flat:  # a path of an unknown kind has a row only to hold its descendants
+        if not levels:  # a path of an unknown kind has a row only to hold its descendants
             shapes.lift(tree.parents, known)
         self.nodes = [node for node, has in enumerate(known) if has and node not in tree.groups]
-        # The row that each node counts for. Where a name recurses in a flat list, the outermost
-        # call covers the others, and only it counts in an inclusive column.
-        self._every: dict[int, int] = {}
-        self._outermost: dict[int, int] = {}
-        self._flat = flat
-        if flat:
-            self._flatten()
+        # The row that each node counts for, at each level of a list by name. Where a name recurses,
+        # the outermost call covers the others, and only it counts in an inclusive column.
+        self._every: list[dict[int, int]] = []
+        self._outermost: list[dict[int, int]] = []
+        if levels:
+            self._list_by_name(levels)
             for tool in tools:
-                tool.sheet = self._flat_sheet(tool)
+                tool.sheet = self._sheet_by_name(tool)
 
-    def _flatten(self) -> None:
-        """One row for each name and kind."""
+    def _list_by_name(self, levels: int) -> None:
+        """One row for each name and kind. Beneath it stand its callers, theirs, and so on.
+
+        A caller's row has the figures, and so the kind, of what it calls.
+        """
         tree = self._tree
         for node in self.nodes:
-            group, *above, _ = tree.chain(node)
+            row, *chain = tree.chain(node)
             name, kind = tree.names[node], tree.kinds[node]
-            self._every[node] = tree.child(group, name, kind)
-            if not any(tree.names[each] == name and tree.kinds[each] == kind for each in above):
-                self._outermost[node] = self._every[node]
-        self.nodes = list(dict.fromkeys(self._every.values()))
+            same = [e for e in chain[:-1] if tree.names[e] == name and tree.kinds[e] == kind]
+            for level, caller in enumerate(chain[: -levels - 1 : -1]):
+                if level == len(self._every):
+                    self._every.append({})
+                    self._outermost.append({})
+                every = self._every[level]
+                row = every[node] = tree.child(row, tree.names[caller], kind)
+                if not any(every.get(each) == row for each in same):
+                    self._outermost[level][node] = row
+        self.nodes = list(dict.fromkeys(row for each in self._every for row in each.values()))
 
-    def _flat_sheet(self, tool: Tool) -> Sheet:
+    def _sheet_by_name(self, tool: Tool) -> Sheet:
         deep, flat = tool.sheet, Sheet()
-        nodes = [node for node in deep.places if node in self._every]
-        columns = {name: deep.select(name, nodes) for name in deep.rules}
-        for name, figure in tool.figures.items():
-            if figure.inclusive and adds_up(figure):
-                pairs = zip(nodes, columns[name], strict=True)
-                columns[name] = [value if node in self._outermost else 0 for node, value in pairs]
-        flat.add([self._every[node] for node in nodes], columns, deep.rules)
+        flat.add([], {}, deep.rules)
+        for every, outermost in zip(self._every, self._outermost, strict=True):
+            nodes = [node for node in deep.places if node in every]
+            columns = {name: deep.select(name, nodes) for name in deep.rules}
+            for name, figure in tool.figures.items():
+                if figure.inclusive and adds_up(figure):
+                    pairs = zip(nodes, columns[name], strict=True)
+                    columns[name] = [value if node in outermost else 0 for node, value in pairs]
+            flat.add([every[node] for node in nodes], columns, deep.rules)
         return flat
 
-    def counted_as(self, inclusive: bool) -> dict[int, int]:
-        """For each node, the row in which its figure is."""
-        if self._flat:
+    def counted_as(self, inclusive: bool) -> list[dict[int, int]]:
+        """For each node, the rows in which its figure is."""
+        if self._every:
             return self._outermost if inclusive else self._every
-        return {node: node for node in self.nodes}
+        return [{node: node for node in self.nodes}]
 
     def sort(self, columns: Iterable[tuple[Sequence[Any], float]], most: int | None) -> int:
         """Group by group, depth first, the heaviest child first. Returns how many `most` left out.

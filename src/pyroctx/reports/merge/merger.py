@@ -10,6 +10,7 @@ from pyroctx.reports.merge.assembly import Assembly
 from pyroctx.reports.merge.layout import Layout
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool, Tools
+from pyroctx.reports.merge.wall import Walls
 from pyroctx.reports.model import PRIVATE_KEYS, Report, Row
 from pyroctx.reports.read.census import Census
 from pyroctx.reports.read.files import BadFile, File, open_file
@@ -21,17 +22,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
+    from pyroctx.reports.merge.window import Totals
+
 _BELOW_ANY_TIME = 2**-64  # as a scale: other figures count only among the rows that have no time
 
 
 class Merger:
-    def __init__(self, report: Report, view: View = WHOLE) -> None:
-        self.view = view
+    def __init__(self, report: Report, view: View = WHOLE, since: Totals | None = None) -> None:
+        self.view, self._since = view, since
         self.report = report
         self.census = Census()
-        self.tree = Tree()
+        self.tree = since.tree.fork() if since else Tree()  # so that the nodes are the same
         self.rank_times = RankTimes(self.tree)
         self._tools = Tools()
+        self._walls = Walls()
         self._declared_by: dict[str, int] = {}  # the lowest rank's metadata stands
         self._unknown: set[str] = set()
 
@@ -51,7 +55,9 @@ class Merger:
             return
         tool, rank = self._tools.of(file), file.rank
         part = self.part(file, tool)
+        part.group = {key: getattr(file, key, None) for key in self.view.per}
         figures = tool.read(part)
+        self._walls.add(part, tool, self.census.add(file).state)
         self._take_facts(file, tool, has_columns=bool(figures))
         nodes, columns = part._nodes, part.columns
         file.paths, file.labels = {}, {}  # together, they are as large as the merged columns
@@ -59,12 +65,11 @@ class Merger:
             tool.sheet.add(nodes, columns, rules)
         for name in rules if not self.view.per else ():
             if roles.may_be_time(figures[name]) and (figures[name].role or not tool.built_in):
-                self.rank_times.add((tool, name), figures[name], rank, nodes, columns[name])
+                self.rank_times.add((tool.id, name), figures[name], rank, nodes, columns[name])
 
     def _take_facts(self, file: File, tool: Tool, has_columns: bool) -> None:
         """All that the file says beside its rows."""
         report = self.report
-        self.census.add(file)
         self._unknown |= file._unknown
         if has_columns:
             tool.filter = file._filter
@@ -77,16 +82,38 @@ class Merger:
             name = os.path.basename(file.name)
             report._gaps.append(f"{name} lacks its later paths: its disk could not be written.")
 
+    def keep_totals(self) -> None:
+        """Before `finish`, which changes the sheets. A later report can then start from this."""
+        from pyroctx.reports.merge import window
+
+        tools = self._tools.in_order()
+        sheets = {tool.id: window.copy(tool.sheet) for tool in tools}
+        wall = self._walls.finish(tools)
+        self.report._totals = window.Totals(self.view, self.tree, sheets, self.rank_times, wall)
+
+    def _keep_window(self, earlier: Totals, tools: Sequence[Tool]) -> None:
+        from pyroctx.reports.merge import window
+
+        for tool in tools:
+            tool.sheet = window.sheet_since(tool.sheet, earlier.sheets.get(tool.id), tool.figures)
+        self.rank_times = self.rank_times.less(earlier.rank_times)
+        self.report._wall = window.wall_since(self.report._wall, earlier.wall)
+        self.report._if_empty = "No call has ended since the earlier report."
+
     def finish(self, most: int | None = None) -> Report:
         """With PRIVATE_KEYS. `most` is for the table at exit: it cuts rows before they are made."""
         report, census, tree = self.report, self.census, self.tree
         chosen = [each for each in census.processes.values() if self.view.has_rank(each.rank)]
         report._processes, report._ranks = len(chosen), len({each.rank for each in chosen})
-        report._brief, report._flat = bool(most), self.view.flat
+        report._brief, report._bottom_up = bool(most), self.view.bottom_up
+        report._flat = bool(self.view.levels)
         tools = self._tools.in_order()
+        report._wall = self._walls.finish(tools)
+        if self._since:
+            self._keep_window(self._since, tools)
         layout = self._lay_out(tools, most)
         report.extend(map(self._head, layout.nodes))
-        whole = Assembly(report, tools, layout.nodes, self._tools.points)
+        whole = Assembly(report, tools, layout.nodes, self._tools.points, not self._since)
         if census.size > 1:
             whole.add_rank_columns(self.rank_times, layout)
         whole.fill_rows(tree)
@@ -97,8 +124,8 @@ class Merger:
         said += (note for tool in tools for note in tool.notes())
         said += notes.unknown_notes(self._unknown) + notes.fault_notes(census.faults())
         report.notes = list(dict.fromkeys(said))
-        if report and self.view.filter:
-            report._if_empty = f"No path matches {self.view.filter.pattern!r}."
+        if report and (self.view.filter or self.view.kinds):
+            report._if_empty = self.view.no_match()
         report[:], cut = views.arrange(report, self.view)
         report._left_out += cut
         return report
@@ -119,8 +146,11 @@ class Merger:
         }
         if counted := next((each for each in figures if figures[each].role == "open"), None):
             self.report._open = sum(filter(None, counted[0].sheet.columns[counted[1]]))
-        layout = Layout(self.tree, tools, self.view.flat)
-        scaled = zip(roles.leading(figures), (1, 1, _BELOW_ANY_TIME), strict=True)
+        layout = Layout(self.tree, tools, self.view.levels)
+        time, *others = roles.leading(figures)
+        if self.view.bottom_up:
+            time = next((each for each in figures if figures[each].role == "self_time"), time)
+        scaled = zip((time, *others), (1, 1, _BELOW_ANY_TIME), strict=True)
         weights = ((c[0].sheet.select(c[1], layout.nodes), scale) for c, scale in scaled if c)
         self.report._left_out = layout.sort(weights, most)
         return layout

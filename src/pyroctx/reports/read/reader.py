@@ -29,6 +29,9 @@ class Part:
         self._tree = tree
         self._places = places  # each node's row
         self._nodes = list(places)
+        self.group: Mapping[str, Any] = {}  # the keys that its rows get under `--per`
+        # The file's rows before their threads were merged: nodes, thread ids and columns.
+        self._by_thread: tuple[Sequence[int], Sequence[int], Mapping[str, Any]] = (), (), {}
 
     @property
     def parents(self) -> list[int | None]:
@@ -109,6 +112,13 @@ class Reader:
 
     def timeline(self, process: Process) -> Iterator[Batch]:
         """The events in `process.file`, for `pyroctx export`."""
+        return iter(())
+
+    def stacks(self, process: Process) -> Iterator[tuple[str, Sequence[tuple[str, str, int]], int]]:
+        """The sampled call stacks in `process.file`, for speedscope.
+
+        Each is a profile's title, frames from the outermost in as (name, file, line), and a time.
+        """
         return iter(())
 
     def totals(self, process: Process) -> Mapping[str, Mapping[int, float]]:

@@ -19,6 +19,12 @@ class Tree:
         self.groups: dict[int, dict[str, Any]] = {ROOT: {}}  # the keys that its rows get
         self._nodes: dict[tuple[int, str, str], int] = {}
 
+    def fork(self) -> Tree:
+        """A tree with the same nodes, which grows on its own."""
+        twin = Tree()
+        vars(twin).update({name: each.copy() for name, each in vars(self).items()})
+        return twin
+
     def child(self, parent: int, name: str, kind: str) -> int:
         node = self._nodes.setdefault((parent, name, kind), len(self.parents))
         if node == len(self.parents):

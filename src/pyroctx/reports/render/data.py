@@ -22,7 +22,11 @@ def write_json(report: Report, stream: TextIO) -> None:
     sections = {
         name: section.data for name, section in report._sections.items() if section.data is not None
     }
-    write_rows(report, {"notes": report.notes, "metadata": report.metadata, **sections}, stream)
+    wall = {"wall_ns": report.wall_ns, "unmarked_ns": report.unmarked_ns}
+    if report._wall.at_most:
+        wall["unmarked_at_most"] = True
+    beside = {**wall, "notes": report.notes, "metadata": report.metadata, **sections}
+    write_rows(report, beside, stream)
 
 
 def _cell(value: object) -> object:

@@ -8,7 +8,7 @@ import jinja2
 from pyroctx.reports import shapes, views
 from pyroctx.reports.figure import adds_up
 from pyroctx.reports.merge.ranks import RankTimes
-from pyroctx.reports.model import DEVICE_KIND, Report, Row, group_of, key_of
+from pyroctx.reports.model import DEVICE_KIND, Report, Row, group_of, identity, key_of
 from pyroctx.reports.render import table
 from pyroctx.support.terminal import printable
 
@@ -50,7 +50,8 @@ def _shared(report: Report, rows: list[Row], left_out: int = 0) -> dict[str, Any
                 "depth": len(row["path"]) - 1,
                 "name": _name(row),
                 "kind": row["kind"],
-                "values": [row[key] for key in keys],
+                "under": [*map(printable, report._under.get(identity(row), ()))],
+                "values": [table.value(report, key, row) for key in keys],
                 "cells": [table.cell(report, key, row) for key in keys],
             }
             for row in rows

@@ -6,7 +6,8 @@ import itertools
 
 from pyroctx.reports import notes, units, views
 from pyroctx.reports.figure import ALWAYS_SHOWN
-from pyroctx.reports.model import DEVICE_KIND, Report, Row, group_of, identity
+from pyroctx.reports.model import DEVICE_KIND, OUTSIDE, Report, Row, group_of, identity
+from pyroctx.reports.render import wall
 from pyroctx.support.terminal import printable
 
 TYPE_CHECKING = False
@@ -17,7 +18,7 @@ WIDTH = 120
 _NAMES = range(24, 61)  # how long a name may be, as the room allows
 _ROOM_FOR_NAMES = 32  # what is kept for them before a column is dropped
 _DEEPEST_INDENT = 20
-_KIND_PRIORITY = 60
+_PRIORITIES = {"kind": 60, wall.SHARE: 85}
 _MOST_NOTES = 20  # at exit
 
 
@@ -72,21 +73,26 @@ def joined(path: Sequence[str], kind: str, width: int) -> str:
 
 
 def columns_of(report: Report, rows: Sequence[Row]) -> list[str]:
-    """The keys that are worth a column."""
-    return [
+    """The keys that are worth a column, and wall.SHARE after the time that it is the share of."""
+    keys = [
         key
         for key, figure in report.columns.items()
         if not figure.hide_zeros or any(row[key] for row in rows)
     ]
+    if (timed := wall.shared_key(report)) in keys:
+        keys.insert(keys.index(timed) + 1, wall.SHARE)
+    return keys
 
 
-def _wanted(report: Report, key: str) -> bool:
-    return report.columns[key].priority > 0 or key == report._sorted_by
+def _priority(report: Report, key: str) -> int:
+    if key in (report._time, report._sorted_by, wall.shared_key(report)):
+        return ALWAYS_SHOWN
+    return report.columns[key].priority if key in report.columns else _PRIORITIES[key]
 
 
 def column_names(report: Report) -> dict[str, str]:
     """What each column is called. One that reads like an earlier one shows its unit."""
-    found = {"path": "path", "kind": "kind"}
+    found = {"path": "path", "kind": "kind", wall.SHARE: "wall"}
     for key, figure in report.columns.items():
         text = units.heading(key, figure.unit)
         found[key] = shorten(f"{text} ({figure.unit})" if text in found.values() else text, 40)
@@ -101,10 +107,23 @@ def headings(report: Report) -> dict[str, str]:
     return found
 
 
+def value(report: Report, key: str, row: Row) -> float | None:
+    """The timer records nothing outside all regions, and its zeros there would be untrue."""
+    if key == wall.SHARE:
+        return wall.share(report, row, value(report, wall.shared_key(report) or "", row))
+    if row["path"] == [OUTSIDE] and not row[key] and key in report._timers:
+        role = report.columns[key].role
+        counts = role in ("time", "self_time") and report.unmarked_ns and not group_of(row)
+        return (report.unmarked_ns or 0) * report._ranks if counts else None
+    found: float | None = row[key]
+    return found
+
+
 def cell(report: Report, key: str, row: Row) -> str:
     if key == "kind" or (key == "slowest_rank" and row[key] is not None):
         return str(row[key])
-    return report.columns[key].text(row[key])
+    text = wall.percent if key == wall.SHARE else report.columns[key].text
+    return text(value(report, key, row))
 
 
 def title(report: Report) -> str:
@@ -123,30 +142,28 @@ def footer(report: Report, left_out: int) -> list[str]:
     lines = ["* covers only the sampled calls."] if report._sampled else []
     if left_out := left_out + report._left_out:
         lines.append(f"{notes.count(left_out, 'lighter row')} left out: see `pyroctx report`.")
+    lines += wall.lines(report)
     lines += (f"  {text}" for text in report._under.get(None, ()))
     return lines + [line for section in report._sections.values() for line in section.lines]
 
 
-def _name(row: Row, room: int, longest: int = _NAMES[-1]) -> str:
+def _name(report: Report, row: Row, room: int, longest: int = _NAMES[-1]) -> str:
     depth = len(row["path"]) - 1
     indent = "  " * min(depth, _DEEPEST_INDENT) + (f"[{depth}] " * (depth > _DEEPEST_INDENT))
+    indent += "in " * (report._bottom_up and depth > 0)
     width = min(max(room - len(indent), _NAMES[0]), longest)
     return indent + shorten(legible(row["path"][-1], row["kind"]), width)
 
 
 def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
     heads = headings(report)
-    columns = {
-        key: [heads[key], *(cell(report, key, row) for row in rows)]
-        for key in ["kind", *(key for key in columns_of(report, rows) if _wanted(report, key))]
-    }
+    priorities = {key: _priority(report, key) for key in ["kind", *columns_of(report, rows)]}
+    priorities = {key: priority for key, priority in priorities.items() if priority > 0}
+    columns = {key: [heads[key], *(cell(report, key, row) for row in rows)] for key in priorities}
     widths = {key: 2 + max(map(cell_len, cells)) for key, cells in columns.items()}
-    wanted = min(_ROOM_FOR_NAMES, max(len(_name(row, width)) for row in rows))
+    wanted = min(_ROOM_FOR_NAMES, max(len(_name(report, row, width)) for row in rows))
+    wanted = max(wanted, *(len(_name(report, row, 0)) for row in rows))  # deep ones need more
     dropped = []
-    priorities = {key: each.priority for key, each in report.columns.items() if key in columns}
-    priorities["kind"] = _KIND_PRIORITY
-    priorities.pop(report._time or "", None)
-    priorities.pop(report._sorted_by or "", None)
     # Of equal ones, the last goes first.
     for key in sorted(priorities, key=priorities.__getitem__, reverse=True)[::-1]:
         too_wide = wanted + sum(widths.values()) > width
@@ -154,10 +171,10 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
             del columns[key], widths[key]
             dropped.append(column_names(report)[key])
 
-    names = [_name(row, width - sum(widths.values())) for row in rows]
+    names = [_name(report, row, width - sum(widths.values())) for row in rows]
     # Kernels differ late in their names, so one that is cut gets a line to itself.
     alone = {
-        index: _name(row, width, longest=width)
+        index: _name(report, row, width, longest=width)
         for index, row in enumerate(rows)
         if row["kind"] == DEVICE_KIND and names[index].endswith("...")
     }

@@ -53,6 +53,7 @@ function showTable(root, table) {
       table.tBodies[0].rows[index].querySelector("button").focus();
     };
     name.append(row.name);
+    for (const text of row.under ?? []) name.appendChild(document.createElement("small")).append(text);
     name.title = row.name;
     name.style.paddingLeft = `${Math.min(row.level, 25)}em`;
     tr.insertCell().textContent = row.kind;
