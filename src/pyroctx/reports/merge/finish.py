@@ -56,6 +56,8 @@ class Finished:
             if not (row and summary.flat and len(row["path"]) > 1)  # a caller, bottom-up
         ]
         tool.described |= summary._described
+        for name in summary._described.keys() & self.figures.keys():  # merged already
+            self.figures[name] = changed(self.figures[name], priority=tool.described[name].priority)
         if tool.sampled:
             summary.sampled = {*summary.sampled, *summary._described}
 
