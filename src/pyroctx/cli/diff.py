@@ -1,15 +1,18 @@
-"""Compare two runs: the change in each path's time, calls, peak and more, largest first.
+"""Compare runs: the change in each path's time, calls, peak and more, largest first.
 
+Give two folders, or several runs on each side with --before and --after.
 With --fail-above, the exit status is 1 for a regression, and 2 if the runs cannot be judged.
 """
 
 import argparse
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from pyroctx.cli import unless_closed
 from pyroctx.cli.report import add_row_choices, stdout, word
+from pyroctx.hooks import ConfigError
 from pyroctx.support import numbers, terminal
 
 _UNITS = {"ns": 1, "us": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9}
@@ -41,15 +44,38 @@ def _duration(text: str) -> float:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("before", help="a run's folder, or an output folder for its newest run")
-    add("after", help="the run to compare with it")
+    add("before", nargs="?", help="a run's folder, or an output folder for its newest run")
+    add("after", nargs="?", help="the run to compare with it")
+    for side in ("before", "after"):
+        add(
+            f"--{side}",
+            dest=f"runs_{side}",
+            metavar="RUN",
+            nargs="+",
+            action="extend",
+            help=f"the runs {side} the change; an output folder stands for all the runs in it",
+        )
     add_row_choices(parser)
-    add("--format", type=word, choices=["table", "json", "csv"], default="table")
+    add("--format", type=word, choices=["table", "json", "csv", "markdown"], default="table")
     add(
         "--fail-above",
         metavar="PERCENT",
         type=_share,
-        help="fail if a path's time or peak memory grew by more than this, as in 10%%",
+        help="fail if a path's time, the time of one call or the peak grew by more, as in 10%%",
+    )
+    add(
+        "--gate",
+        metavar="COLUMNS",
+        action="append",
+        default=[],
+        help="judge by these columns instead, as in time,p99. For a rate, a fall is what fails",
+    )
+    add(
+        "--gate-fall",
+        metavar="COLUMNS",
+        action="append",
+        default=[],
+        help="likewise, for other columns in which a fall is what fails",
     )
     add(
         "--ignore-below",
@@ -60,36 +86,49 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _sides(a: argparse.Namespace) -> tuple[Sequence[str | Path], Sequence[str | Path]]:
+    from pyroctx.reports.read import series
+
+    if None not in (a.before, a.after) and not (a.runs_before or a.runs_after):
+        return [a.before], [a.after]
+    if a.runs_before and a.runs_after and a.before is None:
+        return series.find(a.runs_before), series.find(a.runs_after)
+    raise ConfigError(
+        "diff needs two sides. Write `pyroctx diff BEFORE AFTER`,"
+        " or `pyroctx diff --before RUN... --after RUN...`."
+    )
+
+
 def run(arguments: argparse.Namespace) -> int:
-    from pyroctx.reports import load, views
-    from pyroctx.reports.merge import compare
-    from pyroctx.reports.render import data, diff
+    from pyroctx.reports import views
+    from pyroctx.reports.compare.comparison import Comparison
+    from pyroctx.reports.compare.gate import FALL, RISE, Gate
+    from pyroctx.reports.render import diff, markdown
 
     a = arguments
     views.check_top(a.top)
+    if (a.gate or a.gate_fall) and a.fail_above is None:
+        raise ConfigError("--gate and --gate-fall need a limit. Add, say, --fail-above 10%.")
     pattern = views.pattern(a.filter) if a.filter else None
-    view = views.View.of(a.flat, None, None, None, None, a.ranks)
-    before, after = (
-        load.merger_of(each, view, progress=True).finish() for each in (a.before, a.after)
-    )
-    found = compare.Comparison(before, after, pattern)
-    shown = found.rows[: a.top]
-    gated = a.fail_above is not None
-    obstacles = found.obstacles() if gated else []
-    worse = [*found.regressions(a.fail_above, a.ignore_below)] if gated and not obstacles else []
+    found = Comparison(*_sides(a), views.View.of(a.flat, None, None, None, None, a.ranks), pattern)
+    chosen = {each: FALL if each.is_rate else RISE for each in found.columns.named(a.gate)}
+    chosen |= dict.fromkeys(found.columns.named(a.gate_fall), FALL)
+    found.fill([*chosen])
+    gate = None if a.fail_above is None else Gate(found, chosen, a.fail_above, a.ignore_below)
 
     with unless_closed():  # `| head` must not turn a failure into a success
         if a.format == "table":
-            stdout().write(diff.render(found, shown))
-        elif a.format == "csv":
-            data.write_csv(shown, stdout("utf-8"))
+            stdout().write(diff.render(found, gate, a.top))
+        elif a.format == "markdown":
+            stdout("utf-8").write(markdown.render(found, gate, a.top))
         else:
-            more = {"before": before.folder, "after": after.folder, "notes": found.notes()}
-            data.write_rows(shown, more, stdout())
+            diff.write_data(found, gate, a.top, a.format, stdout("utf-8"))
     for note in found.notes() if a.format != "table" else ():
         terminal.warn(note)
-    for obstacle in obstacles:
+    if not gate:
+        return 0
+    for obstacle in gate.obstacles:
         terminal.warn(f"cannot judge: {obstacle}")
-    for row, measure in worse:
-        terminal.warn(f"above {100 * a.fail_above:g}%: {diff.regression(row, measure)}")
-    return 2 if obstacles else 1 if worse else 0
+    for row, measure in gate.failures:
+        terminal.warn(f"above {diff.limit(gate)}: {diff.path(row)}: {diff.sentence(row, measure)}")
+    return gate.status

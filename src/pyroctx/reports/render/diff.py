@@ -1,22 +1,35 @@
-"""A comparison of two runs as text."""
+"""A comparison of runs as text, and as data."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TextIO
 
 from pyroctx.reports import notes
-from pyroctx.reports.merge.compare import Comparison, Measure
+from pyroctx.reports.compare.comparison import Comparison
+from pyroctx.reports.compare.gate import Gate
+from pyroctx.reports.compare.measures import Measure
+from pyroctx.reports.compare.side import Side
 from pyroctx.reports.model import Row
-from pyroctx.reports.render import table
+from pyroctx.reports.render import data, table
 from pyroctx.support.terminal import printable
 
 _WIDEST_PATH = 50
+# By role. Each has a column only if it fails, since the other columns say much the same.
+_DETAILS = {"call": "mean call", "fastest": "fastest call"}
+DOUBTS_ADVICE = "More runs on each side would tell."
 
 
 def _name(measure: Measure) -> str:
-    return "sampled " * measure.sampled + table.shorten(measure.name.replace("_", " "), 40)
+    name = _DETAILS.get(measure.role) or measure.name.replace("_", " ")
+    return "sampled " * measure.sampled + table.shorten(name, 40)
 
 
-def _path(row: Row) -> str:
-    return table.joined(row["path"], row["kind"], _WIDEST_PATH)
+def path(row: Row, width: int = _WIDEST_PATH) -> str:
+    return table.joined(row["path"], row["kind"], width)
+
+
+def limit(gate: Gate) -> str:
+    return f"{100 * gate.share:g}%"
 
 
 def _change(row: Row, measure: Measure) -> str:
@@ -29,52 +42,130 @@ def _percent(row: Row, measure: Measure) -> str:
     return f"{change / abs(before):+,.1%}" if before and change is not None else ""
 
 
-def _sentence(row: Row, measure: Measure) -> str:
+def sentence(row: Row, measure: Measure) -> str:
     before, after = (measure.figure.text(row[measure.key(side)]) for side in ("before", "after"))
     return f"{_name(measure)} {before} -> {after} ({_percent(row, measure) or 'from nothing'})"
 
 
-def regression(row: Row, measure: Measure) -> str:
-    return f"{_path(row)}: {_sentence(row, measure)}"
+def title(side: Side) -> str:
+    if len(side.runs) == 1:
+        return f"{table.title(side.reports[0])}, {side.folders[0]}"
+    kinds = " or ".join(dict.fromkeys(map(table.title, side.reports)))
+    above = dict.fromkeys(os.path.dirname(each) or "." for each in side.folders)
+    return f"{len(side.runs):,} runs of {kinds}, in {notes.listing([*above], 2)}"
 
 
-def _in_full(found: Comparison, measure: Measure) -> bool:
-    """The time also shows what it was before, and so does a plugin's column that stands first."""
-    return measure is found.measures[0] and measure.role in ("time", "")
+def whole(found: Comparison) -> list[str]:
+    if not found.whole or not found.time:
+        return []
+    mark = ", within spread" * found.whole["within_spread"]
+    return [f"All paths: {sentence(found.whole, found.time)}{mark}"]
 
 
-def _cells(found: Comparison, row: Row) -> Iterator[str]:
-    yield _path(row)
-    for each in found.measures:
-        before, after = (each.figure.text(row[each.key(side)]) for side in ("before", "after"))
-        if _in_full(found, each):
-            yield "-" if row["status"] == "new" else before
-        yield "-" if row["status"] == "vanished" else after
-        yield _change(row, each)
-        if _in_full(found, each):
-            yield _percent(row, each)
+def _spread(found: Comparison, row: Row, measure: Measure) -> str:
+    before = row[measure.key("before")]
+    has_one = before and row["status"] == "both"
+    return f"{row[found.spread_key(measure)] / abs(before):,.1%}" if has_one else ""
+
+
+def _columns(found: Comparison, measure: Measure) -> Iterator[tuple[str, Callable[[Row], str]]]:
+    """Each heading, and what makes its cells."""
+
+    def value(side: str, unless: str) -> Callable[[Row], str]:
+        key = measure.key(side)
+        return lambda row: "-" if row["status"] == unless else measure.figure.text(row[key])
+
+    # The time also shows what it was before, and so does a plugin's column that stands first.
+    in_full = measure is found.measures[0] and measure.role in ("time", "")
+    if in_full:
+        yield f"{_name(measure)} before", value("before", "new")
+    yield "after" if in_full else _name(measure), value("after", "vanished")
+    in_percent = measure.is_of_one_call or measure.is_rate
+    if in_full or not in_percent:
+        yield "change", lambda row: _change(row, measure)
+    if in_full or in_percent:
+        yield "%", lambda row: _percent(row, measure)
+    if measure is found.time and found.several:
+        yield "spread", lambda row: _spread(found, row, measure)
+
+
+def _remark(found: Comparison, row: Row, failed: Sequence[Measure]) -> str:
+    """What the columns do not show."""
     if row["status"] != "both":
-        yield row["status"]
-    else:
-        changed = found.time and row[found.time.key("change")]
-        yield "within spread" if changed and row["within_spread"] else ""
-
-
-def render(found: Comparison, shown: list[Row]) -> str:
-    heads = ["path"]
-    for each in found.measures:
-        full = f"{_name(each)} before", "after", "change", "%"
-        heads += full if _in_full(found, each) else (_name(each), "change")
-    cells = [[*heads, ""], *([*_cells(found, row)] for row in shown)]
-    lines = [
-        f"before: {table.title(found.before)}, {found.before.folder}",
-        f"after:  {table.title(found.after)}, {found.after.folder}",
-        *(table.grid(cells, left=(0, len(heads))) if shown else ["No path to compare."]),
+        return str(row["status"])
+    if failed:
+        return "FAILS"
+    beyond = [
+        each
+        for each in found.measures
+        if each.role in ("median", "call")
+        if abs(row[each.key("change")] or 0) > row[each.key("spread")]
     ]
-    if left_out := len(found.rows) - len(shown):
-        lines.append(f"{notes.count(left_out, 'smaller change')} left out.")
-    if found.whole and found.time:
-        mark = ", within spread" * found.whole["within_spread"]
-        lines.append(f"All paths: {_sentence(found.whole, found.time)}{mark}")
+    changed = found.time and row[found.time.key("change")]
+    return "within spread" if changed and row["within_spread"] and not beyond else ""
+
+
+def _failed(gate: Gate | None) -> dict[int, list[Measure]]:
+    """By the row's id."""
+    found: dict[int, list[Measure]] = {}
+    for row, measure in gate.failures if gate else ():
+        found.setdefault(id(row), []).append(measure)
+    return found
+
+
+def cells(found: Comparison, gate: Gate | None, rows: Sequence[Row]) -> list[list[str]]:
+    """The headings and the rows, without their paths. The last cell is a remark."""
+    failed = _failed(gate)
+    deciding = {each for measures in failed.values() for each in measures}
+    shown = [each for each in found.measures if each.role not in _DETAILS or each in deciding]
+    columns = [column for each in shown for column in _columns(found, each)]
+    return [
+        [*(heading for heading, _ in columns), ""],
+        *(
+            [*(cell(row) for _, cell in columns), _remark(found, row, failed.get(id(row), ()))]
+            for row in rows
+        ),
+    ]
+
+
+def left_out(found: Comparison, shown: Sequence[Row]) -> list[str]:
+    count = len(found.rows) - len(shown)
+    return [f"{notes.count(count, 'smaller change')} left out."] if count else []
+
+
+def render(found: Comparison, gate: Gate | None, top: int | None) -> str:
+    shown = found.rows[:top]
+    names = ["path", *map(path, shown)]
+    grid = [[name, *rest] for name, rest in zip(names, cells(found, gate, shown), strict=True)]
+    lines = [
+        f"before: {title(found.before)}",
+        f"after:  {title(found.after)}",
+        *(table.grid(grid, left=(0, len(grid[0]) - 1)) if shown else ["No path to compare."]),
+        *left_out(found, shown),
+        *whole(found),
+    ]
+    if gate and gate.doubts:
+        listed = notes.listing([f"{path(row)} ({_name(each)})" for row, each in gate.doubts], 4)
+        lines += f"Above {limit(gate)}, but within spread: {listed}", DOUBTS_ADVICE
     lines += (f"pyroctx: {note}" for note in found.notes())
     return "".join(printable(line) + "\n" for line in lines)
+
+
+def write_data(
+    found: Comparison, gate: Gate | None, top: int | None, format: str, stream: TextIO
+) -> None:
+    rows, failed = found.rows[:top], _failed(gate)
+    if gate:
+        rows = [row | {"fails": [each.name for each in failed.get(id(row), ())]} for row in rows]
+    if format == "csv":
+        data.write_csv(rows, stream)
+        return
+    beside = {
+        "before": found.before.folders[0],
+        "after": found.after.folders[0],
+        "notes": found.notes(),
+        "before_runs": found.before.folders,
+        "after_runs": found.after.folders,
+        "by_slowest_rank": found.by_slowest_rank,
+    }
+    data.write_rows(rows, beside, stream)
