@@ -45,6 +45,8 @@ floater *floating_reserve(pyroctx_thread *thread, uint64_t key) {
     if (!PEEK(ever_used))
         ever_used = true;
     made->key = key;
+    made->context_version = thread->context_version;
+    made->suspended = false;
     made->span.idle_ns = made->span.idle_since = 0;
     return made;
 }
@@ -78,6 +80,7 @@ static inline void set_clock(uint64_t key, uint64_t now, bool runs) {
     spin_lock(&home->lock);
     for (floater *each = home->head; each; each = each->next) {
         span *open = &each->span;
+        each->suspended |= each->key == key;
         if (each->key != key || runs == !open->idle_since)
             continue;
         if (runs && now > open->idle_since)
@@ -87,8 +90,8 @@ static inline void set_clock(uint64_t key, uint64_t now, bool runs) {
     spin_unlock(&home->lock);
 }
 
-void floating_stop_clock(uint64_t key, uint64_t now) {
-    set_clock(key, now, false);
+void floating_suspend(uint64_t key, uint64_t now, bool stops_clock) {
+    set_clock(key, now, !stops_clock);
 }
 
 void floating_start_clock(uint64_t key, uint64_t now) {
@@ -111,6 +114,9 @@ bool floating_end(pyroctx_thread *thread, uint64_t key, unsigned flags) {
     floater *found = floating_remove(key);
     if (!found)
         return false;
+    if (!found->suspended && found->context_version == thread->context_version &&
+        found->span.event.thread_id == thread->id && !(flags & PYROCTX_UNCLOSED))
+        flags |= PYROCTX_UNBROKEN;
     deliver_end(thread, ACQUIRE(current_table), &found->span, clock_read(&thread->clock), flags);
     event_drop(&found->span.event);
     if (thread->spare_count < MAX_SPARES) {

@@ -12,6 +12,9 @@
 typedef struct floater {
     struct floater *next;
     uint64_t key;
+    /* For PYROCTX_UNBROKEN. Each switch of tasks or greenlets changes the thread's version. */
+    uint64_t context_version;
+    bool suspended;
     span span;
 } floater;
 
@@ -27,7 +30,7 @@ PYROCTX_API bool pyroctx_bus_end_floating(pyroctx_thread *thread, uint64_t key, 
 
 bool floating_is_open(uint64_t key);
 /* For the time that a generator is suspended. They apply to every span with the key. */
-void floating_stop_clock(uint64_t key, uint64_t now);
+void floating_suspend(uint64_t key, uint64_t now, bool stops_clock);
 void floating_start_clock(uint64_t key, uint64_t now);
 
 /* Calls `visit` for each span, and then frees it if no tool is left to hear it. */

@@ -67,8 +67,8 @@ void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint32_t holder, 
         *saved = *open;
         saved->mode &= (uint16_t)~STOPPED;
         saved->mode |= frame_counts(open) ? NO_LEVEL : 0;
-        if (idle && open->key)
-            floating_stop_clock(open->key, now);
+        if (open->key)
+            floating_suspend(open->key, now, idle);
         open += stack_drop_timing(stack, open);
     }
     if (UNLIKELY(others_stay) && !PEEK(thread->busy))
