@@ -1,5 +1,7 @@
 """A run as an exporter gets it: its rows, and its events on one time axis."""
 
+import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,6 +19,8 @@ from pyroctx.reports.read.reader import Part, Summary
 from pyroctx.reports.read.timeline import Batch, Catalogue, Process, spellable
 from pyroctx.reports.read.tree import Tree
 from pyroctx.reports.render.printable import PrintableReport
+
+Stack = tuple[tuple[str, str, int], ...]  # from the outermost in: a name, its file and a line
 
 _SECOND = 10**9
 _LATEST_NS = 2**61  # leaves room in 64 bits for a duration and a shift
@@ -45,6 +49,7 @@ class Recording:
         self._tools = Tools()
         self._unknown: set[str] = set()
         self._size = 0
+        self._sampled: list[str] = []  # the files whose readers have stacks
         census, found = Census(), []
         for path in runs.files_of(folder):
             if file := self._survey(path):
@@ -73,6 +78,8 @@ class Recording:
         try:
             file = open_file(path)
             tool = self._tools.of(file)
+            if readers.implements(tool.reader, "stacks"):
+                self._sampled.append(path)
             if readers.implements(tool.reader, "timeline"):
                 _check_clock(file)
                 tool.read(parts.of_rows(file, Tree()))
@@ -118,6 +125,24 @@ class Recording:
             self.notes += tool.guarded(_last_notes, tool, str(self.folder)) or tool.notes()
         self.notes += notes.unknown_notes(self._unknown)
 
+    def stacks(self) -> dict[str, dict[Stack, int]]:
+        """For each profile's title, the nanoseconds of each sampled stack, in all processes."""
+        profiles: dict[str, dict[Stack, int]] = {}
+        for path in self._sampled:
+            try:
+                file = open_file(path)
+                tool = self._tools.of(file)
+                process = self._process(file, Catalogue())
+                found = tool.guarded(_stacks, tool, process, may_refuse=True)
+            except BadFile as error:
+                self.notes.append(notes.skipped(path, error))
+                continue
+            self.notes += tool.notes()
+            for title, stack, ns in found or ():
+                times = profiles.setdefault(title, {})
+                times[stack] = times.get(stack, 0) + ns
+        return profiles
+
     def report(self, from_events: bool = True) -> Report:
         """The merged rows. If no tool has times, `from_events` sums them from the timeline.
 
@@ -154,6 +179,18 @@ class _FromEvents(Merger):
         for name, values in part.columns.items():
             part.columns[name] = checks.column(name, tool.figure(name), values, len(part._nodes))
         return part
+
+
+def _stacks(tool: Tool, process: Process) -> list[tuple[str, Stack, int]]:
+    @functools.cache  # so that stacks share their frames
+    def plain(name: str, file: str, line: int) -> tuple[str, str, int]:
+        return spellable(name), spellable(file), int(line)
+
+    found = [
+        (spellable(title), tuple(itertools.starmap(plain, frames)), int(ns))
+        for title, frames, ns in tool.reader.stacks(process)
+    ]
+    return [each for each in found if each[2] > 0]
 
 
 def _start(tool: Tool, process: Process) -> Iterator[Batch]:

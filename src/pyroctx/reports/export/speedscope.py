@@ -1,8 +1,10 @@
-"""speedscope's JSON: a profile in time order for each track of a trace, or else the call tree."""
+"""speedscope's JSON: a profile in time order for each track of a trace, or else the call tree;
+and one for each set of sampled stacks."""
 
+import itertools
 import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, BinaryIO
 
@@ -20,6 +22,7 @@ _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 _OPEN = b',{"type":"O","frame":%d,"at":%d}'
 _CLOSE = b',{"type":"C","frame":%d,"at":%d}'
 _NEVER = 2**64
+_Name = tuple[str, str] | tuple[str, str, int]
 _UNITS = {"ns": "nanoseconds", "bytes": "bytes", "count": "none"}
 # By a slice's argument: where its width is not the time that a report counts.
 _REMARKS = {"open": "open", "active_ns": "with suspended time"}
@@ -61,11 +64,12 @@ class _Frames:
     """speedscope's list of names."""
 
     def __init__(self, names: list[tuple[str, str]]) -> None:
-        self.indices: dict[tuple[str, str], int] = {}
+        # By its text and category, or by a function's name, file and line.
+        self.indices: dict[_Name, int] = {}
         self._names = names  # the recording's
         self._of_name: list[int] = []
 
-    def index(self, name: tuple[str, str]) -> int:
+    def index(self, name: _Name) -> int:
         return self.indices.setdefault(name, len(self.indices))
 
     def of(self, batch: Batch) -> NDArray[Any]:
@@ -114,6 +118,20 @@ def _write_tracks(recording: Recording, frames: _Frames, stream: BinaryIO) -> bo
     return bool(separator)
 
 
+def _sampled(
+    name: str, unit: str | None, samples: list[list[int]], weights: Sequence[float]
+) -> dict[str, Any]:
+    return {
+        "type": "sampled",
+        "name": name,
+        "unit": _UNITS.get(unit or "", "none"),
+        "startValue": 0,
+        "endValue": sum(weights),
+        "samples": samples,
+        "weights": weights,
+    }
+
+
 def _tree_profiles(report: Report, frames: _Frames, hidden: str | None) -> Iterator[dict[str, Any]]:
     """One for each column with a flame graph. A path is a sample, which weighs its own share."""
     for key, figure in sorted(report.columns.items(), key=lambda item: item[1].role != "time"):
@@ -132,15 +150,20 @@ def _tree_profiles(report: Report, frames: _Frames, hidden: str | None) -> Itera
             else f"{units.heading(key, figure.unit)}: "
         )
         if samples:
-            yield {
-                "type": "sampled",
-                "name": f"{what}all processes and threads",
-                "unit": _UNITS[figure.unit or "count"],
-                "startValue": 0,
-                "endValue": sum(weights),
-                "samples": samples,
-                "weights": weights,
-            }
+            yield _sampled(f"{what}all processes and threads", figure.unit, samples, weights)
+
+
+def _stack_profiles(recording: Recording, frames: _Frames) -> Iterator[dict[str, Any]]:
+    """Sorted, so that equal beginnings stand together in speedscope's first view too."""
+    for title, times in sorted(recording.stacks().items()):
+        stacks = sorted(times)
+        samples = [[*map(frames.index, stack)] for stack in stacks]
+        yield _sampled(title, "ns", samples, [times[stack] for stack in stacks])
+
+
+def _frame(name: _Name) -> dict[str, object]:
+    where = zip(("file", "line"), name[1:], strict=True) if len(name) == 3 else ()
+    return {"name": name[0]} | {key: value for key, value in where if value}
 
 
 def write(recording: Recording, stream: BinaryIO) -> None:
@@ -151,7 +174,8 @@ def write(recording: Recording, stream: BinaryIO) -> None:
     # The tracks show the wall time already, and in order.
     report = recording.report(from_events=False)
     hidden = key_of(report, "time") if tracks and key_of(report, "self_time") else None
-    for profile in _tree_profiles(report, frames, hidden):
+    stacks, trees = _stack_profiles(recording, frames), _tree_profiles(report, frames, hidden)
+    for profile in itertools.chain(stacks, trees):
         stream.write(b",\n" * written + json.dumps(profile).encode())
         written = True
     if not written:
@@ -160,5 +184,5 @@ def write(recording: Recording, stream: BinaryIO) -> None:
             f"{recording.folder} holds no timed region."
             f" Record some with PYROCTX_TOOLS_LIBS={tools}."
         )
-    names = [{"name": text} for text, _ in frames.indices]
+    names = [*map(_frame, frames.indices)]
     stream.write(f'\n], "shared": {json.dumps({"frames": names})}}}\n'.encode())

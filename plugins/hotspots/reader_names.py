@@ -1,0 +1,110 @@
+"""Functions' names as people read them."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_NAMES = 4096  # how many are remembered
+
+
+def is_library(file: str) -> bool:
+    """Whether Python code came with Python or with a package, and is not the user's own."""
+    return not file or file.startswith("<frozen ") or "/lib/python3" in file or "-packages/" in file
+
+
+def short_file(file: str) -> str:
+    """Enough to find it by: a package's file from the package down, and any other by its name."""
+    return file.rpartition("-packages/")[2] if "-packages/" in file else os.path.basename(file)
+
+
+def short_library(file: str) -> str:
+    """Without the version, and the tags that Python and wheels add."""
+    name = os.path.basename(file)
+    return re.sub(r"(-[0-9a-f]{8})*(\.(cpython|abi3)[^.]*)?\.so(\.\d+)*$", "", name) or name
+
+
+@functools.cache
+def _demangler() -> Callable[[str], str]:
+    """The C++ library's own. Without one, names stay as the linker has them."""
+    try:
+        import ctypes
+
+        library = ctypes.CDLL("libstdc++.so.6")
+    except (ImportError, OSError):
+        return str
+    function, free = library["__cxa_demangle"], library.free
+    function.restype = ctypes.c_void_p
+
+    def demangle(name: str) -> str:
+        if not (address := function(name.encode(), None, None, None)):
+            return name
+        plain = ctypes.string_at(address).decode(errors="backslashreplace")
+        free(ctypes.c_void_p(address))
+        return plain
+
+    return demangle
+
+
+def _without_cython(name: str) -> str:
+    """Cython puts its length before each name of a module or class: 7sklearn_4tree_build."""
+    found = re.match(r"(?:__pyx_fuse(?:_\d+)+)?__pyx_(?:f|pf|pw|gb)_(\d.*)", name)
+    if not found:
+        return name
+    rest, names = found[1], []
+    while (length := re.match(r"\d{1,3}", rest)) and rest[(end := _end_of(length)) :][:1] == "_":
+        names.append(rest[length.end() : end])
+        rest = rest[end + 1 :]
+    return ".".join([*names, rest.lstrip("0123456789")])
+
+
+def _end_of(length: re.Match[str]) -> int:
+    return length.end() + int(length[0])
+
+
+@functools.lru_cache(_NAMES)
+def native(name: str, file: str) -> str:
+    """The whole name. One that was stripped from its library is given by its offset there."""
+    if not name or name.startswith("+0x"):
+        return os.path.basename(file) + name
+    name = name.partition(".")[0] or name  # the compiler's copies, such as solve.constprop.0
+    return _demangler()(name) if name.startswith("_Z") else _without_cython(name)
+
+
+def _outline(name: str, depth: int) -> str:
+    """Without parameters, and with only the first argument of templates, down to this depth."""
+    kept: list[str] = []
+    shown = [True]  # for each open bracket: whether its text is kept
+    for token in re.findall(r"operator(?:\(\)|<=>|->|[<>]+=?)|.", name):
+        if token in ("(", "{", "["):
+            shown.append(False)
+        elif token == "<":
+            shown.append(shown[-1] and len(shown) <= depth)
+            kept += token * shown[-1]
+        elif token in (")", "}", "]", ">") and len(shown) > 1:
+            shown.pop()
+            kept += ">" * (token == ">" and shown[-1] and len(shown) <= depth)
+        elif token == "," and len(shown) > 1:
+            shown[-1] = False
+        elif shown[-1]:
+            kept.append(token)
+    return "".join(kept)
+
+
+@functools.lru_cache(_NAMES)
+def short_native(name: str) -> str:
+    """For the table. A template's first argument stays, as it names a Kokkos or ATen kernel."""
+    if name.startswith("(") and "::" not in name:
+        return name
+    text = _outline(name.replace("(anonymous namespace)::", ""), depth=1)
+    text = re.sub(r"::operator\(\)| const\b|::(?=::|[ >]|$)| +(?=>)", "", text)
+    text = re.sub(r"\b(?:\w+(?:::|\.))+(?=\w+(?:::|\.)\w)", "", text)
+    text = re.sub(
+        r"^(?:[\w:*&]+ )+(?=[\w:~]+(?:<|$))", "", text.strip()
+    )  # the type that it returns
+    return text or name

@@ -1,0 +1,337 @@
+#include "sampler.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proc.h"
+#include "threads.h"
+
+enum {
+    /* The CPU time that we may use in a period: on a core that is free, and on one that the program
+     * needs. Beyond it, as with many threads, ticks are left out and the others count for more. */
+    FREE_BUDGET_NS = 100000,
+    SHARED_BUDGET_NS = 30000,
+    LONGEST_STRIDE = 64,
+    COSTED_TICKS = 8,
+    STOPPED_NS = SECOND / 2, /* no tick for this long: the process was stopped */
+};
+enum { NO_PYTHON = 1, NO_NATIVE = 2, NO_PROC = 4 };
+
+typedef struct {
+    uint64_t running_ns, waiting_ns;
+} row;
+
+struct sampler {
+    pyroctx_tool *tool;
+    const places *places;
+    uint64_t period_ns;
+    bool native;
+    const char *python_fault;
+    unsigned noted;
+
+    store *store;
+    cpython_reader *python;
+    threads threads;
+    natives natives;
+    cpython_stack stack;
+
+    uint64_t counted_until, due, ticks;
+    size_t cores, running; /* those that we may use; the threads that ran at the last tick */
+    uint64_t own_cpu_ns, cost_ns, latency_ns; /* the last two are moving averages */
+    const place *caller;                      /* whom the workers work for, or null */
+};
+
+sampler *sampler_create(pyroctx_tool *tool, const places *places, uint64_t period_ns, bool native,
+                        const char *python_fault) {
+    sampler *self = calloc(1, sizeof *self);
+    if (self) {
+        self->tool = tool;
+        self->places = places;
+        self->period_ns = self->natives.period_ns = period_ns;
+        self->native = native;
+        self->python_fault = python_fault;
+        self->counted_until = read_clock(CLOCK_MONOTONIC);
+        self->due = self->counted_until + period_ns;
+    }
+    return self;
+}
+
+void sampler_free(sampler *self, bool forked) {
+    if (!self)
+        return;
+    threads_free(&self->threads, forked);
+    symbols_free(self->natives.symbols);
+    cpython_close(self->python);
+    store_free(self->store);
+    free(self);
+}
+
+static void note_once(sampler *self, unsigned what, const char *format, const char *cause) {
+    char text[512];
+    if (self->noted & what)
+        return;
+    self->noted |= what;
+    snprintf(text, sizeof text, format, cause);
+    pyroctx_note(self->tool, text);
+}
+
+static bool prepare(sampler *self) {
+    if (!self->store) {
+        int error = 0;
+        if (!(self->natives.store = self->store = store_create(self->tool, self->period_ns)))
+            return false;
+        cpu_set_t cores;
+        bool known = !sched_getaffinity(0, sizeof cores, &cores);
+        self->cores = known ? (size_t)CPU_COUNT(&cores) : CPU_SETSIZE;
+        self->python = cpython_open(self->store, &error);
+        if (self->python_fault)
+            note_once(self, NO_PYTHON, "hotspots names no Python functions: %s.",
+                      self->python_fault);
+        else if (error)
+            note_once(self, NO_PYTHON,
+                      "hotspots names no Python functions: the kernel refused process_vm_readv "
+                      "(%s). A container's seccomp profile may forbid it.",
+                      strerror(error));
+    }
+    if (!self->natives.symbols)
+        self->natives.symbols = symbols_create(self->store);
+    return self->natives.symbols;
+}
+
+static void start_native(sampler *self, thread *running) {
+    native_thread *native = &running->native;
+    if (!self->native || native->ring || native->refused)
+        return;
+    native->quiet_cpu_ns = 0;
+    if ((native->ring = perf_open(running->id, self->period_ns)) || errno == ESRCH)
+        return;
+    native->refused = true;
+    if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) {
+        note_once(self, NO_NATIVE,
+                  "hotspots names no native functions for some threads (%s). Each needs two pages "
+                  "of locked memory: raise `ulimit -l`.",
+                  strerror(errno));
+    } else {
+        self->native = false;
+        note_once(self, NO_NATIVE,
+                  "hotspots names no native functions: the kernel refused perf_event_open (%s). It "
+                  "needs kernel.perf_event_paranoid at 2 or less, and a container that allows it.",
+                  strerror(errno));
+    }
+}
+
+/* The program's threads never write this tool's rows, so the sampler may write those of each. */
+static void add_to_row(sampler *self, const thread *seen, bool waiting, uint64_t samples) {
+    row *figures = seen->place && seen->path != PYROCTX_ROOT
+                       ? pyroctx_row(self->tool, seen->place->thread, seen->path)
+                       : NULL;
+    if (figures)
+        *(waiting ? &figures->waiting_ns : &figures->running_ns) += samples * self->period_ns;
+}
+
+static uint32_t waiting_in(sampler *self, uint32_t stack, const char *call) {
+    return store_waiting(self->store, stack, store_function(self->store, call, ""));
+}
+
+/* Sets its path, and `node` to its stack. Returns the path by its own nested spans. */
+static uint32_t read_stack(sampler *self, thread *seen, uint64_t samples) {
+    static const _Atomic uint32_t outside = PYROCTX_ROOT;
+    const _Atomic uint32_t *path = seen->place ? &seen->place->path : &outside;
+    uint32_t nested = ACQUIRE(*path);
+    cpython_stack *stack = &self->stack;
+    stack->count = stack->carrier_count = 0;
+    if (seen->python.state &&
+        !cpython_read(self->python, &seen->python, seen->looked_at, path, &nested, stack)) {
+        stack->frames[stack->count++] =
+            (location){store_function(self->store, "(torn read)", ""), 0};
+        store_totals_of(self->store)->torn += samples;
+    }
+    bool is_main = seen->id == self->threads.main_id;
+    seen->is_worker = !is_main && !seen->place && !stack->count;
+    seen->path = places_path_of(self->places, nested, stack->carriers, stack->carrier_count);
+    if (!seen->is_worker)
+        seen->node = store_stack(self->store, seen->path, !is_main && seen->path == PYROCTX_ROOT,
+                                 stack->frames, stack->count, samples);
+    return nested;
+}
+
+static bool is_waiting(const sampler *self, const thread *seen, uint64_t used, const char **call) {
+    /* Asking costs more than all else. It need not be done if only we can have had its core. */
+    uint64_t slight = self->period_ns / 40;
+    if (seen->off_core_ns < (self->cost_ns < slight ? self->cost_ns : slight) + slight / 5)
+        return false;
+    proc_state state = proc_state_of(seen->id, call);
+    return state == PROC_UNKNOWN ? seen->off_core_ns > used : state == PROC_WAITING;
+}
+
+static void look(sampler *self, thread *seen, uint64_t samples) {
+    uint64_t cpu_ns = cpu_time_of(seen->id), now = read_clock(CLOCK_MONOTONIC);
+    seen->ended = !cpu_ns;
+    if (seen->ours)
+        return;
+    bool is_new = !seen->looked_at;
+    uint64_t used = cpu_ns > seen->cpu_ns && !is_new ? cpu_ns - seen->cpu_ns : 0;
+    uint64_t passed = now - seen->looked_at;
+    bool has_moved = cpu_ns != seen->cpu_ns;
+    seen->off_core_ns = passed > used ? passed - used : 0;
+    seen->cpu_ns = cpu_ns;
+    seen->looked_at = now;
+
+    /* The stack first, as the tick was timed to meet the kernel's sample. */
+    const char *call = "";
+    uint32_t nested = PYROCTX_ROOT;
+    bool looks = !seen->ended && (has_moved || !seen->waiting);
+    if (looks) {
+        nested = read_stack(self, seen, samples);
+        seen->waiting = is_waiting(self, seen, used, &call);
+        if (seen->waiting && !seen->is_worker)
+            seen->node = waiting_in(self, seen->node, call);
+    }
+    bool in_python = looks && self->stack.count;
+    if (has_moved || seen->pending.samples)
+        natives_settle(&self->natives, &seen->native, &seen->pending,
+                       seen->is_worker ? self->caller : seen->place, used, now);
+    if (seen->ended || (seen->waiting && seen->is_worker))
+        return;
+    if (seen->waiting) {
+        /* What it ran before it waited says nothing of the line that it runs afterwards. */
+        if (in_python)
+            seen->native.latest = (native_sample){.path = UNKNOWN_PATH};
+        store_count(self->store, seen->node, samples);
+        add_to_row(self, seen, true, samples);
+        return;
+    }
+    if (samples * self->period_ns > STOPPED_NS && samples > 2 * (used / self->period_ns + 1)) {
+        uint64_t stopped = samples - used / self->period_ns - 1;
+        if (!seen->is_worker)
+            store_count(self->store, waiting_in(self, seen->node, "a stopped process"), stopped);
+        add_to_row(self, seen, true, stopped);
+        samples -= stopped;
+    }
+    add_to_row(self, seen, false, samples);
+    seen->pending =
+        (native_look){.samples = samples,
+                      .time_ns = now,
+                      .node = seen->node,
+                      .path = nested,
+                      .in_python = in_python,
+                      .is_worker = seen->is_worker,
+                      .kept_core = seen->native.ring && seen->off_core_ns < passed / 10};
+}
+
+/* The thread that most likely gave the workers their work. */
+static const thread *find_caller(const threads *all) {
+    const thread *best = NULL;
+    int best_score = -1;
+    for (const thread *each = all->each; each < all->each + all->count; each++) {
+        int score =
+            4 * !each->waiting + 2 * (each->path != PYROCTX_ROOT) + (each->id == all->main_id);
+        if (!each->ours && !each->ended && !each->is_worker && score > best_score) {
+            best = each;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static void place_workers(sampler *self, const thread *caller) {
+    threads *all = &self->threads;
+    self->caller = caller ? caller->place : NULL;
+    for (thread *each = all->each; each < all->each + all->count; each++) {
+        if (!each->is_worker || !each->pending.samples)
+            continue;
+        /* Looking at many threads takes a while, in which the caller may have gone on. */
+        uint32_t nested =
+            self->caller ? place_path_at(self->caller, each->looked_at) : PYROCTX_ROOT;
+        bool by_frames = caller && (caller->waiting || caller->path != caller->pending.path);
+        uint32_t path = caller && (by_frames || nested == UNKNOWN_PATH) ? caller->path : nested;
+        each->pending.path = nested;
+        each->pending.node = store_stack(self->store, path, true, NULL, 0, 0);
+    }
+}
+
+static void add_to_average(uint64_t *average, uint64_t value) {
+    /* One slow tick, such as one that reads a library's names, must not move it far. */
+    uint64_t most = 2 * *average + 20000;
+    *average = (7 * *average + (value < most ? value : most)) / 8;
+}
+
+/* A Python line and its native function are seen by different means, and belong together only if
+ * they are seen at the same moment. So the ticks fall in step with the kernel's samples of one
+ * thread, while that has a core to itself. */
+static uint64_t next_tick(sampler *self, const thread *leader, uint64_t now) {
+    uint64_t due = self->due;
+    uint64_t period = self->period_ns;
+    if (++self->ticks % COSTED_TICKS == 0) {
+        uint64_t cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+        if (cpu_ns > self->own_cpu_ns) /* or it is a new thread's, after a fork */
+            add_to_average(&self->cost_ns, (cpu_ns - self->own_cpu_ns) / COSTED_TICKS);
+        self->own_cpu_ns = cpu_ns;
+    }
+    uint64_t budget = self->running < self->cores ? FREE_BUDGET_NS : SHARED_BUDGET_NS;
+    uint64_t stride = 1 + self->cost_ns / (budget < period / 2 ? budget : period / 2);
+    uint64_t next = due + (stride < LONGEST_STRIDE ? stride : LONGEST_STRIDE) * period;
+    if (leader && leader->pending.samples && leader->pending.kept_core) {
+        add_to_average(&self->latency_ns, leader->looked_at - due);
+        uint64_t last = leader->native.latest.time_ns;
+        if (now - last < 2 * period) {
+            /* If we share its core, its clock stood still while we ran. */
+            uint64_t lag =
+                leader->off_core_ns < self->cost_ns ? leader->off_core_ns : self->cost_ns;
+            uint64_t start = last + lag - self->latency_ns;
+            next = start + (next + period / 2 - start) / period * period;
+        }
+    }
+    now = read_clock(CLOCK_MONOTONIC);
+    return next > now ? next : next + ((now - next) / period + 1) * period;
+}
+
+uint64_t sampler_due(const sampler *self) {
+    return self->due;
+}
+
+void sampler_tick(sampler *self) {
+    uint64_t now = read_clock(CLOCK_MONOTONIC), period = self->period_ns;
+    /* A tick stands for all periods since the last, so that the samples add up to the wall time. */
+    uint64_t samples = (now + period / 2 - self->counted_until) / period;
+    self->counted_until += samples * period;
+    if (!samples || !pyroctx_enabled() || !prepare(self)) {
+        sampler_settle(self);
+        self->due = next_tick(self, NULL, now);
+        return;
+    }
+    store_totals_of(self->store)->periods += samples;
+    store_totals_of(self->store)->ticks++;
+
+    threads *all = &self->threads;
+    threads_update(all, self->places, self->python);
+    if (all->error)
+        note_once(self, NO_PROC,
+                  "hotspots cannot read /proc (%s). It sees no native functions and no library's "
+                  "threads, and tells running from waiting by CPU time.",
+                  strerror(all->error));
+    for (size_t i = 0; i < all->count; i++)
+        look(self, &all->each[i], samples);
+    const thread *caller = find_caller(all);
+    place_workers(self, caller);
+    self->running = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        self->running += all->each[i].pending.samples > 0;
+        /* The first ring can take the kernel tens of milliseconds, which are best lost early. */
+        if (all->each[i].pending.samples || all->each[i].id == all->main_id)
+            start_native(self, &all->each[i]);
+    }
+    self->due = next_tick(self, caller, now);
+}
+
+void sampler_settle(sampler *self) {
+    threads *all = &self->threads;
+    for (thread *each = all->each; each < all->each + all->count; each++)
+        if (each->pending.samples)
+            natives_settle(&self->natives, &each->native, &each->pending,
+                           each->is_worker ? self->caller : each->place, 0,
+                           read_clock(CLOCK_MONOTONIC));
+}

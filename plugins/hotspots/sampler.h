@@ -1,0 +1,19 @@
+/* One tick: look at every thread, and count where it is. For the sampler's thread, but that another
+ * may create and free it while that one is not running. */
+#ifndef HOTSPOTS_SAMPLER_H
+#define HOTSPOTS_SAMPLER_H
+
+#include "places.h"
+
+typedef struct sampler sampler;
+
+/* Null when out of memory. It writes nothing before its first tick. */
+sampler *sampler_create(pyroctx_tool *tool, const places *places, uint64_t period_ns, bool native,
+                        const char *python_fault);
+uint64_t sampler_due(const sampler *self); /* when the next tick is to begin */
+void sampler_tick(sampler *self);
+/* Counts the looks that still wait for their native function. */
+void sampler_settle(sampler *self);
+void sampler_free(sampler *self, bool forked);
+
+#endif

@@ -1,0 +1,138 @@
+"""Native functions: in extensions, in libraries' own threads, and in programs with no Python."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pyroctx.plugins.hotspots import reader_names
+
+SOURCE = Path(__file__).with_name("work.cpp")
+SMOOTH, RESTRICT = "void solver::smooth<double>(long)", "restrict_grid(long)"
+LOAD = """
+import ctypes
+work = ctypes.CDLL("./libwork.so")
+def smooth(count): work.call_smooth(count)
+def restrict(count): work.call_restrict(count)
+"""
+
+
+@pytest.fixture
+def library(job, native):
+    return job.compile(SOURCE, "libwork.so", compiler="c++")
+
+
+def test_planted_shares_in_an_extension_read_without_it(job, sampled, library):
+    source = f"""
+with pyroctx.region("cycle"):
+    for _ in range(2):
+        timed({SMOOTH!r}, smooth, 300_000_000)
+        timed({RESTRICT!r}, restrict, 100_000_000)
+os.remove("libwork.so")
+"""
+    run = sampled(LOAD + source)
+    seen = run.shares("native", path="cycle")
+    assert {name: seen[name] for name in run.truth} == pytest.approx(run.true_shares(), abs=0.03)
+    assert run.shares("function", native=SMOOTH)["smooth"] > 0.97
+    assert run.top("library", native=SMOOTH) == str(library)
+    assert "native: solver::smooth<double> [libwork]" in run.said
+
+
+def test_alternating_native_regions_of_50_microseconds(sampled, library):
+    source = """
+began = time.thread_time()
+smooth(10_000_000)
+count = round(50e-6 * 10_000_000 / (time.thread_time() - began))
+while time.thread_time() < 1.5:
+    for _ in range(100):
+        with pyroctx.region("a"):
+            smooth(count)
+        with pyroctx.region("b"):
+            restrict(count)
+"""
+    run = sampled(LOAD + source, PYROCTX_HOTSPOTS_RATE=1999)
+    for path, own, other in ("a", SMOOTH, RESTRICT), ("b", RESTRICT, SMOOTH):
+        seen = run.shares("native", path=path)
+        assert seen[other] < 0.03 and seen[own] > 0.75
+
+
+def test_a_librarys_threads_count_under_the_region_that_called_it(sampled, library):
+    run = sampled(LOAD + "with pyroctx.region('solve'): work.on_workers(150_000_000)")
+    assert run.shares("path", native=RESTRICT)["solve"] > 0.97
+    assert run.top("function", other_thread=True) == RESTRICT
+    assert run.top("waiting", path="solve", other_thread=False) is True
+    assert re.search(r"other threads ran for .*\n.* \d+%  restrict_grid \[libwork\]", run.said)
+
+
+def test_a_stripped_function_gets_its_offset_and_not_its_neighbours_name(job, sampled, library):
+    symbols = job.command("nm", library).stdout
+    offset = int(re.search(r"(\w+) t _ZL13restrict_gridl", symbols)[1], 16)
+    job.command("strip", library)
+    run = sampled(LOAD + "with pyroctx.region('r'): restrict(200_000_000)")
+    assert run.top("native", path="r") == f"libwork.so+{offset:#x}"
+
+
+def test_numpy_and_blas_are_named_and_the_interpreter_is_not(sampled, native):
+    source = """
+        import numpy as np
+        a = np.ones((400, 400))
+        with pyroctx.region("product"):
+            end = time.thread_time() + 0.3
+            while time.thread_time() < end:
+                a @ a
+        with pyroctx.region("python"):
+            spin(0.2)
+    """
+    run = sampled(source, OPENBLAS_NUM_THREADS=1)
+    assert "blas" in run.top("library", path="product").lower()
+    assert run.top("native", path="python") is None
+    assert not [name for name in run.samples("native", path="python") if "PyEval" in str(name)]
+
+
+def test_time_in_the_kernel_is_named(sampled, native):
+    source = """
+        block = bytearray(50_000_000)
+        with open("/dev/urandom", "rb", buffering=0) as file, pyroctx.region("r"):
+            while time.thread_time() < 0.7:
+                file.readinto(block)
+    """
+    assert sampled(source).shares("native", path="r")["(kernel)"] > 0.8
+
+
+def test_a_program_with_no_python(job, sampled, native):
+    program = job.compile(SOURCE, "host", "-DHOST", compiler="c++")
+    run = sampled.of(job.command(program, tools="timer,hotspots"))
+    seen = run.shares("function", path="cycle")
+    assert {name: seen[name] for name in run.truth} == pytest.approx(run.true_shares(), abs=0.03)
+    assert run.top("file", path="cycle") == str(program)
+    assert run.top("native", path="") == "sleep"
+    assert run.notes == []
+    assert "%  solver::smooth<double> [host]" in run.said
+
+
+@pytest.mark.skipif(not shutil.which("setpriv"), reason="this machine has no setpriv")
+def test_it_needs_no_capability(sampled, library):
+    without = "setpriv", "--no-new-privs", "--inh-caps=-all"
+    root = Path("/proc/self").stat().st_uid == 0
+    source = LOAD + "truth['capabilities'] = open('/proc/self/status').read(); smooth(200_000_000)"
+    run = sampled(source, before=without + ("--bounding-set=-all",) * root)
+    assert re.search(r"CapEff:\s0+\n", run.truth["capabilities"])
+    assert run.top("native", function="smooth") == SMOOTH
+
+
+@pytest.mark.parametrize(
+    ("symbol", "short"),
+    [
+        ("dgemm_kernel_HASWELL", "dgemm_kernel_HASWELL"),
+        ("solve.constprop.0", "solve"),
+        ("_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector<int>::push_back"),
+        ("_ZN4mesh4GridltERKS0_", "Grid::operator<"),
+        ("_ZN12_GLOBAL__N_14stepEv", "step"),
+        ("_Zbroken", "_Zbroken"),
+        ("__pyx_f_7sklearn_4tree_9_splitter_node_split_best", "_splitter.node_split_best"),
+        ("__pyx_fuse_1__pyx_pw_4mesh_4Grid_3refine", "Grid.refine"),
+    ],
+)
+def test_names_in_the_table(symbol, short):
+    assert reader_names.short_native(reader_names.native(symbol, "lib.so")) == short
