@@ -19,6 +19,7 @@ TOLERANCE = 1e-8
 @pyroctx.kernel("stencil")
 def laplacian(u: Grid) -> Grid:
     """The five-point stencil for -h² ∇²u, where u is zero outside the grid."""
+    pyroctx.count("bytes", 14 * u.nbytes)  # how many grids these lines read and write
     result = 4 * u
     result[1:] -= u[:-1]
     result[:-1] -= u[1:]
@@ -29,6 +30,7 @@ def laplacian(u: Grid) -> Grid:
 
 @pyroctx.kernel("dot", kind="reduce")
 def dot(a: Grid, b: Grid) -> float:
+    pyroctx.count("bytes", a.nbytes if a is b else 2 * a.nbytes)
     return float(np.einsum("ij,ij->", a, b))
 
 
@@ -55,10 +57,12 @@ def conjugate_gradients(b: Grid) -> tuple[Grid, int]:
             image = laplacian(direction)
             step = squared / dot(direction, image)
             with pyroctx.kernel("axpy"):
+                pyroctx.count("bytes", 10 * u.nbytes)
                 u += step * direction
                 residual -= step * image
             previous, squared = squared, dot(residual, residual)
             with pyroctx.kernel("direction"):
+                pyroctx.count("bytes", 5 * u.nbytes)
                 direction = residual + squared / previous * direction
         iterations += 1
     return u, iterations

@@ -222,6 +222,19 @@ def mark(
 
 
 @hookspec
+def count(
+    name: str,
+    amount: float,
+    time_ns: int,
+    thread_id: int,
+    path: Path,
+    row: Row,
+    parent_id: int | None,
+) -> None:
+    """An amount was added to the region around it. It is finite, and an int if it is whole."""
+
+
+@hookspec
 def declare_metadata(key: str, value: str, time_ns: int, thread_id: int) -> None:
     """The program described its run."""
 

@@ -10,6 +10,10 @@ def test_it_solves_the_problem_and_shows_time_and_memory(job, root):
     stencil = job.rows()["solve/iteration/stencil"]
     assert (stencil["kind"], stencil["calls"]) == ("for", iterations)
     assert stencil["peak_bytes"] // (40 * 40 * 8) == 1
+    kernels = [row for row in job.rows().values() if row["kind"] != "region"]
+    assert len(kernels) == 7 and all(row["rate.bytes"] for row in kernels)
+    assert stencil["count.bytes"] == iterations * 14 * 40 * 40 * 8
+    assert "bytes/s" in done.stderr and "B/s" in done.stderr
     assert "high-water mark" in done.stderr
 
 

@@ -120,9 +120,10 @@ static void emit(pyroctx_event *event) {
 }
 
 void pyroctx_emit_sized(size_t size, const pyroctx_event *instant) {
-    const uint32_t have_own_functions =
-        PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_ALLOCATE) | PYROCTX_BIT(PYROCTX_DEALLOCATE) |
-        PYROCTX_BIT(PYROCTX_METADATA) | PYROCTX_BIT(PYROCTX_PAUSE) | PYROCTX_BIT(PYROCTX_RESUME);
+    const uint32_t have_own_functions = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_ALLOCATE) |
+                                        PYROCTX_BIT(PYROCTX_DEALLOCATE) |
+                                        PYROCTX_BIT(PYROCTX_METADATA) | PYROCTX_BIT(PYROCTX_PAUSE) |
+                                        PYROCTX_BIT(PYROCTX_RESUME) | PYROCTX_BIT(PYROCTX_COUNT);
     pyroctx_event event = event_from(size, instant);
     event.flags = 0;
     if (kind_in(event.kind, ~have_own_functions))
@@ -151,23 +152,16 @@ void pyroctx_declare_metadata(const char *key, const char *value) {
     event_drop(&event);
 }
 
-/* With every field given, GCC stores each once. Else it starts with a slow `rep stos`. */
-static inline pyroctx_event block_event(const pyroctx_label *name, const pyroctx_label *space,
-                                        uint64_t address, uint64_t nbytes) {
-    return (pyroctx_event){0, 0, 0,    0,     0,    0,    0,    address, nbytes,
-                           0, 0, name, space, NULL, NULL, NULL, 0,       0};
-}
-
 void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space, uint64_t address,
                       uint64_t nbytes) {
     pyroctx_thread *thread = thread_self();
-    pyroctx_event event = block_event(name, space, address, nbytes);
+    pyroctx_event event = instant_event(name, space, address, nbytes);
     pyroctx_bus_allocate(thread, thread_stack(thread), &event);
 }
 
 void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected) {
     pyroctx_thread *thread = thread_self();
-    pyroctx_event event = block_event(NULL, space, address, 0);
+    pyroctx_event event = instant_event(NULL, space, address, 0);
     pyroctx_bus_deallocate(thread, thread_stack(thread), &event, expected);
 }
 

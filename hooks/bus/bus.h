@@ -33,6 +33,7 @@ typedef enum {
     FAULT_OVERFLOW,
     FAULT_UNKNOWN_FREE,
     FAULT_DROPPED,
+    FAULT_BAD_AMOUNT,
     FAULT_COUNT
 } fault;
 
@@ -42,6 +43,15 @@ _Static_assert(PYROCTX_KINDS <= 32, "a set of kinds has 32 bits");
 typedef uint32_t toolset;
 _Static_assert(MAX_TOOLS <= 16, "frames and blocks keep a toolset in 16 bits");
 #define ALL_TOOLS ((toolset)((1u << MAX_TOOLS) - 1))
+
+/* Whether a count's amount is no NaN, and so small that no sum reaches infinity. */
+static inline bool amount_is_sound(double amount) {
+    return __builtin_fabs(amount) <= 1e100;
+}
+
+static inline bool amount_is_whole(double amount) {
+    return __builtin_fabs(amount) < 0x1p63 && (double)(int64_t)amount == amount;
+}
 
 static inline uint64_t mix(uint64_t value) {
     value *= 0x9E3779B97F4A7C15u;

@@ -12,17 +12,23 @@ static const frame *first_fixed(const stack *stack, const frame *first) {
     return first;
 }
 
+/* Leaves the time of all its parts so far in the event, for the begin of the rest. */
+static void end_part(pyroctx_thread *thread, span *span, uint64_t now, unsigned flags) {
+    uint64_t earlier_ns = span->event.elapsed_ns;
+    deliver_end(thread, ACQUIRE(current_table), span, now, flags | PYROCTX_CONTINUES);
+    span->event.elapsed_ns += earlier_ns;
+}
+
 floater *cuts_end(pyroctx_thread *thread, stack *stack, const frame *first, unsigned flags) {
-    const table *table = ACQUIRE(current_table);
     const frame *fixed = first_fixed(stack, first);
     uint64_t now = clock_read(&thread->clock);
     uint32_t nested = thread->span_count;
     floater *taken = NULL, *found;
     for (const frame *open = stack->top; open >= first; open--) {
         if (open->mode & NESTED) {
-            deliver_end(thread, table, &thread->spans[--nested], now, flags | PYROCTX_CONTINUES);
+            end_part(thread, &thread->spans[--nested], now, flags);
         } else if (open->key && open < fixed && (found = floating_remove(open->key))) {
-            deliver_end(thread, table, &found->span, now, flags | PYROCTX_CONTINUES);
+            end_part(thread, &found->span, now, flags);
             found->next = taken;
             taken = found;
         }
@@ -45,7 +51,7 @@ static void begin_rest(pyroctx_thread *thread, stack *stack, frame *open, span *
     span->tools &= PEEK(pyroctx_bus_attached);
     span->idle_ns = span->idle_since = 0;
     event->flags = (uint16_t)flags;
-    event->elapsed_ns = 0;
+    event->elapsed_ns = event->path == open->path ? event->elapsed_ns : 0;
     event->path = open->path;
     event->parent = open[-1].path;
     event->thread_id = thread->id;

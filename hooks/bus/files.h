@@ -15,6 +15,7 @@ enum {
     RECORD_METADATA,
     RECORD_NOTE,
     RECORD_HISTOGRAM,
+    RECORD_COUNT,
 };
 
 typedef struct {
@@ -35,6 +36,7 @@ struct file {
     bool in_memory;
     struct guest *guests;                        /* rows.c's */
     struct histogram *histograms;                /* rows.c's */
+    struct counts *_Atomic counts;               /* rows.c's */
     struct metadata *metadata[METADATA_KEYS][2]; /* metadata.c's */
     char path[4096];
     _Atomic bool has_path[MAX_PATHS], has_label[MAX_LABELS];

@@ -98,6 +98,15 @@ void floating_start_clock(uint64_t key, uint64_t now) {
     set_clock(key, now, true);
 }
 
+toolset floating_tools(uint64_t key) {
+    bucket *home = bucket_of(key);
+    spin_lock(&home->lock);
+    const floater *found = *find(home, key);
+    toolset tools = found ? found->span.tools : 0;
+    spin_unlock(&home->lock);
+    return tools;
+}
+
 floater *floating_remove(uint64_t key) {
     bucket *home = bucket_of(key);
     spin_lock(&home->lock);

@@ -33,6 +33,9 @@ bool floating_is_open(uint64_t key);
 void floating_suspend(uint64_t key, uint64_t now, bool stops_clock);
 void floating_start_clock(uint64_t key, uint64_t now);
 
+/* The tools that heard the span begin. */
+toolset floating_tools(uint64_t key);
+
 /* Calls `visit` for each span, and then frees it if no tool is left to hear it. */
 void floating_visit(void (*visit)(span *open, void *context), void *context);
 void floating_free_spares(pyroctx_thread *thread);

@@ -5,12 +5,19 @@
 #include "parents.h"
 #include "repair.h"
 
-/* Completes and delivers any but a block, on the thread that is running `stack`. */
+/* Completes and delivers any but a block or a count, on the thread that is running `stack`. */
 PYROCTX_API void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *event);
 
 /* Whether a tool may hear an instant of this kind. Ask before naming one. */
 static inline bool instant_is_heard(int kind) {
     return PEEK(pyroctx_bus_kinds_heard) & PYROCTX_BIT(kind);
+}
+
+/* With every field given, GCC stores each once. Else it starts with a slow `rep stos`. */
+static inline pyroctx_event instant_event(const pyroctx_label *name, const pyroctx_label *space,
+                                          uint64_t address, uint64_t nbytes) {
+    return (pyroctx_event){0, 0, 0,    0,     0,    0,    0,    address, {nbytes},
+                           0, 0, name, space, NULL, NULL, NULL, 0,       0};
 }
 
 static inline void instant_stamp(pyroctx_thread *thread, const stack *stack, pyroctx_event *event) {

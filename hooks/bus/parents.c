@@ -1,5 +1,6 @@
 #include "parents.h"
 
+#include "counts.h"
 #include "nesting.h"
 #include "repair.h"
 
@@ -36,11 +37,12 @@ void pyroctx_bus_locate(pyroctx_thread *thread, stack *stack, position *into) {
     stack_refresh(thread, stack);
     into->path = stack->top->path;
     into->generation = stack->generation;
-    into->count = 0;
+    into->count = into->counts_unwanted = 0;
     if (PEEK(thread->busy))
         return;
     thread_enter(thread);
     const table *table = ACQUIRE(current_table);
+    into->counts_unwanted = counts_unwanted_by(thread, table, stack);
     for (toolset rest = table->needing_ids; rest; rest &= rest - 1) {
         uint64_t id = parent_id(table->tools[__builtin_ctz(rest)], stack, stack->top);
         if (id) {
@@ -59,6 +61,7 @@ void pyroctx_bus_adopt(pyroctx_thread *thread, stack *stack, const void *owner,
         !stack_has_room(stack))
         return;
     stack_push(stack, owner, IMPLICIT | ADOPTED)->path = at->path;
+    stack->top->counts_unwanted = at->counts_unwanted;
     for (uint32_t i = 0; i < at->count && stack_has_room(stack); i++) {
         frame *top = stack_push(stack, owner, IMPLICIT);
         top->span_id = at->parents[i].span_id;

@@ -17,6 +17,7 @@ void span_identify(const table *table, span *span, const stack *stack, frame *op
 /* Where a stack stood. Any thread may keep and adopt a copy, for any length of time. */
 typedef struct {
     uint32_t path, generation, count;
+    toolset counts_unwanted; /* see counts.h */
     struct {
         uint64_t span_id;
         toolset tools;

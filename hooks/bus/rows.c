@@ -39,11 +39,11 @@ __attribute__((noinline)) static void *add_row(tool *owner, tool_state *state, u
         return NULL;
     if (path >= state->row_count) {
         uint32_t count = 2 * path + 32;
-        void **larger = realloc(state->rows, count * sizeof *larger);
+        row_slot *larger = realloc(state->rows, count * sizeof *larger);
         if (!larger)
             return NULL;
         memset(larger + state->row_count, 0, (count - state->row_count) * sizeof *larger);
-        state->rows = larger;
+        state->rows = (void **)larger;
         state->row_count = count;
     }
     struct file *file = file_lock(owner);
@@ -55,16 +55,16 @@ __attribute__((noinline)) static void *add_row(tool *owner, tool_state *state, u
     row_record *made = file_reserve(file, RECORD_ROW, size, CACHE_LINE);
     if (made) {
         *made = (row_record){path, thread_id};
-        state->rows[path] = made->values;
+        row_slot_of(state, path)->values = made->values;
     }
     file_unlock(file);
-    return state->rows[path];
+    return row_slot_of(state, path)->values;
 }
 
 static inline void *row_in(tool *owner, tool_state *state, const uint32_t *thread_id,
                            uint32_t path) {
-    if (LIKELY(path < state->row_count && state->rows[path]))
-        return state->rows[path];
+    if (LIKELY(path < state->row_count && row_slot_of(state, path)->values))
+        return row_slot_of(state, path)->values;
     return add_row(owner, state, *thread_id, path);
 }
 
@@ -121,9 +121,8 @@ __attribute__((noinline)) static uint32_t *add_octave(tool *owner, uint64_t *row
     }
     octave_record *made = index ? file_reserve(file, RECORD_HISTOGRAM, sizeof *made, 8) : NULL;
     if (made) {
-        const row_record *whole = (row_record *)((char *)row - offsetof(row_record, values));
-        *made = (octave_record){.path = whole->path,
-                                .thread_id = whole->thread_id,
+        *made = (octave_record){.path = row_ids(row)[0],
+                                .thread_id = row_ids(row)[1],
                                 .column = (uint16_t)column,
                                 .octave = (uint16_t)octave};
         index->counts[octave] = made->counts;
@@ -167,6 +166,7 @@ int pyroctx_bus_path_names(const tool *owner, uint32_t path,
 }
 
 void rows_forget(struct file *file) {
+    sums_forget(file);
     for (struct guest *next; file->guests; file->guests = next) {
         next = file->guests->next;
         free(file->guests->state.rows);

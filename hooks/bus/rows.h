@@ -1,9 +1,24 @@
-/* The rows and histograms in a tool's file. Each thread has its own row for each path, so adding
- * to one takes no lock. The file owns them all. */
+/* The rows, histograms and counts in a tool's file. Each thread has its own row for each path, so
+ * adding to one takes no lock. The file owns them all. */
 #ifndef PYROCTX_ROWS_H
 #define PYROCTX_ROWS_H
 
 #include "files.h"
+
+/* What a thread keeps for each path, in tool_state.rows. */
+typedef struct {
+    uint64_t *values;
+    struct sum *sums; /* sums.c's */
+} row_slot;
+
+static inline row_slot *row_slot_of(tool_state *state, uint32_t path) {
+    return (row_slot *)state->rows + path;
+}
+
+/* The ids of a row's path and thread, which stand just before its values. */
+static inline const uint32_t *row_ids(const uint64_t *row) {
+    return (const uint32_t *)row - 2;
+}
 
 /* Null if the tool has no file. */
 PYROCTX_API const columns *pyroctx_bus_columns(const tool *owner);
@@ -18,5 +33,6 @@ PYROCTX_API int pyroctx_bus_path_names(const tool *owner, uint32_t path,
 
 /* Frees what points into the file's mapping, before that goes. */
 void rows_forget(struct file *file);
+void sums_forget(struct file *file);
 
 #endif

@@ -34,7 +34,10 @@ typedef struct {
     uint32_t holder;     /* numbers the generator that takes it off the stack at a yield, or 0 */
     uint32_t path;
     int32_t level; /* how many levels there are up to this frame */
-    uint64_t span_id;
+    union {
+        uint64_t span_id;
+        toolset counts_unwanted; /* with ADOPTED; see counts.h */
+    };
 } frame;
 
 /* frames[0] is the root, and never closes. Its level is the number of buried frames. */

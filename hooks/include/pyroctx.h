@@ -25,6 +25,7 @@ PYROCTX_API int pyroctx_pop(void);              /* the level closed, or -1 */
 PYROCTX_API uint64_t pyroctx_start(const char *name);
 PYROCTX_API void pyroctx_stop(uint64_t range_id);
 PYROCTX_API void pyroctx_mark(const char *name);
+PYROCTX_API void pyroctx_count(const char *name, double amount);
 PYROCTX_API void pyroctx_declare_metadata(const char *key, const char *value);
 PYROCTX_API void pyroctx_pause(void);
 PYROCTX_API void pyroctx_resume(void);
@@ -58,9 +59,11 @@ PYROCTX_API void pyroctx_finalize(void);
     X(PYROCTX_PAUSE, "pause", false)             \
     X(PYROCTX_RESUME, "resume", false)           \
     X(PYROCTX_DEVICE_TIME, "device_time", false) \
-    X(PYROCTX_LOST, "lost", false)
+    X(PYROCTX_LOST, "lost", false)               \
+    X(PYROCTX_COUNT, "count", false)
 
 /* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
+ * PYROCTX_COUNT has a name and an `amount`, which is finite.
  *
  * These three tell of the past, so their source fills in time_ns, path and thread_id:
  * PYROCTX_GPU is finished device work: time_ns is its start, and track its stream. thread_id is
@@ -107,10 +110,15 @@ typedef struct pyroctx_event {
     uint32_t path;   /* a span's own path; for an instant, that of the region around it */
     uint32_t parent; /* the path around a span, or around a deallocate */
     uint32_t thread_id;
-    uint64_t time_ns;    /* CLOCK_MONOTONIC */
-    uint64_t elapsed_ns; /* without the time for which its generator rested at a yield */
-    uint64_t id;         /* kernel id, range id or address */
-    uint64_t nbytes;
+    uint64_t time_ns; /* CLOCK_MONOTONIC */
+    /* Without the time for which its generator rested at a yield. At a begin it is 0, or after
+     * PYROCTX_CONTINUES the time of the span's earlier parts, if those had the same path. */
+    uint64_t elapsed_ns;
+    uint64_t id; /* kernel id, range id or address */
+    union {
+        uint64_t nbytes;
+        double amount; /* of a count */
+    };
     uint32_t track;  /* numbers the task or greenlet; 0 outside one */
     uint32_t device; /* the device number plus one; 0 for none */
     const pyroctx_label *name;
@@ -154,6 +162,14 @@ PYROCTX_API void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label
                                   uint64_t address, uint64_t nbytes);
 /* No tool hears the free of an unknown address. It is counted as a fault if `expected`. */
 PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected);
+/* The same two for a library's worker thread, whose blocks count for `path`: the region of the
+ * thread that it works for, as pyroctx_current_path gave it there. */
+PYROCTX_API void pyroctx_allocate_in(uint32_t path, const pyroctx_label *name,
+                                     const pyroctx_label *space, uint64_t address, uint64_t nbytes);
+PYROCTX_API void pyroctx_deallocate_in(uint32_t path, const pyroctx_label *space, uint64_t address);
+/* An allocation under `path` failed. Tools hear a mark "out of memory" that has `space` and
+ * `nbytes`, whatever their filters, and during a pause too. */
+PYROCTX_API void pyroctx_out_of_memory(uint32_t path, const pyroctx_label *space, uint64_t nbytes);
 
 /* The quickest pyroctx_begin and pyroctx_end, for a name that is a C string. A name that no tool
  * hears takes no room in the label table. A null name makes a span that no tool hears.
@@ -179,10 +195,10 @@ PYROCTX_API pyroctx_interest pyroctx_interest_in(int kind);
 /* ---- Native tools ---- */
 
 enum {
-    PYROCTX_NEEDS_FENCES = 1,   /* ask sources to wait for each kernel, for its true time */
-    PYROCTX_UNTIMED_BLOCKS = 2, /* time_ns of an allocate or deallocate may be 0, which is faster */
-    PYROCTX_UNTIMED_SPANS = 4,  /* the times of a begin or end may be anything, which is faster */
-    PYROCTX_NEEDS_IDS = 8,      /* fill in span_id and parent_id */
+    PYROCTX_NEEDS_FENCES = 1,     /* ask sources to wait for each kernel, for its true time */
+    PYROCTX_UNTIMED_BLOCKS = 2,   /* time_ns of a block or a count may be 0, which is faster */
+    PYROCTX_UNTIMED_SPANS = 4,    /* the times of a begin or end may be anything, which is faster */
+    PYROCTX_NEEDS_IDS = 8,        /* fill in span_id and parent_id */
     PYROCTX_ALL_DEVICE_WORK = 16, /* no filter but SKIP keeps a PYROCTX_GPU from the tool */
 };
 
@@ -228,6 +244,9 @@ PYROCTX_API void *pyroctx_row(pyroctx_tool *tool, pyroctx_thread *thread, uint32
  * of one with the rule "histogram". Leave that field of the row alone. */
 PYROCTX_API void pyroctx_observe(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path,
                                  uint32_t column, uint64_t value);
+/* Add to the thread's sum of this name for a path. Reports show it as the column count.NAME. */
+PYROCTX_API void pyroctx_add_count(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path,
+                                   const pyroctx_label *name, double amount);
 
 enum { PYROCTX_OWN_RECORD = 64 }; /* record types from here up are the tool's own */
 

@@ -21,6 +21,7 @@ _HOOKS: dict[str, tuple[str, str | None]] = {
     "deep_copy": ("begin_deep_copy", "end_deep_copy"),
     "gpu": ("device_work", None),
     "mark": ("mark", None),
+    "count": ("count", None),
     "allocate": ("allocate", None),
     "deallocate": ("deallocate", None),
     "metadata": ("declare_metadata", None),

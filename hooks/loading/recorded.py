@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from pyroctx.support import terminal
 
+_LOST = 4  # FAULT_DROPPED in bus.h
+
 
 class Recorded:
     def __init__(self) -> None:
@@ -13,14 +15,15 @@ class Recorded:
         self.lost: dict[str, int] = {}  # events, by the tools with no file to say it in
 
     def add(self, tool: str, file: tuple[str, bytes | None] | None, faults: Sequence[int]) -> None:
-        *repaired, lost = faults
+        lost = faults[_LOST]
         if file:
             path, image = file
             self.files.append(path)
             self.images |= {path: image} if image else {}
         elif lost:
             self.lost[tool], lost = lost, 0
-        self.faults = tuple(map(max, [*repaired, lost], self.faults or [0] * len(faults)))
+        faults = [*faults[:_LOST], lost, *faults[_LOST + 1 :]]
+        self.faults = tuple(map(max, faults, self.faults or [0] * len(faults)))
 
     def warn_of_losses(self) -> None:
         for tool, count in self.lost.items():

@@ -11,6 +11,7 @@ static const char *const NAMES[FIELDS][MAX_NAMES] = {
     [FIELD_SRC_NAME] = {"src_name"},
     [FIELD_SRC_SPACE] = {"src_space"},
     [FIELD_NBYTES] = {"nbytes"},
+    [FIELD_AMOUNT] = {"amount"},
     [FIELD_TIME] = {"time_ns"},
     [FIELD_THREAD] = {"thread_id"},
     [FIELD_ELAPSED] = {"elapsed_ns"},
@@ -50,6 +51,9 @@ PyObject *argument_value(field which, const pyroctx_event *event, sheet *sheet, 
         return name_text(event->src_space);
     case FIELD_NBYTES:
         return PyLong_FromUnsignedLongLong(event->nbytes);
+    case FIELD_AMOUNT:
+        return amount_is_whole(event->amount) ? PyLong_FromLongLong((int64_t)event->amount)
+                                              : PyFloat_FromDouble(event->amount);
     case FIELD_TIME:
         return PyLong_FromUnsignedLongLong(event->time_ns);
     case FIELD_THREAD:

@@ -14,6 +14,7 @@ typedef enum {
     FIELD_SRC_NAME,
     FIELD_SRC_SPACE,
     FIELD_NBYTES,
+    FIELD_AMOUNT,
     FIELD_TIME,
     FIELD_THREAD,
     FIELD_ELAPSED,

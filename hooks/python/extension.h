@@ -99,6 +99,10 @@ PyObject *decorate(PyObject *target, PyObject *mark);
 
 extern PyMethodDef control_functions[];
 
+/* ---- counts.c ---- */
+
+extern PyMethodDef count_functions[];
+
 /* ---- module.c ---- */
 
 /* A vectorcall's arguments as a new tuple, and a new dict or null. */

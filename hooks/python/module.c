@@ -245,6 +245,7 @@ PyMODINIT_FUNC PyInit__bus(void) {
     if (!module || names_setup() || tasks_setup(module) || scopes_setup(module) ||
         probes_setup(module) || hook_rows_setup(module) ||
         PyModule_AddFunctions(module, control_functions) ||
+        PyModule_AddFunctions(module, count_functions) ||
         !(host_space = PyUnicode_InternFromString("Host"))) {
         Py_XDECREF(module);
         return NULL;

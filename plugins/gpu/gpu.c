@@ -7,13 +7,15 @@
 
 #define COLUMNS                                                                         \
     "device_ns:tree _launches:sum _shortest:min _longest:max _squares:real _calls:sum " \
-    "_pair_ns:sum"
+    "_pair_ns:sum _bytes:sum _durations:histogram:ns"
+enum { DURATIONS = 8 }; /* its place in COLUMNS */
 
 typedef struct {
     uint64_t device_ns, launches, inverted_shortest, longest;
     double squares;
     uint64_t calls; /* of a region, for a report that has no timer's file */
     uint64_t pair_ns;
+    uint64_t bytes, durations; /* of work */
 } row;
 
 /* What the figures lack. The record holds a count of each, in this order. */
@@ -48,7 +50,9 @@ static void add_work(pyroctx_tool *tool, const pyroctx_event *work) {
     row->squares += (double)elapsed * (double)elapsed;
     keep_greatest(&row->inverted_shortest, ~elapsed);
     keep_greatest(&row->longest, elapsed);
+    row->bytes += work->nbytes;
     row->launches++;
+    pyroctx_observe(tool, work->thread, path, DURATIONS, elapsed);
 }
 
 static void add_pair(pyroctx_tool *tool, const pyroctx_event *pair) {
@@ -109,6 +113,6 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     tool->end = end;
     tool->mark = mark;
     tool->close = close_tool;
-    pyroctx_record(tool, "gpu", 1, COLUMNS);
+    pyroctx_record(tool, "gpu", 2, COLUMNS);
     return NULL;
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 
-from pyroctx.reports import BadFile, Figure, Part, Reader, Summary
+from pyroctx.reports import BadFile, Figure, Part, Reader, Summary, percentiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +18,9 @@ _RULES = {
     "_longest": "max",
     "_squares": "real",
 }
+_RULES_2 = _RULES | {"_bytes": "sum", "_durations": "histogram"}
+_PERCENTILES = {"p50_ns": 50, "p90_ns": 90, "p99_ns": 99}
+_WORTH_A_LINE = 1.1  # the device's time over the host's
 _GAPS_RECORD = 64
 # In the order of `gap` in gpu.c.
 _GAPS = (
@@ -39,22 +42,44 @@ def _beyond_children(part: Part) -> list[int]:
     return own
 
 
-def _as_timed(row: dict[str, Any]) -> dict[str, int]:
+def _as_timed(row: dict[str, Any]) -> dict[str, float | None]:
     """The timer's keys for a kernel, which has no time but the device's."""
     calls, total = row["_launches"], row["device_ns"]
     variance = row["_squares"] / calls - (total / calls) ** 2
-    return {
+    found = percentiles(
+        row.get("_durations"), _PERCENTILES.values(), row["_shortest"], row["_longest"]
+    )
+    return {key: value for key, value in zip(_PERCENTILES, found, strict=True) if key in row} | {
         "calls": calls,
         "total_ns": total,
         "self_ns": total,
-        "min_ns": row["_shortest"] or 0,
+        "min_ns": row["_shortest"],
         "max_ns": row["_longest"],
         "stddev_ns": round(math.sqrt(max(0, variance))),
     }
 
 
+def _count_copies(summary: Summary) -> None:
+    """A copy's or a memset's bytes stand in the columns of the timer's count "bytes"."""
+    copies = [row for row in summary.rows if row.get("_bytes") and row["_launches"]]
+    if copies and "count.bytes" not in copies[0]:
+        summary.describe("count.bytes", Figure())
+        summary.describe("rate.bytes", Figure(priority=70, flame=False))
+    for row in copies:
+        row["count.bytes"] = row["_bytes"]
+        row["rate.bytes"] = row["_bytes"] * 1e9 / row["device_ns"] if row["device_ns"] else None
+
+
+def _qualify_rates(summary: Summary) -> None:
+    """A region that only launches work is over before the device is, and its rates flatter it."""
+    for row in summary.rows:
+        has_rate = any(value for key, value in row.items() if key.startswith("rate."))
+        if has_rate and (times := row["device_ns"] / row["total_ns"]) >= _WORTH_A_LINE:
+            summary.under(row, f"by the device's time, its rates are {times:,.1f} times lower")
+
+
 class GpuReader(Reader):
-    version = 1
+    version = 2
     order = 20
     columns = {
         "calls": Figure("count", role="calls", priority=100, flame=False),
@@ -68,7 +93,8 @@ class GpuReader(Reader):
 
     def add(self, part: Part) -> None:
         file, columns = part.file, part.columns
-        if not file.columns.items() >= _RULES.items() or any(
+        rules = _RULES_2 if file.version > 1 else _RULES
+        if not file.columns.items() >= rules.items() or any(
             min(filter(None, columns[name]), default=0) < 0 for name in _RULES
         ):
             raise BadFile("damaged: its columns are not the gpu tool's")
@@ -96,6 +122,8 @@ class GpuReader(Reader):
                 row["calls"] = row["_launches"] or row["_calls"]
             elif row["_launches"]:
                 row |= _as_timed(row)
+        _qualify_rates(summary)
+        _count_copies(summary)
         if self._pairs:
             summary.notes.append(
                 "device times are from event pairs on the default stream: they include the time"

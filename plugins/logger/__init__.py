@@ -97,6 +97,10 @@ class Logger:
         self._line(thread_id, f"mark {name!r}")
 
     @pyroctx.hookimpl
+    def count(self, name: str, amount: float, thread_id: int) -> None:
+        self._line(thread_id, f"count {name!r} + {amount}")
+
+    @pyroctx.hookimpl
     def declare_metadata(self, key: str, value: str, thread_id: int) -> None:
         self._line(thread_id, f"metadata {key!r} = {value!r}")
 

@@ -1,25 +1,25 @@
-"""The timer's files: self time, spread, percentiles, and what was still open."""
+"""The timer's files: self time, spread, percentiles, counts, and what was still open."""
 
 import math
 from functools import partial
 
-from pyroctx.plugins.timer.reader_percentiles import percentiles
-from pyroctx.reports import BadFile, Figure, Part, Reader, Summary
+from pyroctx.plugins.timer.reader_counts import Counts
+from pyroctx.reports import BadFile, Figure, Part, Reader, Summary, percentiles
 
 _RULES = {
     **dict.fromkeys(["calls", "total_ns", "open", "_open_since", "unclosed"], "sum"),
     "min_ns": "min",
-    "max_ns": "max",
     "_squares": "real",
 }
-_SINCE_VERSION_2 = {"_durations": "histogram", "_first": "min", "_slowest": "max"}
+_RULES_1 = _RULES | {"max_ns": "max"}
+_RULES_2 = _RULES | {"_durations": "histogram", "_first": "min", "_slowest": "max"}
 _PERCENTILES = {"p50_ns": 50, "p90_ns": 90, "p99_ns": 99}
 _LOW_WORD = 2**64 - 1  # of a wide column
 _Detail = partial(Figure, diff=False, flame=False)
 
 
 def _check(part: Part) -> None:
-    rules = _RULES | _SINCE_VERSION_2 if part.file.version > 1 else _RULES
+    rules = _RULES_2 if part.file.version > 1 else _RULES_1
     if not part.file.columns.items() >= rules.items():
         raise BadFile("damaged: its columns are not the timer's")
     for name in ("calls", "total_ns", "unclosed", "_squares"):
@@ -30,6 +30,8 @@ def _check(part: Part) -> None:
 def _self_times(part: Part) -> list[int]:
     totals = part.columns["total_ns"]
     own = list(totals)
+    if corrections := part.columns.get("_skip_ns"):
+        own = [max(0, a + b) for a, b in zip(totals, corrections, strict=True)]
     for parent, total in zip(part.parents, totals, strict=True):
         if parent is not None:
             # Children on several threads, or of a call that is still open, can exceed it.
@@ -62,7 +64,7 @@ class TimerReader(Reader):
         "total_ns": Figure("ns", inclusive=True, role="time", priority=100),
         "self_ns": _Detail("ns", role="self_time", priority=90),
         "min_ns": _Detail("ns", priority=0),
-        "max_ns": _Detail("ns", role="longest", priority=30),
+        "max_ns": _Detail("ns", "max", role="longest", priority=30),
         "stddev_ns": _Detail("ns", priority=0),
         "p50_ns": _Detail("ns", priority=65),
         "p90_ns": _Detail("ns", priority=0),
@@ -79,6 +81,7 @@ class TimerReader(Reader):
     def __init__(self) -> None:
         self._open = 0
         self._has_version_1 = False
+        self._counts = Counts()
 
     def add(self, part: Part) -> None:
         _check(part)
@@ -90,7 +93,9 @@ class TimerReader(Reader):
         # Squared deviations from this process's own mean. Ranks that differ are not noise.
         sums = zip(columns["calls"], columns["total_ns"], columns["_squares"], strict=True)
         columns["_scatter"] = [x - total * total / n if n > 1 else 0 for n, total, x in sums]
+        self._counts.add(part)
         if part.file.version > 1:
+            columns["max_ns"] = [each and each >> 64 for each in columns["_slowest"]]
             # Each process warms up by itself, and the job waits for the slowest.
             columns["first_ns"] = [each and each & _LOW_WORD for each in columns.pop("_first")]
         else:
@@ -110,6 +115,7 @@ class TimerReader(Reader):
                 row["slowest_call"] = row["_slowest"] and row["_slowest"] & _LOW_WORD
             if not calls:
                 row["min_ns"], row["max_ns"] = row["min_ns"] or 0, row["max_ns"] or 0
+        self._counts.finish(summary)
         if self._open:
             calls_text = "1 call" if self._open == 1 else f"{self._open:,} calls"
             summary.notes.append(f"{calls_text} had not ended: shown as open, and in no total.")

@@ -1,16 +1,17 @@
-/* Time for each path. Each thread writes its own rows, straight into the file. */
+/* Time and counts for each path. Each thread writes its own rows, straight into the file. */
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "pyroctx.h"
 
-#define COLUMNS                                                                      \
-    "calls:sum total_ns:sum:inclusive min_ns:min max_ns:max _squares:real open:sum " \
-    "_open_since:sum unclosed:sum _durations:histogram:ns _first:min:wide _slowest:max:wide"
-enum { DURATIONS = 8 }; /* its place in COLUMNS */
+#define COLUMNS                                                                           \
+    "calls:sum total_ns:sum:inclusive min_ns:min _squares:real open:sum _open_since:sum " \
+    "unclosed:sum _durations:histogram:ns _first:min:wide _slowest:max:wide"
+enum { DURATIONS = 7 }; /* its place in COLUMNS */
 
 typedef struct {
-    uint64_t calls, total_ns, inverted_min_ns, max_ns;
+    uint64_t calls, total_ns, inverted_min_ns;
     double squares;
     /* How many calls are open, and the sum of their begin times. A call may end on another thread,
      * so only the sum of all threads' rows has a meaning. */
@@ -20,59 +21,104 @@ typedef struct {
         uint64_t inverted_begin, inverted_ns;
     } first;
     struct {
-        uint64_t ns, call;
+        uint64_t ns, number;
     } slowest;
-    uint64_t cpu_ns;
+    uint64_t optional[]; /* cpu_ns and _skip_ns, each only if it was asked for */
 } row;
+
+/* What the end of a call must know of its begin. A nested call's end can work it out. One that
+ * overlaps may rest at a yield, come in parts, or end after calls that began later. */
+typedef struct {
+    uint64_t began;
+    uint64_t earlier_ns; /* the time of its earlier parts on this path */
+    uint64_t number;     /* among the calls of this path that began on its thread, from 1 */
+} call;
+
+static const pyroctx_label *_Atomic bytes; /* the count that a copy adds to */
+
+static inline void end_call(pyroctx_tool *tool, row *row, const pyroctx_event *event, call ended) {
+    uint64_t duration = ended.earlier_ns + event->elapsed_ns;
+    row->open--;
+    row->open_since -= ended.began;
+    /* The outermost call in the overflow row covers the time of those inside it. */
+    if (event->parent != PYROCTX_OVERFLOW) {
+        row->total_ns += event->elapsed_ns;
+        /* Over the parts of a call, this adds up to the square of its duration. */
+        row->squares +=
+            (double)(int64_t)event->elapsed_ns * (double)(int64_t)(duration + ended.earlier_ns);
+    }
+    if (event->flags & PYROCTX_CONTINUES)
+        return;
+    if (~duration > row->inverted_min_ns)
+        row->inverted_min_ns = ~duration;
+    if (duration >= row->slowest.ns) {
+        row->slowest.number = ended.number;
+        row->slowest.ns = duration;
+    }
+    if (~ended.began > row->first.inverted_begin) {
+        row->first.inverted_ns = ~duration;
+        row->first.inverted_begin = ~ended.began;
+    }
+    if (event->flags & PYROCTX_UNCLOSED)
+        row->unclosed++;
+    row->calls++;
+    if (event->kind == PYROCTX_DEEP_COPY)
+        pyroctx_add_count(tool, event->thread, event->path, bytes, (double)event->nbytes);
+    pyroctx_observe(tool, event->thread, event->path, DURATIONS, duration);
+}
 
 static inline void open_call(row *row, const pyroctx_event *event) {
     row->open_since += event->time_ns;
     row->open++;
 }
 
-static inline void end_call(pyroctx_tool *tool, row *row, const pyroctx_event *event,
-                            uint64_t began) {
-    uint64_t elapsed = event->elapsed_ns;
-    row->open--;
-    row->open_since -= began;
-    /* The outermost call in the overflow row covers the time of those inside it. */
-    if (event->parent != PYROCTX_OVERFLOW) {
-        row->total_ns += elapsed;
-        row->squares += (double)elapsed * (double)elapsed;
+static __attribute__((noinline)) uint64_t begin_overlapping(row *row, const pyroctx_event *event) {
+    call *begun = malloc(sizeof *begun);
+    if (begun) {
+        open_call(row, event);
+        *begun = (call){event->time_ns, event->elapsed_ns, row->calls + row->open};
     }
-    if (event->flags & PYROCTX_CONTINUES)
-        return;
-    if (~elapsed > row->inverted_min_ns)
-        row->inverted_min_ns = ~elapsed;
-    if (elapsed > row->max_ns || !row->calls) {
-        row->slowest.call = row->calls + 1;
-        row->max_ns = row->slowest.ns = elapsed;
-    }
-    if (~began > row->first.inverted_begin) {
-        row->first.inverted_ns = ~elapsed;
-        row->first.inverted_begin = ~began;
-    }
-    if (event->flags & PYROCTX_UNCLOSED)
-        row->unclosed++;
-    row->calls++;
-    pyroctx_observe(tool, event->thread, event->path, DURATIONS, elapsed);
+    return (uintptr_t)begun;
 }
 
+/* Returns the row of a nested span, the call of one that overlaps, or 0 when out of memory. */
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     row *row = pyroctx_row(tool, event->thread, event->path);
-    if (row)
-        open_call(row, event);
-    /* A nested span ends on this thread, so its end can use the same row. An overlapping one may be
-     * suspended, so its end cannot work out when it began. */
-    return event->flags & PYROCTX_OVERLAPS ? event->time_ns : (uintptr_t)row;
+    if (!row)
+        return 0;
+    if (event->flags & PYROCTX_OVERLAPS)
+        return begin_overlapping(row, event);
+    open_call(row, event);
+    return (uintptr_t)row;
+}
+
+static inline call nested_call(const row *row, const pyroctx_event *event) {
+    return (call){event->time_ns - event->elapsed_ns, 0, row->calls + row->open};
+}
+
+/* For a span that may have begun on another thread, whose row is not ours to write to. */
+static __attribute__((noinline)) void end_anywhere(pyroctx_tool *tool, const pyroctx_event *event,
+                                                   void *begun) {
+    bool overlaps = event->flags & PYROCTX_OVERLAPS;
+    row *own = pyroctx_row(tool, event->thread, event->path);
+    if (own)
+        end_call(tool, own, event, overlaps ? *(call *)begun : nested_call(begun, event));
+    if (overlaps)
+        free(begun);
 }
 
 static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
-    bool moves = event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE);
-    row *row = moves ? pyroctx_row(tool, event->thread, event->path) : (void *)(uintptr_t)data;
-    if (row)
-        end_call(tool, row, event,
-                 event->flags & PYROCTX_OVERLAPS ? data : event->time_ns - event->elapsed_ns);
+    void *begun = (void *)(uintptr_t)data;
+    if (!begun)
+        return;
+    if (event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE))
+        end_anywhere(tool, event, begun);
+    else
+        end_call(tool, begun, event, nested_call(begun, event));
+}
+
+static void count(pyroctx_tool *tool, const pyroctx_event *event) {
+    pyroctx_add_count(tool, event->thread, event->path, event->name, event->amount);
 }
 
 static uint64_t cpu_now(void) {
@@ -84,29 +130,54 @@ static uint64_t cpu_now(void) {
 /* A span that overlaps shares its thread with other work, so it gets no CPU time. */
 static uint64_t begin_with_cpu(pyroctx_tool *tool, const pyroctx_event *event) {
     uint64_t data = begin(tool, event);
-    return event->flags & PYROCTX_OVERLAPS ? data : cpu_now();
+    return event->flags & PYROCTX_OVERLAPS || !data ? data : cpu_now();
 }
 
 static void end_with_cpu(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
-    if (event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE)) {
+    if (event->flags & PYROCTX_OVERLAPS || !data) {
         end(tool, event, data);
         return;
     }
     uint64_t used = cpu_now() - data;
     row *row = pyroctx_row(tool, event->thread, event->path);
-    if (row && event->parent != PYROCTX_OVERFLOW)
-        row->cpu_ns += used < event->elapsed_ns ? used : event->elapsed_ns;
+    if (row && event->parent != PYROCTX_OVERFLOW && !(event->flags & PYROCTX_ELSEWHERE))
+        row->optional[0] += used < event->elapsed_ns ? used : event->elapsed_ns;
     end(tool, event, (uintptr_t)row);
+}
+
+/* Readers take a call's time off the self time of its parent's path. If the parent's call was
+ * skipped, that is wrong: the time must come off the nearest call around it that we heard. */
+static void end_with_skip(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
+    bool cpu = tool->begin == begin_with_cpu;
+    (cpu ? end_with_cpu : end)(tool, event, data);
+    if (event->parent <= PYROCTX_OVERFLOW || (event->flags & PYROCTX_ELSEWHERE))
+        return;
+    row *around = pyroctx_row(tool, event->thread, event->parent);
+    if (!around || (int64_t)around->open > 0)
+        return;
+    around->optional[cpu] += event->elapsed_ns;
+    for (uint32_t path = event->parent; (path = pyroctx_parent_path(path));) {
+        if ((around = pyroctx_row(tool, event->thread, path)) && (int64_t)around->open > 0) {
+            around->optional[cpu] -= event->elapsed_ns;
+            return;
+        }
+    }
 }
 
 const char *pyroctx_tool_open(pyroctx_tool *tool) {
     const char *setting = pyroctx_setting(tool, "cpu");
     bool cpu = setting && strcmp(setting, "1") == 0;
+    bool skip = pyroctx_setting(tool, "pyroctx.skip");
+    static const char *const columns[2][2] = {
+        {COLUMNS, COLUMNS " _skip_ns:sum"},
+        {COLUMNS " cpu_ns:sum:inclusive", COLUMNS " cpu_ns:sum:inclusive _skip_ns:sum"}};
+    bytes = bytes ? bytes : pyroctx_intern("bytes", strlen("bytes"));
     tool->abi = PYROCTX_ABI;
-    tool->kinds = PYROCTX_SPANS;
-    tool->flags = PYROCTX_NEEDS_FENCES;
+    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_COUNT);
+    tool->flags = PYROCTX_NEEDS_FENCES | PYROCTX_UNTIMED_BLOCKS;
+    tool->mark = count;
     tool->begin = cpu ? begin_with_cpu : begin;
-    tool->end = cpu ? end_with_cpu : end;
-    pyroctx_record(tool, "timer", 2, cpu ? COLUMNS " cpu_ns:sum:inclusive" : COLUMNS);
+    tool->end = skip ? end_with_skip : cpu ? end_with_cpu : end;
+    pyroctx_record(tool, "timer", 2, columns[cpu][skip]);
     return NULL;
 }

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class TraceReader(Reader):
-    version = 1
+    version = 2
     order = 15
     columns = {  # only from `totals`
         "calls": Figure("count", role="calls", flame=False),

@@ -16,13 +16,13 @@ ALLOCATE, DEALLOCATE, PAUSE, RESUME = map(
     KINDS.index, ("allocate", "deallocate", "pause", "resume")
 )
 # An entry has four bits for its kind. With 14 it is a span of a later kind, which its path gives.
-_LATER_SPAN, _DETAIL_KIND = 14, 15
+COUNT, _LATER_SPAN, _DETAIL_KIND = 11, 14, 15
 _IS_SPAN = np.array([*(kind in SPANS for kind in KINDS[:_LATER_SPAN]), True, False])
 _LASTS = _IS_SPAN | (np.arange(16) == GPU)
 # What an entry's name is, by its kind, and what the file has defined an id to be. They are bits.
 _NO_NAME, _LABEL, _PATH, _UNKNOWN_PATH = 1, 2, 4, 8
 _NAMED_BY = np.where(_IS_SPAN, _PATH, 0).astype(np.uint8)
-_NAMED_BY[[GPU, MARK, ALLOCATE, DEALLOCATE]] = _LABEL
+_NAMED_BY[[GPU, MARK, COUNT, ALLOCATE, DEALLOCATE]] = _LABEL
 _NAMED_BY[[PAUSE, RESUME]] = _NO_NAME
 OVERLAPS, UNCLOSED, IN_TASK, CONTINUES = 1, 2, 4, 8
 OPEN = 16  # not in the file, where it is a span's place that says so
@@ -37,6 +37,7 @@ _BLOCK = np.dtype(
 _VALUE_MASK = 2**56 - 1
 _U32 = 2**32 - 1
 _NAMES = 2**24
+_LARGEST_AMOUNT = np.float64(1e100).view(np.int64)  # as bits, where NaN is greater too
 _LATEST_NS = 2**61  # leaves room in 64 bits for a duration and a shift
 
 _BLOCKS_AT_ONCE = 64
@@ -61,10 +62,13 @@ class Events:
 
     def __init__(self, words: Array) -> None:
         self.time, value, tagged, spaces, amount, source = words.T.copy()
+        self.kind = _kinds(tagged)
+        counts = self.kind == COUNT
+        self.amount = (value * counts).view(float)
+        value[counts] = 0
         self.value = value & _VALUE_MASK  # a duration, or the bytes held in a memory space
         self.device = value >> 56 & 255
         self.track = tagged & _U32
-        self.kind = _kinds(tagged)
         self.is_span = _IS_SPAN.take(self.kind)
         self.flags = tagged >> 36 & 15 | (source == _STILL_OPEN) * OPEN
         self.name = _names(tagged)  # a span's path, or else a label
@@ -110,9 +114,12 @@ class TraceFile:
         A span of an unknown kind is neither: the note on its path covers it.
         """
         time = words[:, _TIME]
-        wanted = _NAMED_BY.take(_kinds(words[:, _TAGGED]))
+        kinds = _kinds(words[:, _TAGGED])
+        wanted = _NAMED_BY.take(kinds)
         defined = self._defined.take(_names(words[:, _TAGGED]), mode="clip")
         sound = events & (wanted & defined != 0) & (time >= 0) & (time < _LATEST_NS)
+        if len(counts := np.flatnonzero(kinds == COUNT)):
+            sound[counts] &= words[counts, _VALUE] & 2**63 - 1 <= _LARGEST_AMOUNT
         unknown = (wanted == _PATH) & (defined & _UNKNOWN_PATH != 0)
         return words.compress(sound, axis=0), int(np.count_nonzero(events & ~sound & ~unknown))
 

@@ -21,6 +21,7 @@ class Tracks:
         self._track = process.track
         self._lanes: defaultdict[str, Lanes] = defaultdict(Lanes)
         self._tasks: dict[int, str] = {}
+        self._totals: dict[int, float] = {}  # of each count so far, by its label
 
     def batch(self, events: Events) -> Batch:
         shape = np.select(
@@ -28,12 +29,26 @@ class Tracks:
                 events.flags & records.OPEN != 0,
                 events.is_span | (events.kind == records.GPU),
                 (events.kind == records.ALLOCATE) | (events.kind == records.DEALLOCATE),
+                events.kind == records.COUNT,
             ],
-            [Batch.OPEN_SLICE, Batch.SLICE, Batch.COUNTER],
+            [Batch.OPEN_SLICE, Batch.SLICE, Batch.COUNTER, Batch.TOTAL],
             Batch.INSTANT,
         )
         track, name = self._place(events, shape), self._names(events)
-        return Batch(shape, events.time, events.value, track, name, *self._arguments(events))
+        total = self._add_up(events, track)
+        return Batch(shape, events.time, events.value, track, name, *self._arguments(events), total)
+
+    def _add_up(self, events: Events, tracks: Array) -> Array:
+        """Each count's running total over all threads. Also puts the counts on their tracks."""
+        totals = np.zeros(len(events))
+        counts = np.flatnonzero(events.kind == records.COUNT)
+        counts = counts[np.argsort(events.name[counts], kind="stable")]
+        labels, starts = np.unique(events.name[counts], return_index=True)
+        for label, rows in zip(labels.tolist(), np.split(counts, starts)[1:], strict=True):
+            totals[rows] = self._totals.get(label, 0) + events.amount[rows].cumsum()
+            self._totals[label] = totals[rows[-1]]
+            tracks[rows] = self._track("total", self._file.labels[label])
+        return totals
 
     def _names(self, events: Events) -> Array:
         keys, rows = np.unique(events.name << 4 | events.kind, return_inverse=True)
@@ -46,6 +61,8 @@ class Tracks:
             return "pause" if kind == records.PAUSE else "resume", "pyroctx"
         if kind in (records.ALLOCATE, records.DEALLOCATE):
             return f"{self._file.labels[number]} memory", "memory"
+        if kind == records.COUNT:
+            return self._file.labels[number], "count"
         if kind in (records.GPU, records.MARK):
             return self._file.labels[number], "gpu" if kind == records.GPU else "mark"
         return self._file.paths[number][1:3]
@@ -65,7 +82,7 @@ class Tracks:
         floats = (events.flags & (records.OVERLAPS | records.IN_TASK) != 0) | (
             events.kind == records.GPU
         )
-        on_thread = ~floats & ~counter
+        on_thread = ~floats & (shape < Batch.COUNTER)
         threads, rows = np.unique(events.track[on_thread], return_inverse=True)
         tracks[on_thread] = np.take([*map(self._thread_track, threads.tolist())], rows)
         spaces, rows = np.unique(events.name[counter], return_inverse=True)

@@ -11,8 +11,9 @@
 
 #include "pyroctx.h"
 
-/* A record has four bits for its kind. The numbers below these two are the bus's own. */
+/* A record has four bits for its kind. The other numbers are the bus's own. */
 enum {
+    COUNT = PYROCTX_METADATA, /* which the bus writes into the file itself */
     OTHER_SPAN = 14, /* a span whose kind has no number here; its path's definition has the kind */
     DETAIL = 15,     /* continues the record before it */
 };

@@ -1,6 +1,7 @@
 /* Every event as a record. A span is written once, at its end, so that dropping old records leaves
  * no end without its begin. Until then it stands in a slot, where a killed run shows it as open. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "store.h"
 
@@ -74,6 +75,10 @@ static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
                          ? (record){event->time_ns, with_device(event->elapsed_ns, event->device),
                                     event->track, tag(PYROCTX_GPU, 0, name)}
                          : record_of(event, name);
+    if (event->kind == PYROCTX_COUNT) {
+        instant.tag = tag(COUNT, 0, name);
+        memcpy(&instant.value, &event->amount, sizeof instant.value);
+    }
     store_write(tool->context, writer_of(tool, event), &instant, 1);
 }
 
@@ -95,14 +100,15 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
         return "out of memory";
     store_reset(tool->context, tool, strtoull(cap, NULL, 10));
     tool->abi = PYROCTX_ABI;
-    /* An instant needs a number of its own. The bus writes metadata into the file itself. */
-    tool->kinds = PYROCTX_SPANS | ((PYROCTX_BIT(OTHER_SPAN) - 1) & ~PYROCTX_BIT(PYROCTX_METADATA));
+    /* An instant needs a number of its own. */
+    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_COUNT) |
+                  ((PYROCTX_BIT(OTHER_SPAN) - 1) & ~PYROCTX_BIT(COUNT));
     tool->flags = PYROCTX_NEEDS_FENCES;
     tool->begin = begin;
     tool->end = end;
     tool->mark = mark;
     tool->forked = forked;
     tool->close = close_store;
-    pyroctx_record(tool, "trace", 1, "");
+    pyroctx_record(tool, "trace", 2, "");
     return NULL;
 }

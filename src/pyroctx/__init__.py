@@ -11,6 +11,7 @@ from pyroctx.hooks import hookimpl
 from pyroctx.hooks import when_imported as _when_imported
 from pyroctx.hooks._bus import (
     allocate,
+    count,
     deallocate,
     declare_metadata,
     enabled,
@@ -29,6 +30,7 @@ from pyroctx.sessions import report, session
 
 __all__ = [
     "allocate",
+    "count",
     "deallocate",
     "declare_metadata",
     "deep_copy",

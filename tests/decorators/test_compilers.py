@@ -24,6 +24,8 @@ def test_marks_do_not_break_torch_compile(job, tools, imports):
             with pyroctx.region("a"), pyroctx.kernel("k", kind="for"), prebuilt:
                 pyroctx.range_push("b")
                 pyroctx.mark("m")
+                pyroctx.count("tokens", x.shape[0])
+                pyroctx.count("tokens", amount=x.numel() * 0.5)
                 x = partial(decorated(x))
                 pyroctx.range_pop()
             return x

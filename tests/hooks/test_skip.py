@@ -1,6 +1,7 @@
 """PYROCTX_SKIP leaves out each path's first calls."""
 
 import threading
+import time
 
 import pytest
 
@@ -102,6 +103,49 @@ def test_each_process_warms_up_by_itself_and_the_report_says_so(job):
     assert done.stderr.count("begin region 'step'") == 10
     assert "timer skipped the first 2 calls of each path in each process" in done.stderr
     assert "extra pop" not in done.stderr and "sampled" not in done.stderr
+
+
+@pytest.mark.parametrize("cpu", ["0", "1"])
+def test_self_times_add_up_though_a_skipped_call_holds_calls_that_count(monkeypatch, rows, cpu):
+    def layers(count):
+        for _ in range(count):
+            with pyroctx.region("layer"):
+                time.sleep(0.002)
+
+    class Witness:
+        """Hears the same calls, and gives each one's time to the nearest heard call around it."""
+
+        @pyroctx.hookimpl
+        def begin_region(self):
+            inside.append(0)
+
+        @pyroctx.hookimpl
+        def end_region(self, path, elapsed_ns):
+            key = "/".join(path)
+            own[key] = own.get(key, 0) + elapsed_ns - inside.pop()
+            inside[-1] += elapsed_ns
+
+    inside, own = [0], {}
+    monkeypatch.setenv("PYROCTX_SKIP", "2")
+    monkeypatch.setenv("PYROCTX_TIMER_CPU", cpu)
+    with pyroctx.session("timer", Witness) as session, pyroctx.region("main"):
+        for turn in range(5):
+            with pyroctx.region("step"):
+                layers(3)
+                time.sleep(0.001)
+                if turn == 4:
+                    with pyroctx.region("check"):
+                        layers(4)
+    found = rows(session)
+    assert {path: row["calls"] for path, row in found.items()} == {
+        "main": 0,
+        "main/step": 3,
+        "main/step/layer": 13,
+        "main/step/check": 0,
+        "main/step/check/layer": 2,
+    }
+    assert {path: row["self_ns"] for path, row in found.items() if row["self_ns"]} == own
+    assert sum(row["self_ns"] for row in found.values()) == inside[0]
 
 
 def test_a_tool_that_takes_all_device_work_skips_each_kernel_under_each_path(job):

@@ -42,7 +42,7 @@ class ScriptedMark:
 
 _RESULTS: dict[object, object] = {
     **dict.fromkeys((_bus.region, _bus.kernel, _bus.fence_scope, _bus.implicit_scope), Unmarked),
-    **dict.fromkeys((_bus.mark, _bus.range_stop, _bus.declare_metadata), None),
+    **dict.fromkeys((_bus.mark, _bus.count, _bus.range_stop, _bus.declare_metadata), None),
     **dict.fromkeys((_bus.allocate, _bus.deallocate, _bus.implicit_push, _bus.implicit_pop), None),
     **dict.fromkeys((_bus.range_push, _bus.range_pop, _bus.range_start), 0),
     _bus.enabled: False,

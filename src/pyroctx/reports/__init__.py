@@ -8,6 +8,7 @@ from pyroctx.hooks.kinds import NAMES as KINDS
 from pyroctx.hooks.kinds import SPANS
 from pyroctx.reports.figure import Figure
 from pyroctx.reports.read.files import BadFile, File
+from pyroctx.reports.read.histograms import percentiles
 from pyroctx.reports.read.reader import Part, Reader, Summary
 from pyroctx.reports.read.timeline import Batch, Process
 
@@ -22,4 +23,5 @@ __all__ = [
     "Process",
     "Reader",
     "Summary",
+    "percentiles",
 ]

@@ -24,7 +24,8 @@ def _check(what: str, given: object, choices: tuple[str, ...]) -> None:
 class Figure:
     """An entry of a reader's `columns`, or of a report's.
 
-    unit: "count", "ns" or "bytes". By default, the file's, or else the ending of the name.
+    unit: "count", "ns", "bytes" or "flops", or a rate: "count/s", "bytes/s" or "flops/s".
+        By default, the file's, or else the ending of the name.
     merge: for a column that the reader makes. One in the file merges as the file says.
     inclusive: the value covers the children already.
     role: what reports use the column for, such as "time".

@@ -17,6 +17,7 @@ _FAULTS = (
     " row.",
     "ignored {:,} double or unknown free(s).",
     "lost {:,} event(s), because a queue or a table was full.",
+    "dropped {:,} count(s) whose amount was NaN, infinite or beyond 1e100.",
 )
 
 

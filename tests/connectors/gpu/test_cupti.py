@@ -41,6 +41,32 @@ def test_work_is_tied_to_the_region_that_launched_it(job, run, device_times):
     assert "gemm<float>" in done.stderr and "at::native" not in done.stderr
 
 
+@pytest.mark.parametrize("tools", ["gpu", "timer,gpu"])
+@pytest.mark.parametrize("own", ["pass", "pyroctx.count('bytes', 7)"])
+def test_device_copies_count_their_bytes(job, run, tools, own):
+    run(f"with region('a'):\n gpu.copy(200), gpu.copy(50), gpu.launch(b'k', 9, 0); {own}", tools)
+    rows = job.rows()
+    copy = rows["a/Memcpy HtoD"]
+    assert (copy["count.bytes"], copy["rate.bytes"]) == (8 * 250, 8e9)
+    assert rows["a/k"]["count.bytes"] is rows["a/k"]["rate.bytes"] is None
+    assert rows["a"]["count.bytes"] == (7 if "count" in own and "timer" in tools else None)
+    assert "8.00 GB/s" in job.cli("report").stdout
+
+
+def test_kernels_have_percentiles_and_a_rate_that_ignores_the_device_says_so(job, run):
+    done = run("""
+        with region("launch"):
+            pyroctx.count("flops", 1e12)
+            for seconds in (100, 200, 300, 400, 5000):
+                gpu.launch(b"k", seconds * 10**5, 0)
+    """)
+    rows = job.rows()
+    found = [rows["launch/k"][f"p{percent}_ns"] for percent in (50, 90, 99)]
+    assert found == pytest.approx([300e5, 3160e5, 4816e5], rel=0.03)
+    times = rows["launch"]["device_ns"] / rows["launch"]["total_ns"]
+    assert f"its rates are {times:,.1f} times lower" in done.stderr
+
+
 def test_without_the_timer_regions_keep_their_calls(job, run):
     run("for _ in range(3):\n with region('a'): gpu.launch_many(b'k', 10, 2)", tools="gpu")
     assert job.calls() == {"a": 3, "a/k": 6}

@@ -16,6 +16,7 @@ _ENDINGS = {
     Batch.OPEN_SLICE: b'"ph":"B"%b}',
     Batch.INSTANT: b'"ph":"i","s":"t"}',
     Batch.COUNTER: b'"ph":"C","args":{"bytes":%d}}',
+    Batch.TOTAL: b'"ph":"C","args":{"total":%a}}',
 }
 
 
@@ -42,9 +43,10 @@ def _events(batch: Batch, pid: int, names: list[bytes]) -> Iterator[Iterator[byt
         Batch.OPEN_SLICE: [arguments],
         Batch.INSTANT: [],
         Batch.COUNTER: [batch.value],
+        Batch.TOTAL: [batch.total],
     }
     # Open slices first: they are around whatever begins at the same time.
-    for shape in (Batch.OPEN_SLICE, Batch.SLICE, Batch.INSTANT, Batch.COUNTER):
+    for shape in (Batch.OPEN_SLICE, Batch.SLICE, Batch.INSTANT, Batch.COUNTER, Batch.TOTAL):
         rows = np.flatnonzero(batch.shape == shape)
         template = _START.replace(b"PID", b"%d" % pid) + _ENDINGS[shape]
         named = map(names.__getitem__, batch.name[rows].tolist())
@@ -65,7 +67,7 @@ def write(recording: Recording, stream: BinaryIO) -> None:
             stream.write(separator + _metadata("process_labels", pid, pid, labels=labels))
         for batch in batches:
             for track in batch.new_tracks:
-                if track.role != "counter":
+                if track.role in ("thread", "lane"):
                     stream.write(
                         separator + _metadata("thread_name", pid, track.id, name=track.title)
                     )

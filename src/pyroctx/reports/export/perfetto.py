@@ -21,7 +21,7 @@ _Packet, _Event = proto.TracePacket, proto.TrackEvent
 _SEQUENCE = {"trusted_packet_sequence_id": 1}
 _INTERNED = {**_SEQUENCE, "sequence_flags": _Packet.SEQ_NEEDS_INCREMENTAL_STATE}
 _ANNOTATIONS = {bool: "bool_value", int: "uint_value", str: "string_value"}
-_VARINT, _MESSAGE = 0, 2
+_VARINT, _DOUBLE, _MESSAGE = range(3)
 
 # Some bytes of every row: the same in all, or a column.
 _Parts = list[int | Array]
@@ -41,6 +41,8 @@ def _message(kind: Any, rest: int | Array, **fields: int | Array | _Parts) -> _P
         key = kind.DESCRIPTOR.fields_by_name[name].number << 3
         if isinstance(value, list):
             parts += [*_varint(key | _MESSAGE), *_varint(len(value) + rest), *value]
+        elif isinstance(value, np.ndarray) and value.dtype == float:
+            parts += [*_varint(key | _DOUBLE), *value.astype("<f8")[:, None].view(np.uint8).T]
         else:
             parts += [*_varint(key | _VARINT), *_varint(value)]
     return parts
@@ -79,6 +81,8 @@ def _describe_track(process: Process, track: Track) -> bytes:
         about |= {"parent_uuid": _process_uuid(process), "name": track.name}
     if track.role == "counter":
         about["counter"] = {"unit": proto.CounterDescriptor.UNIT_SIZE_BYTES}
+    elif track.role == "total":
+        about["counter"] = {"unit": proto.CounterDescriptor.UNIT_COUNT}
     return _packet(**_SEQUENCE, track_descriptor=about)
 
 
@@ -130,13 +134,13 @@ def _slices(batch: Batch) -> Iterator[bytes]:
 def _points(batch: Batch) -> Iterator[bytes]:
     if len(rows := np.flatnonzero(batch.shape == Batch.INSTANT)):
         yield _named(batch, rows, _Event.TYPE_INSTANT).tobytes()
-    if len(rows := np.flatnonzero(batch.shape == Batch.COUNTER)):
-        yield _events(
-            batch.time[rows],
-            type=_Event.TYPE_COUNTER,
-            track_uuid=batch.track[rows],
-            counter_value=batch.value[rows],
-        ).tobytes()
+    for shape, field, values in (
+        (Batch.COUNTER, "counter_value", batch.value),
+        (Batch.TOTAL, "double_counter_value", batch.total),
+    ):
+        if len(rows := np.flatnonzero(batch.shape == shape)):
+            fields = {"track_uuid": batch.track[rows], field: values[rows]}
+            yield _events(batch.time[rows], type=_Event.TYPE_COUNTER, **fields).tobytes()
 
 
 def write(recording: Recording, stream: BinaryIO) -> None:

@@ -66,7 +66,7 @@ def batch(events: Batch, process: Process) -> None:
     import numpy as np
 
     ranges = {
-        "shape": range(Batch.COUNTER + 1),
+        "shape": range(Batch.TOTAL + 1),
         "time": range(2**61),
         "value": range(2**61),
         "name": range(len(process._catalogue.names)),
@@ -79,6 +79,9 @@ def batch(events: Batch, process: Process) -> None:
         if values.shape != (len(events.shape),) or not inside.all():
             raise ValueError(f"a batch's {name} has a wrong length, or a value out of range")
         setattr(events, name, values)
+    events.total = np.asarray(events.total, float)
+    if events.total.shape != (len(events.shape),) or not np.isfinite(events.total).all():
+        raise ValueError("a batch's total has a wrong length, or a value that is not finite")
     if not np.isin(events.track, [*process._tracks.values()]).all():
         raise ValueError("a batch's track did not come from `process.track`")
     types = {type(value) for each in events.arguments for value in each.values()}

@@ -8,7 +8,7 @@ import struct
 from array import array
 
 from pyroctx.reports.figure import Figure
-from pyroctx.reports.units import SUFFIXES, unit_of
+from pyroctx.reports.units import DECLARED, unit_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Declared:
         self.mixed = "mixed" in options
         self.wide = "wide" in options and not self.mixed
         self.words = 1 + self.mixed + self.wide
-        unit = next((option for option in options if option in SUFFIXES), unit_of(self.name))
+        unit = next((option for option in options if option in DECLARED), unit_of(self.name))
         known = unit, "inclusive", *["mixed"] * (self.rule in _MIXABLE)
         known += ("wide",) * (self.wide and self.rule in ("min", "max"))
         self.unknown = [self.rule] * (self.rule not in _MERGES)

@@ -10,7 +10,7 @@ import struct
 from array import array
 
 from pyroctx.hooks.kinds import NAMES
-from pyroctx.reports.read import columns, histograms
+from pyroctx.reports.read import columns, counts, histograms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ MAX_DEPTH = 512
 _HEADER = struct.Struct("<8sIIQQQqQQ8Q")
 _PAIR = struct.Struct("<II")
 _PATH = struct.Struct("<IIIHH")
-_PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE, _HISTOGRAM = range(8)
+_PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE, _HISTOGRAM, _COUNT = range(9)
 _FIRST_OWN = 64
 _MAPPED_ALONG = 4 << 20  # more than the kernel maps on either side of a page that is read
 _KINDS = dict(enumerate(NAMES))
@@ -62,6 +62,7 @@ class File:
         self._declared: tuple[columns.Declared, ...] = ()
         self._rows = array("Q")  # offsets
         self._histograms = array("Q")  # offsets
+        self._counts = array("Q")  # offsets
         self._shortest_row = 2**32
 
     @property
@@ -176,6 +177,10 @@ def _read_records(file: File) -> dict[str, str]:
                 if size - 8 < histograms.RECORD.size:
                     raise ValueError("it is too short for a histogram")
                 file._histograms.append(at)
+            elif kind == _COUNT:
+                if size - 8 < counts.RECORD.size:
+                    raise ValueError("it is too short for a count")
+                file._counts.append(at)
             elif kind >= _FIRST_OWN:
                 file.records.append((kind, at, size - 8))
                 if offset >> 18 != end >> 18:  # a long trace would otherwise become resident

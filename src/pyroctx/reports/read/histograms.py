@@ -1,6 +1,11 @@
 """Histograms with 16 buckets for each doubling. They merge exactly, by adding their counts."""
 
+import bisect
+import functools
+import itertools
+import math
 import struct
+from collections.abc import Collection, Mapping
 
 from pyroctx.reports.units import split
 
@@ -41,6 +46,47 @@ def percentile(histogram: Histogram | None, percent: float) -> int | None:
             if missing <= 0:
                 return 0 if bucket == _ZEROS else round(2 ** ((bucket + 0.5) / _PER_OCTAVE))
     return None
+
+
+@functools.cache
+def _middle(bucket: int) -> float:
+    """Of the whole numbers in the bucket. None of them is more than 2.2% away."""
+    if bucket == _ZEROS:
+        return 0
+    first, beyond = (math.ceil(2 ** (edge / _PER_OCTAVE)) for edge in (bucket, bucket + 1))
+    return math.sqrt(first * (beyond - 1))
+
+
+def percentiles(
+    histogram: Mapping[int, int] | None,
+    percents: Collection[float],
+    least: int | None = None,
+    greatest: int | None = None,
+) -> list[float | None]:
+    """As `numpy.percentile` gives them: each lies between two neighbours in the sorted values.
+
+    `least` and `greatest` are the exact ends, if those are known.
+    """
+    buckets = sorted(histogram or ())
+    if not histogram or not (count := sum(histogram.values())):
+        return [None] * len(percents)
+    up_to = list(itertools.accumulate(histogram[each] for each in buckets))
+
+    def value(index: int) -> float:
+        middle = _middle(buckets[bisect.bisect(up_to, index)])
+        if greatest is not None and (index == count - 1 or middle > greatest):
+            return greatest
+        return least if least is not None and (index == 0 or middle < least) else middle
+
+    def between(percent: float) -> float:
+        index, rest = divmod(percent * (count - 1), 100)
+        found = value(int(index))
+        if rest:
+            found += (value(int(index) + 1) - found) * rest / 100
+        # Below 100, rounding to a whole number could take the error past 3%.
+        return round(found) if found >= 100 or found == int(found) else round(found, 2)
+
+    return [*map(between, percents)]
 
 
 def percentile_name(name: str, percent: int) -> str:

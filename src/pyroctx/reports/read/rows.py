@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 from array import array
 
-from pyroctx.reports.read import columns, histograms
+from pyroctx.reports.read import columns, counts, histograms
 from pyroctx.reports.read.files import ROOT, BadFile, File
 
 TYPE_CHECKING = False
@@ -41,6 +41,11 @@ def read(file: File) -> tuple[Sequence[int], Sequence[int], dict[str, Sequence[A
         except ValueError:
             raise BadFile(f"damaged: its column {column.name} holds what is no number") from None
         first += column.words
+    if file._counts:
+        try:
+            values |= counts.read(file.data, file._counts, file.labels, paths, threads)
+        except (KeyError, ValueError):
+            raise BadFile("damaged: a count is impossible") from None
     return paths, threads, values
 
 

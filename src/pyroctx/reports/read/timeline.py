@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     Array = NDArray[Any]
-    Role = Literal["thread", "lane", "counter"]
+    Role = Literal["thread", "lane", "counter", "total"]
 
 
 class Batch:
     """Events in the order of their begins, after those of the batch before.
 
-    All but `arguments` are NumPy arrays of integers, with an entry for each event.
+    All but `arguments` are NumPy arrays with an entry for each event. Only `total` holds floats.
     """
 
-    SLICE, OPEN_SLICE, INSTANT, COUNTER = range(4)
+    SLICE, OPEN_SLICE, INSTANT, COUNTER, TOTAL = range(5)
 
     def __init__(
         self,
@@ -32,12 +32,14 @@ class Batch:
         name: Array,
         argument: Array | None = None,
         arguments: Sequence[Mapping[str, str | int | bool]] = ({},),
+        total: Array | None = None,
     ) -> None:
+        import numpy as np
+
         self.shape = shape
-        self.time = (
-            time  # nanoseconds: on the file's clock from a reader, on the run's for exporters
-        )
+        self.time = time  # in ns: on the file's clock from a reader, on the run's for exporters
         self.value = value  # a duration, or a counter's bytes
+        self.total = np.zeros(len(shape)) if total is None else total  # a count's sum so far
         self.track = track  # from Process.track
         self.name = name  # from Process.name_id
         self.argument: Any = (
