@@ -3,11 +3,12 @@
 #include <string.h>
 #include <time.h>
 
+#include "overlaps.h"
 #include "pyroctx.h"
 
 #define COLUMNS                                                                           \
     "calls:sum total_ns:sum:inclusive min_ns:min _squares:real open:sum _open_since:sum " \
-    "unclosed:sum _durations:histogram:ns _first:min:wide _slowest:max:wide"
+    "unclosed:sum _durations:histogram:ns _first:min:wide _slowest:max:wide " OVERLAP_COLUMNS
 enum { DURATIONS = 7 }; /* its place in COLUMNS */
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     struct {
         uint64_t ns, number;
     } slowest;
+    overlap_columns overlaps;
     uint64_t optional[]; /* cpu_ns and _skip_ns, each only if it was asked for */
 } row;
 
@@ -72,10 +74,12 @@ static inline void open_call(row *row, const pyroctx_event *event) {
     row->open++;
 }
 
-static __attribute__((noinline)) uint64_t begin_overlapping(row *row, const pyroctx_event *event) {
+static __attribute__((noinline)) uint64_t begin_overlapping(pyroctx_tool *tool, row *row,
+                                                            const pyroctx_event *event) {
     call *begun = malloc(sizeof *begun);
     if (begun) {
         open_call(row, event);
+        overlaps_begin(tool, &row->overlaps, event);
         *begun = (call){event->time_ns, event->elapsed_ns, row->calls + row->open};
     }
     return (uintptr_t)begun;
@@ -87,8 +91,10 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     if (!row)
         return 0;
     if (event->flags & PYROCTX_OVERLAPS)
-        return begin_overlapping(row, event);
+        return begin_overlapping(tool, row, event);
     open_call(row, event);
+    if (overlaps_seen)
+        overlaps_begin(tool, &row->overlaps, event);
     return (uintptr_t)row;
 }
 
@@ -96,13 +102,15 @@ static inline call nested_call(const row *row, const pyroctx_event *event) {
     return (call){event->time_ns - event->elapsed_ns, 0, row->calls + row->open};
 }
 
-/* For a span that may have begun on another thread, whose row is not ours to write to. */
+/* Works for any span, also one that began on another thread, whose row is not ours to write to. */
 static __attribute__((noinline)) void end_anywhere(pyroctx_tool *tool, const pyroctx_event *event,
                                                    void *begun) {
     bool overlaps = event->flags & PYROCTX_OVERLAPS;
     row *own = pyroctx_row(tool, event->thread, event->path);
-    if (own)
+    if (own) {
+        overlaps_end(tool, &own->overlaps, event);
         end_call(tool, own, event, overlaps ? *(call *)begun : nested_call(begun, event));
+    }
     if (overlaps)
         free(begun);
 }
@@ -111,7 +119,7 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
     void *begun = (void *)(uintptr_t)data;
     if (!begun)
         return;
-    if (event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE))
+    if (event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE) || overlaps_seen)
         end_anywhere(tool, event, begun);
     else
         end_call(tool, begun, event, nested_call(begun, event));
@@ -171,6 +179,8 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     static const char *const columns[2][2] = {
         {COLUMNS, COLUMNS " _skip_ns:sum"},
         {COLUMNS " cpu_ns:sum:inclusive", COLUMNS " cpu_ns:sum:inclusive _skip_ns:sum"}};
+    if (!overlaps_open(tool))
+        return "out of memory";
     bytes = bytes ? bytes : pyroctx_intern("bytes", strlen("bytes"));
     tool->abi = PYROCTX_ABI;
     tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_COUNT);
