@@ -16,6 +16,7 @@ enum {
     RECORD_NOTE,
     RECORD_HISTOGRAM,
     RECORD_COUNT,
+    RECORD_HISTOGRAMS,
 };
 
 typedef struct {

@@ -20,6 +20,8 @@ static inline const uint32_t *row_ids(const uint64_t *row) {
     return (const uint32_t *)row - 2;
 }
 
+/* As pyroctx_row. The compiler does not inline an exported function. */
+uint64_t *row_of_thread(tool *owner, pyroctx_thread *thread, uint32_t path);
 /* Null if the tool has no file. */
 PYROCTX_API const columns *pyroctx_bus_columns(const tool *owner);
 /* As pyroctx_row, on behalf of a thread whose event is delivered later or in another process.
@@ -33,6 +35,7 @@ PYROCTX_API int pyroctx_bus_path_names(const tool *owner, uint32_t path,
 
 /* Frees what points into the file's mapping, before that goes. */
 void rows_forget(struct file *file);
+void histograms_forget(struct file *file);
 void sums_forget(struct file *file);
 
 #endif

@@ -78,7 +78,7 @@ NOINLINE sum *add_sum(tool *owner, const uint64_t *row, uint32_t label) {
 void pyroctx_add_count(pyroctx_tool *public, pyroctx_thread *thread, uint32_t path,
                        const pyroctx_label *name, double amount) {
     tool *owner = (tool *)public;
-    const uint64_t *row = pyroctx_row(public, thread, path);
+    const uint64_t *row = row_of_thread(owner, thread, path);
     if (UNLIKELY(!row || !amount_is_sound(amount)))
         return;
     sum **link = &row_slot_of(&thread->tools[owner->slot], path)->sums;

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import operator
 
-from pyroctx.reports.read import histograms
+from pyroctx.reports.read.histogram_column import HistogramColumn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Sheet:
     def __init__(self) -> None:
         self.places: dict[int, int] = {}  # for each node, its index in every column
         self.rules: dict[str, str] = {}  # how each column is merged
-        self.columns: dict[str, list[Any]] = {}
+        self.columns: dict[str, Any] = {}  # lists, or HistogramColumns
 
     def add(
         self, nodes: Collection[int], columns: Mapping[str, Sequence[Any]], rules: Mapping[str, str]
@@ -35,9 +35,12 @@ class Sheet:
         for name, rule in rules.items():
             self.rules.setdefault(name, rule)
         for name, rule in self.rules.items():
+            values = columns.get(name, ())
+            if rule == "histogram":
+                self.columns.setdefault(name, HistogramColumn()).add(len(places), targets, values)
+                continue
             into = self.columns.setdefault(name, [])
             into += [empty(rule)] * (len(places) - len(into))
-            values = columns.get(name, ())
             if rule not in ("sum", "tree"):
                 _combine(rule, into, zip(targets, values, strict=False))
             elif not any(values):
@@ -64,11 +67,7 @@ def _combine(rule: str, into: list[Any], pairs: Iterable[tuple[int, Any]]) -> No
         for at, value in pairs:
             if value is not None and ((old := into[at]) is None or value < old):
                 into[at] = value
-    elif rule == "max":
+    else:
         for at, value in pairs:
             if value is not None and ((old := into[at]) is None or value > old):
                 into[at] = value
-    else:
-        for at, value in pairs:
-            if value:
-                into[at] = histograms.add(into[at], value)

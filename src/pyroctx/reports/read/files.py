@@ -10,7 +10,7 @@ import struct
 from array import array
 
 from pyroctx.hooks.kinds import NAMES
-from pyroctx.reports.read import columns, counts, histograms
+from pyroctx.reports.read import columns, counts, histogram_column
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ MAX_DEPTH = 512
 _HEADER = struct.Struct("<8sIIQQQqQQ8Q")
 _PAIR = struct.Struct("<II")
 _PATH = struct.Struct("<IIIHH")
-_PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE, _HISTOGRAM, _COUNT = range(9)
+_PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE, _HISTOGRAM = range(8)
+_COUNT, _HISTOGRAMS = 8, 9
 _FIRST_OWN = 64
 _MAPPED_ALONG = 4 << 20  # more than the kernel maps on either side of a page that is read
 _KINDS = dict(enumerate(NAMES))
@@ -61,7 +62,7 @@ class File:
         self._unknown: set[str] = set()  # what was skipped, since only a later version knows it
         self._declared: tuple[columns.Declared, ...] = ()
         self._rows = array("Q")  # offsets
-        self._histograms = array("Q")  # offsets
+        self._histograms: list[tuple[int, int]] = []  # where entries start and end
         self._counts = array("Q")  # offsets
         self._shortest_row = 2**32
 
@@ -173,10 +174,11 @@ def _read_records(file: File) -> dict[str, str]:
             elif kind == _LABEL:
                 number, length = pair(data, at)
                 labels[number] = _text(data, at + 8, length, end)
-            elif kind == _HISTOGRAM:
-                if size - 8 < histograms.RECORD.size:
-                    raise ValueError("it is too short for a histogram")
-                file._histograms.append(at)
+            elif kind in (_HISTOGRAM, _HISTOGRAMS):
+                filled, at = (pair(data, at)[0], at + 8) if kind == _HISTOGRAMS else (1, at)
+                if (last := at + filled * histogram_column.ENTRY.size) > end:
+                    raise ValueError("it is too short for its histograms")
+                file._histograms.append((at, last))
             elif kind == _COUNT:
                 if size - 8 < counts.RECORD.size:
                     raise ValueError("it is too short for a count")

@@ -4,7 +4,6 @@ import bisect
 import functools
 import itertools
 import math
-import struct
 from collections.abc import Collection, Mapping
 
 from pyroctx.reports.units import split
@@ -13,19 +12,8 @@ from pyroctx.reports.units import split
 Histogram = dict[int, int]
 
 PERCENTILES = (50, 90, 99)
-_PER_OCTAVE = 16
-_ZEROS = -1  # the bucket; it sorts before all others
-_ZEROS_OCTAVE = 64  # in a file
-RECORD = struct.Struct(f"<IIHH4x{_PER_OCTAVE}I")  # path, thread, column, octave, counts
-
-
-def of_octave(octave: int, counts: list[int]) -> Histogram:
-    """Raises ValueError."""
-    if octave < _ZEROS_OCTAVE:
-        return {i: count for i, count in enumerate(counts, octave * _PER_OCTAVE) if count}
-    if octave > _ZEROS_OCTAVE or any(counts[1:]):
-        raise ValueError
-    return {_ZEROS: counts[0]}
+PER_OCTAVE = 16
+ZEROS = -1  # the bucket; it sorts before all others
 
 
 def add(into: Histogram | None, more: Histogram) -> Histogram:
@@ -44,16 +32,16 @@ def percentile(histogram: Histogram | None, percent: float) -> int | None:
         for bucket in sorted(histogram):
             missing -= 100 * histogram[bucket]
             if missing <= 0:
-                return 0 if bucket == _ZEROS else round(2 ** ((bucket + 0.5) / _PER_OCTAVE))
+                return 0 if bucket == ZEROS else round(2 ** ((bucket + 0.5) / PER_OCTAVE))
     return None
 
 
 @functools.cache
 def _middle(bucket: int) -> float:
     """Of the whole numbers in the bucket. None of them is more than 2.2% away."""
-    if bucket == _ZEROS:
+    if bucket == ZEROS:
         return 0
-    first, beyond = (math.ceil(2 ** (edge / _PER_OCTAVE)) for edge in (bucket, bucket + 1))
+    first, beyond = (math.ceil(2 ** (edge / PER_OCTAVE)) for edge in (bucket, bucket + 1))
     return math.sqrt(first * (beyond - 1))
 
 

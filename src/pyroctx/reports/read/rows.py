@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import mmap
 from array import array
 
-from pyroctx.reports.read import columns, counts, histograms
+from pyroctx.reports.read import columns, counts, histogram_column
 from pyroctx.reports.read.files import ROOT, BadFile, File
+from pyroctx.reports.read.histogram_column import HistogramColumn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ def read(file: File) -> tuple[Sequence[int], Sequence[int], dict[str, Sequence[A
     for column in file._declared:
         try:
             if column.name in counted:
-                values[column.name] = [*map(counted[column.name].get, range(len(paths)))]
+                values[column.name] = counted[column.name]
             elif column.figure:
                 values[column.name] = columns.decode(column, words, first, width)
         except ValueError:
@@ -49,29 +52,48 @@ def read(file: File) -> tuple[Sequence[int], Sequence[int], dict[str, Sequence[A
     return paths, threads, values
 
 
-def _histograms(
-    file: File, packed: bytearray, size: int
-) -> dict[str, dict[int, histograms.Histogram]]:
-    """By column and row. Counts of a thread that has no row for their path add an empty row."""
-    rows = {bytes(packed[at : at + 8]): at // size for at in range(0, len(packed), size)}
-    found: dict[str, dict[int, histograms.Histogram]] = {}
-    for offset in file._histograms:
-        _, _, index, octave, *counts = histograms.RECORD.unpack_from(file.data, offset)
-        if not any(counts):  # a running job may not have filled it in yet
-            continue
-        try:
-            column = file._declared[index]
-            if not column.figure:
-                continue
-            if column.rule != "histogram":
-                raise ValueError
-            buckets = histograms.of_octave(octave, counts)
-        except (IndexError, ValueError):
-            raise BadFile(f"damaged: the histogram at byte {offset - 8} is impossible") from None
-        ids = file.data[offset : offset + 8]
-        if ids not in rows:
-            rows[ids] = len(packed) // size
-            packed += ids.ljust(size, b"\0")
-        by_row = found.setdefault(column.name, {})
-        by_row[rows[ids]] = histograms.add(by_row.get(rows[ids]), buckets)
+def _rows_of(file: File, ids: list[int], packed: bytearray, size: int) -> list[int]:
+    """The row for each entry. Counts of a thread that has no row for their path add an empty row.
+
+    A running job may have added entries for paths that we have not read. The list ends there.
+    """
+    rows = dict(zip(memoryview(packed).cast("Q")[:: size // 8].tolist(), itertools.count()))
+    with contextlib.suppress(KeyError):
+        return [rows[each] for each in ids]
+    found = []
+    for each in ids:
+        if each not in rows:
+            if not file._end_ns and each & 0xFFFFFFFF not in file.paths:
+                break
+            rows[each] = len(packed) // size
+            packed += each.to_bytes(size, "little")
+        found.append(rows[each])
     return found
+
+
+def _histograms(file: File, packed: bytearray, size: int) -> dict[str, HistogramColumn]:
+    """By column."""
+    entries = b"".join([file.data[start:end] for start, end in file._histograms])
+    ids, shapes = histogram_column.ids_and_shapes(entries)
+    rows = _rows_of(file, ids, packed, size)
+    by_column: dict[str, set[int]] = {}
+    for shape in (distinct := set(shapes)):
+        try:
+            column = file._declared[histogram_column.column_of(shape)]
+            if column.figure:
+                if column.rule != "histogram":
+                    raise ValueError
+                histogram_column.check(shape, entries)
+                by_column.setdefault(column.name, set()).add(shape)
+        except (IndexError, ValueError):
+            raise BadFile("damaged: a histogram is impossible") from None
+
+    def column_with(own: set[int]) -> HistogramColumn:
+        length, each = len(packed) // size, histogram_column.ENTRY.size
+        if own == distinct:
+            return HistogramColumn(length, rows, entries[: len(rows) * each])
+        chosen = [at for at in range(len(rows)) if shapes[at] in own]
+        theirs = b"".join(entries[at * each : (at + 1) * each] for at in chosen)
+        return HistogramColumn(length, [rows[at] for at in chosen], theirs)
+
+    return {name: column_with(own) for name, own in by_column.items()}

@@ -1,0 +1,136 @@
+/* The histograms in a tool's file. An octave is the values from 2^n up to 2^(n+1).
+ *
+ * Most octaves hold only a few outliers. So each starts in a narrow entry, with a byte for each
+ * bucket of four octaves, and gets an entry of its own once one of those bytes is full. */
+#include <stdlib.h>
+
+#include "rows.h"
+
+enum { BUCKETS = 16, ZEROS = 64, OCTAVES, NARROW_OCTAVES = 4 };
+enum { MOST_ENTRIES = 25 }; /* in a record; eight of those fit in the smallest step of a file */
+
+typedef struct {
+    uint32_t path, thread_id;
+    uint16_t column, octave;
+    uint32_t is_narrow;
+    union {
+        uint32_t counts[BUCKETS];
+        uint8_t narrow_counts[NARROW_OCTAVES][BUCKETS];
+    };
+} entry;
+
+/* Entries share a record, because a reader spends its time on each record that it passes. */
+typedef struct {
+    _Atomic uint32_t filled;
+    uint32_t unused;
+    entry entries[MOST_ENTRIES];
+} entries_record;
+
+/* Finds the entries of one histogram column of one row. That row's field points here. */
+struct histogram {
+    entry **own; /* by octave; null until one has an entry of its own */
+    entry *narrow[OCTAVES / NARROW_OCTAVES + 1];
+    struct histogram *next;
+    entries_record *newest; /* of the whole file, in the first of the list */
+};
+
+/* The place of a value within its octave: 16 * log2(value), rounded down, modulo 16. */
+static inline unsigned bucket_of(uint64_t value) {
+    /* 2^(63 + (i + 1)/16), rounded down. */
+    static const uint64_t LAST[BUCKETS] = {
+        0x85AAC367CC487B14, 0x8B95C1E3EA8BD6E6, 0x91C3D373AB11C336, 0x9837F0518DB8A96F,
+        0x9EF5326091A111AD, 0xA5FED6A9B15138EA, 0xAD583EEA42A14AC6, 0xB504F333F9DE6484,
+        0xBD08A39F580C36BE, 0xC5672A115506DADD, 0xCE248C151F8480E3, 0xD744FCCAD69D6AF4,
+        0xE0CCDEEC2A94E111, 0xEAC0C6E7DD24392E, 0xF5257D152486CC2C, UINT64_MAX};
+    uint64_t scaled = value << __builtin_clzll(value | 1);
+    /* A straight line, which is too low by two at most. A loop's branch would be mispredicted. */
+    unsigned bucket = scaled >> 59 & (BUCKETS - 1);
+    bucket += scaled > LAST[bucket];
+    return bucket + (scaled > LAST[bucket]);
+}
+
+/* With the lock held, as is the next. Both return null when out of memory. */
+static struct histogram *index_of(struct file *file, uint64_t *row, uint32_t column) {
+    uint64_t *field = &row[file->columns.each[column].word];
+    struct histogram *index = (struct histogram *)(uintptr_t)*field;
+    if (!index && (index = calloc(1, sizeof *index))) {
+        index->next = file->histograms;
+        index->newest = index->next ? index->next->newest : NULL;
+        file->histograms = index;
+        *field = (uintptr_t)index;
+    }
+    return index;
+}
+
+static entry *append(struct file *file, entry with) {
+    entries_record **into = &file->histograms->newest;
+    if ((!*into || PEEK((*into)->filled) == MOST_ENTRIES) &&
+        !(*into = file_reserve(file, RECORD_HISTOGRAMS, sizeof **into, 8)))
+        return NULL;
+    uint32_t at = PEEK((*into)->filled);
+    (*into)->entries[at] = with;
+    PUBLISH((*into)->filled, at + 1);
+    return &(*into)->entries[at];
+}
+
+NOINLINE void observe_in_new_entry(tool *owner, uint64_t *row, uint32_t column, unsigned octave,
+                                   unsigned bucket, bool is_narrow) {
+    entry first = {.path = row_ids(row)[0],
+                   .thread_id = row_ids(row)[1],
+                   .column = (uint16_t)column,
+                   .octave = (uint16_t)(is_narrow ? octave - octave % NARROW_OCTAVES : octave),
+                   .is_narrow = is_narrow};
+    if (is_narrow)
+        first.narrow_counts[octave % NARROW_OCTAVES][bucket] = 1;
+    else
+        first.counts[bucket] = 1;
+    struct file *file = file_lock(owner);
+    if (!file)
+        return;
+    struct histogram *index = index_of(file, row, column);
+    if (index && is_narrow)
+        index->narrow[octave / NARROW_OCTAVES] = append(file, first);
+    else if (index && (index->own || (index->own = calloc(OCTAVES, sizeof *index->own))))
+        index->own[octave] = append(file, first);
+    file_unlock(file);
+}
+
+/* A full count goes on in a new entry, and readers add them up. */
+INLINE void observe(tool *owner, uint64_t *row, uint32_t column, uint64_t value) {
+    unsigned octave = value ? 63u - (unsigned)__builtin_clzll(value) : ZEROS;
+    unsigned bucket = bucket_of(value);
+    const struct histogram *index = (void *)(uintptr_t)row[owner->file->columns.each[column].word];
+    entry *own = index && index->own ? index->own[octave] : NULL;
+    if (LIKELY(own && own->counts[bucket] < UINT32_MAX)) {
+        own->counts[bucket]++;
+        return;
+    }
+    entry *narrow = index && !own ? index->narrow[octave / NARROW_OCTAVES] : NULL;
+    if (narrow && narrow->narrow_counts[octave % NARROW_OCTAVES][bucket] < UINT8_MAX)
+        narrow->narrow_counts[octave % NARROW_OCTAVES][bucket]++;
+    else
+        observe_in_new_entry(owner, row, column, octave, bucket, !own && !narrow);
+}
+
+void pyroctx_bus_observe(tool *owner, uint64_t *row, uint32_t column, uint64_t value) {
+    observe(owner, row, column, value);
+}
+
+void pyroctx_observe(pyroctx_tool *public, pyroctx_thread *thread, uint32_t path, uint32_t column,
+                     uint64_t value) {
+    tool *owner = (tool *)public;
+    const struct file *file = owner->file;
+    uint64_t *row;
+    if (LIKELY(file && column < file->columns.count &&
+               file->columns.each[column].rule == RULE_HISTOGRAM &&
+               (row = row_of_thread(owner, thread, path))))
+        observe(owner, row, column, value);
+}
+
+void histograms_forget(struct file *file) {
+    for (struct histogram *next; file->histograms; file->histograms = next) {
+        next = file->histograms->next;
+        free(file->histograms->own);
+        free(file->histograms);
+    }
+}
