@@ -167,8 +167,8 @@ PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address
 PYROCTX_API void pyroctx_allocate_in(uint32_t path, const pyroctx_label *name,
                                      const pyroctx_label *space, uint64_t address, uint64_t nbytes);
 PYROCTX_API void pyroctx_deallocate_in(uint32_t path, const pyroctx_label *space, uint64_t address);
-/* An allocation under `path` failed. Tools hear a mark "out of memory" that has `space` and
- * `nbytes`, whatever their filters, and during a pause too. */
+/* An allocation under `path` failed. Tools hear the metadata "out of memory", with the space as its
+ * value, and with `path` and `nbytes`. No file keeps it. */
 PYROCTX_API void pyroctx_out_of_memory(uint32_t path, const pyroctx_label *space, uint64_t nbytes);
 
 /* The quickest pyroctx_begin and pyroctx_end, for a name that is a C string. A name that no tool
