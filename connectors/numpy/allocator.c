@@ -36,8 +36,13 @@ __attribute__((noinline)) static void declare_untracked(void) {
 }
 
 static inline void *allocated(void *block, size_t size) {
-    if (!block || !atomic_load_explicit(&wanted, memory_order_acquire))
+    if (!atomic_load_explicit(&wanted, memory_order_acquire))
         return block;
+    if (!block) {
+        if (size)
+            pyroctx_out_of_memory(pyroctx_current_path(), space, size);
+        return NULL;
+    }
     while (atomic_load_explicit(&moving, memory_order_acquire) == block)
         sched_yield();
     if (atomic_load_explicit(&untracked, memory_order_relaxed))

@@ -4,9 +4,12 @@
 #include <string.h>
 
 #include "instants.h"
+#include "paths.h"
 #include "system.h"
 
-enum { SHARDS = 64, FIRST_SLOTS = 64 };
+/* Few and small, since a real program evicts the table from the cache between two of its blocks. */
+enum { SHARDS = 16, FIRST_SLOTS = 16 };
+enum { OWN_PATH = MAX_PATHS }; /* stands for the calling thread's innermost region */
 
 typedef struct {
     uint64_t address, nbytes;
@@ -72,18 +75,25 @@ static inline void deliver(pyroctx_thread *thread, const stack *stack, toolset t
     deliver_instant(ACQUIRE(current_table), stack, tools, event);
 }
 
-static inline void deliver_free(pyroctx_thread *thread, const stack *stack, const block *freed,
-                                pyroctx_event *event) {
+static inline void deliver_free(pyroctx_thread *thread, const stack *stack, uint32_t path,
+                                const block *freed, pyroctx_event *event) {
     event->kind = PYROCTX_DEALLOCATE;
     event->name = pyroctx_label_of(freed->name);
     event->nbytes = freed->nbytes;
     event->path = freed->path;
-    event->parent = stack->top->path;
+    event->parent = path;
     if (LIKELY(freed->forks == forks))
         deliver(thread, stack, freed->tools, event);
 }
 
-void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
+/* Inside the gate. A path that was kept from an earlier session may be gone. */
+static inline uint32_t path_meant(const stack *stack, uint32_t given) {
+    if (LIKELY(given == OWN_PATH))
+        return stack->top->path;
+    return given < pyroctx_bus_path_count() ? given : PYROCTX_ROOT;
+}
+
+INLINE void allocate(pyroctx_thread *thread, stack *stack, uint32_t path, pyroctx_event *event) {
     if (PEEK(thread->busy) || !PEEK(pyroctx_bus_attached))
         return;
     thread_enter(thread);
@@ -93,7 +103,7 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
                   event->nbytes,
                   event->space->id,
                   event->name->id,
-                  stack->top->path,
+                  path_meant(stack, path),
                   (uint16_t)PEEK(pyroctx_bus_listening),
                   forks};
     block replaced = {0};
@@ -110,7 +120,7 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
 
     if (UNLIKELY(replaced.space)) {
         pyroctx_event missed = *event;
-        deliver_free(thread, stack, &replaced, &missed);
+        deliver_free(thread, stack, made.path, &replaced, &missed);
     }
     event->kind = PYROCTX_ALLOCATE;
     event->path = made.path;
@@ -121,8 +131,8 @@ void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *e
     thread_leave(thread);
 }
 
-void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event,
-                            bool expected) {
+INLINE void deallocate(pyroctx_thread *thread, stack *stack, uint32_t path, pyroctx_event *event,
+                       bool expected) {
     if (!PEEK(pyroctx_bus_attached))
         return;
     /* The program's block may die inside a Python hook, and must not then look like a leak. */
@@ -145,13 +155,55 @@ void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event 
     spin_unlock(&home->lock);
 
     if (freed.space)
-        deliver_free(thread, stack, &freed, event);
+        deliver_free(thread, stack, path_meant(stack, path), &freed, event);
     else if (expected && !inside_tool && !incomplete)
         pyroctx_bus_fault(FAULT_UNKNOWN_FREE, ALL_TOOLS);
     if (inside_tool)
         thread_calls(thread, true, NO_TOOL);
     else
         thread_leave(thread);
+}
+
+void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
+    allocate(thread, stack, OWN_PATH, event);
+}
+
+void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event,
+                            bool expected) {
+    deallocate(thread, stack, OWN_PATH, event, expected);
+}
+
+void pyroctx_allocate_in(uint32_t path, const pyroctx_label *name, const pyroctx_label *space,
+                         uint64_t address, uint64_t nbytes) {
+    pyroctx_thread *thread = thread_self();
+    pyroctx_event event = {.id = address, .nbytes = nbytes, .name = name, .space = space};
+    allocate(thread, thread_stack(thread), path, &event);
+}
+
+void pyroctx_deallocate_in(uint32_t path, const pyroctx_label *space, uint64_t address) {
+    pyroctx_thread *thread = thread_self();
+    pyroctx_event event = {.id = address, .space = space};
+    deallocate(thread, thread_stack(thread), path, &event, false);
+}
+
+/* As metadata, which no filter or pause hides. A tool that heard marks for this alone would have
+ * the bus keep the name of every mark. */
+void pyroctx_out_of_memory(uint32_t path, const pyroctx_label *space, uint64_t nbytes) {
+    pyroctx_thread *thread = thread_self();
+    if (PEEK(thread->busy) || !PEEK(pyroctx_bus_attached))
+        return;
+    stack *stack = thread_stack(thread);
+    pyroctx_event event = {.kind = PYROCTX_METADATA,
+                           .nbytes = nbytes,
+                           .name = label_named(ANY_KIND, "out of memory"),
+                           .space = space};
+    thread_enter(thread);
+    stack_refresh_in_gate(thread, stack);
+    event.path = path_meant(stack, path);
+    event.time_ns = clock_read(&thread->clock);
+    deliver(thread, stack, PEEK(pyroctx_bus_attached), &event);
+    thread_leave(thread);
+    label_drop(event.name);
 }
 
 void allocations_forget(toolset tools) {

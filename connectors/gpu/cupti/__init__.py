@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pyroctx.connectors import libraries
 from pyroctx.connectors.gpu.driver.drivers import Driver
+from pyroctx.connectors.torch import allocators
 from pyroctx.hooks import Native, Unavailable
 
 _SYMBOLS = ["cuptiSubscribe", "cuptiActivityRegisterTimestampCallback"]
@@ -83,4 +84,5 @@ def describe(driver: Driver, path: str, allocations: bool) -> Native:
     path = libraries.given("PYROCTX_GPU_CUPTI", path, _SYMBOLS) if path else _find(driver)
     _check_free(driver, path)
     settings = {"own_path": _LIBRARY, "cupti": path, "allocations": allocations}
+    settings["torch_source"] = allocators.LIBRARY
     return Native(_LIBRARY, settings | driver.settings())

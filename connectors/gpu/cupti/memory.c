@@ -13,6 +13,14 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t *mappings;
 static size_t count, capacity;
 
+/* While the source `torch` runs, it knows better what PyTorch's blocks are for. */
+static bool (*torch_takes_over)(const pyroctx_label *space, uint64_t address, uint64_t nbytes);
+
+void memory_prepare(const char *torch_source) {
+    void *library = dlopen(torch_source, RTLD_NOW);
+    torch_takes_over = library ? dlsym(library, "pyroctx_torch_takes_over") : NULL;
+}
+
 void memory_allocated(const char *call, uint64_t address, uint64_t nbytes) {
     int device = 0;
     cuda.context_device(&device);
@@ -22,6 +30,8 @@ void memory_allocated(const char *call, uint64_t address, uint64_t nbytes) {
         char text[16];
         spaces[device] = pyroctx_intern(text, (size_t)sprintf(text, "GPU %d", device));
     }
+    if (torch_takes_over && torch_takes_over(spaces[device], address, nbytes))
+        return;
     const pyroctx_label *name = pyroctx_intern(call, strcspn(call, "_"));
     pyroctx_allocate(name, spaces[device], address, nbytes);
     pyroctx_release(name);

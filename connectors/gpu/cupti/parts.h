@@ -69,6 +69,8 @@ void records_forked(void);
 
 /* ---- memory.c: device allocations ---- */
 
+/* Once, before the others, with the path of the library of the source `torch`. */
+void memory_prepare(const char *torch_source);
 void memory_allocated(const char *call, uint64_t address, uint64_t nbytes);
 void memory_freed(uint64_t address);
 void memory_mapped(const char *call, uint64_t address, uint64_t nbytes);

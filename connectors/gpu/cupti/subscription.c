@@ -152,6 +152,7 @@ static const char *load(const pyroctx_tool *tool) {
         return "out of memory";
     cupti = found;
     attribution_prepare();
+    memory_prepare(pyroctx_setting(tool, "torch_source"));
     pthread_atfork(NULL, NULL, in_child);
     return NULL;
 }
