@@ -8,7 +8,7 @@ from pyroctx.hooks import Native, Option
 
 
 class Memory:
-    """Bytes allocated and held by each path, in NumPy arrays and any other memory space."""
+    """Bytes allocated and held by each path: NumPy arrays, PyTorch tensors and other memory."""
 
     pyroctx_sources = ("numpy",)
     pyroctx_options: dict[str, Option] = {}

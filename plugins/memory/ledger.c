@@ -1,6 +1,7 @@
 #include "ledger.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static account *append_account(pyroctx_tool *tool, ledger *book, uint32_t path,
                                const account *model) {
@@ -9,10 +10,12 @@ static account *append_account(pyroctx_tool *tool, ledger *book, uint32_t path,
     if (!made)
         return NULL;
     account filled = model ? *model : (account){0};
-    filled.ledger = (uint16_t)book->totals->number;
-    filled.parent = (uint16_t)pyroctx_parent_path(path);
+    filled.ledger = book->totals->number;
+    filled.parent = pyroctx_parent_path(path);
     filled.path = path;
     *made = filled;
+    if (path >= book->path_limit)
+        book->path_limit = path + 1;
     atomic_store_explicit(&book->accounts[path], made, memory_order_release);
     return made;
 }
@@ -29,6 +32,23 @@ account *ledger_add_account(pyroctx_tool *tool, ledger *book, uint32_t path) {
     return ledger_find(book, path);
 }
 
+name_account *ledger_add_name(pyroctx_tool *tool, ledger *book, uint32_t name) {
+    if (name >= book->name_capacity) {
+        uint32_t capacity = 2 * name + 64;
+        name_account **larger = realloc(book->names, capacity * sizeof *larger);
+        if (!larger)
+            return NULL;
+        memset(larger + book->name_capacity, 0, (capacity - book->name_capacity) * sizeof *larger);
+        book->names = larger;
+        book->name_capacity = capacity;
+    }
+    pyroctx_define_label(tool, name);
+    name_account *made = pyroctx_append(tool, NAME_RECORD, sizeof *made);
+    if (made)
+        *made = (name_account){.space = book->totals->space, .name = name};
+    return book->names[name] = made;
+}
+
 ledger *ledger_create(pyroctx_tool *tool, uint32_t number, uint32_t space, ledger *model) {
     pyroctx_define_label(tool, space);
     ledger *made = calloc(1, sizeof *made);
@@ -40,10 +60,21 @@ ledger *ledger_create(pyroctx_tool *tool, uint32_t number, uint32_t space, ledge
     filled.number = number;
     filled.space = space;
     *made->totals = filled;
-    for (uint32_t path = 0; model && path < PATHS; path++) {
+    for (uint32_t path = 0; model && path < model->path_limit; path++) {
         const account *original = ledger_find(model, path);
         if (original && !append_account(tool, made, path, original))
             break; /* no account may be without its parent */
     }
+    if (model) {
+        made->names = model->names;
+        made->name_capacity = model->name_capacity;
+        model->names = NULL;
+        model->name_capacity = 0;
+    }
     return made;
+}
+
+void ledger_destroy(ledger *book) {
+    free(book->names);
+    free(book);
 }

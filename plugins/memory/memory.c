@@ -5,7 +5,9 @@
  */
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "failures.h"
 #include "ledger.h"
 #include "timeline.h"
 
@@ -14,7 +16,7 @@
 /* The first ledger is for all spaces together. The last is shared once the others are taken. */
 enum { LEDGERS = 34 };
 /* Small blocks come too often to read the clock for each, and hardly show on the timeline. */
-enum { LARGE_BLOCK = 16 << 10, SMALL_BLOCKS_PER_CLOCK = 32 };
+enum { LARGE_BLOCK = 16 << 10, BLOCKS_PER_CLOCK = 32 };
 
 typedef struct {
     uint64_t allocated, peak, allocations;
@@ -38,6 +40,9 @@ typedef struct {
     uint64_t start_ns;
     timeline *timeline;
     row_link **rows_by_path; /* the rows of the threads that have entered the path */
+    uint32_t path_limit;     /* every path in it is below this */
+    watcher watcher;
+    failures failures;
 } tracker;
 
 static inline void lock(tracker *self) {
@@ -51,16 +56,39 @@ static inline void unlock(tracker *self) {
     atomic_store_explicit(&self->locked, false, memory_order_release);
 }
 
+/* With the lock held. */
+static void advance(tracker *self, uint64_t now_ns, const resident *fresh) {
+    uint64_t held = self->ledgers[0] ? self->ledgers[0]->totals->held : 0;
+    POKE(self->next_reading_ns, timeline_advance(self->timeline, now_ns, held, fresh));
+}
+
+/* On the watcher's thread, which never waits for the program's: a fork waits for it. */
+static void keep_reading(void *context, const resident *fresh) {
+    tracker *self = context;
+    if (!atomic_exchange_explicit(&self->locked, true, memory_order_acquire)) {
+        advance(self, fresh->time_ns, fresh);
+        unlock(self);
+    }
+}
+
 /* From here to `apply_to_space`, call with the lock held. */
+static bool has_timeline(pyroctx_tool *tool) {
+    tracker *self = tool->context;
+    if (!self->timeline &&
+        (self->timeline = pyroctx_append(tool, TIMELINE_RECORD, sizeof(timeline))))
+        self->timeline->start_ns = self->start_ns;
+    return self->timeline;
+}
+
+/* The program's thread reads the resident size only if the watcher has not done so lately. */
 __attribute__((noinline)) static void take_reading(pyroctx_tool *tool, uint64_t now_ns) {
     tracker *self = tool->context;
-    if (!self->timeline) {
-        if (!(self->timeline = pyroctx_append(tool, TIMELINE_RECORD, sizeof(timeline))))
-            return;
-        self->timeline->start_ns = self->start_ns;
-    }
-    uint64_t held = self->ledgers[0] ? self->ledgers[0]->totals->held : 0;
-    POKE(self->next_reading_ns, timeline_advance(self->timeline, now_ns, held));
+    if (!has_timeline(tool))
+        return;
+    watcher_start(&self->watcher, keep_reading, self, &self->timeline->watched);
+    resident fresh;
+    bool late = now_ns > self->timeline->read_ns + WATCHER_LATE_NS;
+    advance(self, now_ns, late && resident_read(&fresh) ? &fresh : NULL);
 }
 
 static void read_if_due(pyroctx_tool *tool, uint64_t now_ns) {
@@ -84,6 +112,8 @@ static void link_row(tracker *self, row *own, uint32_t path) {
         *made = (row_link){own, self->rows_by_path[path]};
         self->rows_by_path[path] = made;
         own->linked = 1;
+        if (path >= self->path_limit)
+            self->path_limit = path + 1;
     }
 }
 
@@ -95,11 +125,18 @@ static ledger *add_ledger(pyroctx_tool *tool, uint32_t space, ledger *model) {
     return self->ledgers[count];
 }
 
-static ledger *ledger_for(pyroctx_tool *tool, uint32_t space) {
-    tracker *self = tool->context;
+static ledger *find_ledger(const tracker *self, uint32_t space) {
     for (uint32_t i = 0; i < self->ledger_count; i++)
         if (self->ledgers[i]->totals->space == space)
             return self->ledgers[i];
+    return NULL;
+}
+
+static ledger *ledger_for(pyroctx_tool *tool, uint32_t space) {
+    tracker *self = tool->context;
+    ledger *found = find_ledger(self, space);
+    if (found)
+        return found;
     if (self->ledger_count == 1) {
         ledger *all = self->ledgers[0];
         if (!add_ledger(tool, all->totals->space, all))
@@ -171,7 +208,17 @@ static inline bool level_changed_since_entry(tracker *self, uint32_t path) {
     return false;
 }
 
+static inline void keep_time(pyroctx_tool *tool, uint64_t now_ns) {
+    tracker *self = tool->context;
+    if (UNLIKELY(now_ns >= PEEK(self->next_reading_ns))) {
+        lock(self);
+        read_if_due(tool, now_ns);
+        unlock(self);
+    }
+}
+
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
+    keep_time(tool, event->time_ns);
     row *own = pyroctx_row(tool, event->thread, event->path);
     if (UNLIKELY(!own))
         return 0;
@@ -194,21 +241,37 @@ __attribute__((noinline)) static row *row_for_end(pyroctx_tool *tool, const pyro
 }
 
 static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
-    tracker *self = tool->context;
     row *own = (row *)(uintptr_t)data;
     if (UNLIKELY(event->flags & PYROCTX_ELSEWHERE) && own)
         own = row_for_end(tool, event);
     if (own)
         POKE(own->open, PEEK(own->open) - 1);
-    if (UNLIKELY(event->time_ns >= PEEK(self->next_reading_ns))) {
-        lock(self);
-        read_if_due(tool, event->time_ns);
-        unlock(self);
-    }
+    keep_time(tool, event->time_ns);
+}
+
+__attribute__((noinline)) static void ran_out(pyroctx_tool *tool, const pyroctx_event *event) {
+    tracker *self = tool->context;
+    lock(self);
+    failures_add(tool, &self->failures, find_ledger(self, event->space->id), event);
+    read_if_due(tool, event->time_ns);
+    unlock(self);
+}
+
+/* While the watcher moves the timeline on, a block is in its right place to within a period. */
+static inline bool is_worth_timing(const tracker *self, const pyroctx_event *event) {
+    const ledger_totals *all = self->ledgers[0]->totals;
+    if (event->kind == PYROCTX_ALLOCATE && all->held + event->nbytes > all->peak)
+        return true;
+    return event->nbytes >= LARGE_BLOCK && !(self->timeline && PEEK(self->timeline->watched));
 }
 
 static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
     tracker *self = tool->context;
+    if (UNLIKELY(event->kind == PYROCTX_METADATA)) {
+        if (event->nbytes && strcmp(event->name->text, "out of memory") == 0)
+            ran_out(tool, event);
+        return;
+    }
     bool allocates = event->kind == PYROCTX_ALLOCATE;
     row *own = allocates ? pyroctx_row(tool, event->thread, event->path) : NULL;
     if (own) {
@@ -217,9 +280,7 @@ static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
     }
     lock(self);
     ledger *all = self->ledgers[0];
-    if (UNLIKELY(!all || ++self->blocks % SMALL_BLOCKS_PER_CLOCK == 0 ||
-                 event->nbytes >= LARGE_BLOCK ||
-                 (allocates && all->totals->held + event->nbytes > all->totals->peak)))
+    if (UNLIKELY(!all || ++self->blocks % BLOCKS_PER_CLOCK == 0 || is_worth_timing(self, event)))
         read_if_due(tool, pyroctx_now());
     if (UNLIKELY(!all || all->totals->space != event->space->id))
         all = apply_to_space(tool, event);
@@ -238,12 +299,14 @@ static void forked(pyroctx_tool *tool) {
 
 static void close_tool(pyroctx_tool *tool) {
     tracker *self = tool->context;
+    watcher_stop(&self->watcher);
+    resident last;
     /* A forked child that did nothing leaves no file. */
-    if (self->timeline || !self->forked)
-        take_reading(tool, pyroctx_now());
+    if ((self->timeline || !self->forked) && has_timeline(tool))
+        advance(self, pyroctx_now(), resident_read(&last) ? &last : NULL);
     for (uint32_t i = 0; i < self->ledger_count; i++)
-        free(self->ledgers[i]);
-    for (uint32_t path = 0; self->rows_by_path && path < PATHS; path++) {
+        ledger_destroy(self->ledgers[i]);
+    for (uint32_t path = 0; path < self->path_limit; path++) {
         for (row_link *each = self->rows_by_path[path], *next; each; each = next) {
             next = each->next;
             free(each);
@@ -259,13 +322,14 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
         return "out of memory";
     self->start_ns = pyroctx_now();
     tool->abi = PYROCTX_ABI;
-    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_ALLOCATE) | PYROCTX_BIT(PYROCTX_DEALLOCATE);
+    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_ALLOCATE) | PYROCTX_BIT(PYROCTX_DEALLOCATE) |
+                  PYROCTX_BIT(PYROCTX_METADATA);
     tool->flags = PYROCTX_UNTIMED_BLOCKS;
     tool->begin = begin;
     tool->end = end;
     tool->mark = mark;
     tool->forked = forked;
     tool->close = close_tool;
-    pyroctx_record(tool, "memory", 1, COLUMNS);
+    pyroctx_record(tool, "memory", 2, COLUMNS);
     return NULL;
 }

@@ -29,13 +29,17 @@ def track(job, monkeypatch):
     return lambda *others: pyroctx.session("memory", *others)
 
 
+def name_of(nbytes):
+    return f"block {nbytes % 7}"
+
+
 class Model:
     """What the tool should say of one space, worked out the slow way."""
 
     def __init__(self):
         self.live, self.calls = {}, []
         self.allocated, self.peaks, self.counts = Counter(), Counter(), Counter()
-        self.peak, self.at_peak = 0, {}
+        self.peak, self.at_peak, self.blocks_at_peak = 0, {}, {}
 
     def holders(self):
         found = Counter()
@@ -48,6 +52,9 @@ class Model:
         level = self.holders().total()
         if level > self.peak:
             self.peak, self.at_peak = level, self.holders()
+            self.blocks_at_peak = {}
+            for _, each in self.live.values():
+                self.blocks_at_peak.setdefault(name_of(each), []).append(each)
         outside = [("(outside regions)", level - self.holders()["(outside regions)"])]
         for path, at_entry in self.calls or outside:
             self.allocated[path] += nbytes
@@ -81,7 +88,7 @@ def test_random_programs_against_a_model(job, track, seed):
                 space = rng.choice(["Host", "Cuda"]) if step > 300 else "Host"
                 key = min({(at, space) for at in range(len(live) + 1)}.difference(live))
                 nbytes = rng.randint(1, 10 ** rng.randint(1, 10))
-                allocate("block", key[0], nbytes, space)
+                allocate(name_of(nbytes), key[0], nbytes, space)
                 models[None].allocate(key, nbytes)
                 models[space].allocate(key, nbytes)
             else:
@@ -103,6 +110,9 @@ def test_random_programs_against_a_model(job, track, seed):
         if space:
             assert by_path(got["rows"]) == {p: row for p, row in model.rows().items() if row[1]}
             assert report["memory"]["spaces"][space]["peak_bytes"] == model.peak
+            assert {
+                each["name"]: (each["bytes"], each["blocks"]) for each in got["blocks_at_peak"]
+            } == {name: (sum(sizes), len(sizes)) for name, sizes in model.blocks_at_peak.items()}
     assert max(tracked for _, tracked, _ in process["timeline"]) == models[None].peak
 
 
@@ -122,6 +132,11 @@ def test_the_text_says_who_held_the_memory(track):
         "3.00 MB load",
         "Cuda: 3.00 MB held at exit by",
         "3.00 MB load",
+    ]
+    assert lines[start + 6 : start + 9] == [
+        "Cuda: the blocks at the peak, by name",
+        "5.00 MB 62% brief",
+        "3.00 MB 38% kept",
     ]
 
 
@@ -234,6 +249,25 @@ def test_many_spaces_and_deep_regions(job, track):
     assert len(memory["spaces"]) == 33
     assert memory["spaces"]["(overflow)"]["peak_bytes"] == 80
     assert (memory["processes"][0]["peak_bytes"], memory["processes"][0]["held_bytes"]) == (400, 0)
+
+
+def test_a_session_that_starts_among_many_paths(job):
+    source = """
+        import pyroctx
+        def fill(prefix):
+            for number in range(45_000):
+                with pyroctx.region(f"{prefix}{number // 300}"), pyroctx.region(str(number % 300)):
+                    pass
+        with pyroctx.session("timer"):
+            fill("a")
+            with pyroctx.session("timer"):
+                fill("b")
+            with pyroctx.session("memory") as session:
+                with pyroctx.region("outer"), pyroctx.region("inner"):
+                    pyroctx.allocate("block", 1, 100)
+        print([(*row["path"], row["peak_bytes"]) for row in session.report()])
+    """
+    assert job.run(source).stdout == "[('outer', 100), ('outer', 'inner', 100)]\n"
 
 
 def test_resident_memory_and_the_timeline(job):

@@ -1,0 +1,45 @@
+/* The process's resident memory, as the kernel counts it, and a thread that keeps reading it.
+ *
+ * The out-of-memory killer strikes in the middle of a long native call as often as not, when no
+ * event has come for a while. Only a thread of our own has a recent reading then.
+ *
+ * The program must not notice that thread. It blocks all signals, and has its own table of file
+ * descriptors. It also ends before each fork, since Python warns of a fork beside any thread. */
+#ifndef PYROCTX_MEMORY_RESIDENT_H
+#define PYROCTX_MEMORY_RESIDENT_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The time between two readings, and the age at which a reading shows that the watcher is late. */
+enum { WATCHER_PERIOD_NS = 10000000, WATCHER_LATE_NS = 15000000 };
+
+typedef struct {
+    uint64_t bytes, peak, time_ns;
+} resident;
+
+/* Any thread may call. False if the kernel does not say. */
+bool resident_read(resident *reading);
+
+typedef void watcher_callback(void *context, const resident *reading);
+
+/* A zeroed one is stopped. Its fields are resident.c's. */
+typedef struct watcher {
+    watcher_callback *callback;
+    void *context;
+    _Atomic uint64_t *watching;
+    _Atomic int started, stopping;
+    int thread_id;
+    pthread_t thread;
+    struct watcher *next;
+} watcher;
+
+/* Starts the thread, unless it has started already or a fork is under way, so call it again now
+ * and then. `callback` runs on that thread. `*watching` is 1 for as long as readings come. */
+void watcher_start(watcher *self, watcher_callback *callback, void *context,
+                   _Atomic uint64_t *watching);
+void watcher_stop(watcher *self);
+
+#endif
