@@ -111,7 +111,7 @@ def test_a_stall_fails_none_of_the_regions_around_it_and_is_pointed_out(run, fai
     before, stalled = run(in_main(steps(10))), run(in_main([*steps(10, 49), 900]))
     assert fails(before, stalled) == []
     table = cli("diff", before, stalled, "--fail-above=10%").stdout
-    assert "Above 10%, but within spread: main (time), main/step (time)" in table
+    assert "noise or outliers may explain it: main (time), main/step (time)" in table
     assert fails(before, run(in_main([*steps(10, 49), 900], own=200))) == ["main: time", "all"]
     # A longer warm-up is no accident.
     assert fails(before, run(in_main([900, *steps(10, 49)]))) == ["main: time", "all"]
@@ -316,6 +316,38 @@ def test_markdown_gives_the_verdict_and_fits_a_comment(run, written, cli):
     assert "passed, at a limit of 10%" in cli("diff", after, before, *flags).stdout
     (part := written()).timer({"a": [1]}, ranks=2)
     assert "cannot judge\n\n- `1 of 2 ranks" in cli("diff", part, part, *flags, status=2).stdout
+
+
+COUNTING = """
+    import sys, time, pyroctx
+
+    for step in range(40):
+        with pyroctx.region("step"):
+            time.sleep(0.002 + float(sys.argv[2]) * (step == 20))
+            pyroctx.count("tokens", int(sys.argv[1]))
+"""
+
+
+def test_a_rate_fails_when_it_falls_and_not_for_one_stall(job, fails):
+    for name, *arguments in (("fast", 1000, 0), ("slow", 10, 0), ("stalled", 10**4, 3)):
+        job.run(COUNTING, *arguments, tools="timer", PYROCTX_OUTPUT_DIR=name)
+    fast, slow, stalled = (job.folder / name for name in ("fast", "slow", "stalled"))
+    assert fails(fast, slow, "--gate=rate.tokens") == ["step: rate.tokens"]
+    assert fails([fast], [slow], "--gate=tokens/s") == ["step: rate.tokens"]
+    assert fails(slow, fast, "--gate=rate.tokens") == []
+    assert fails(slow, fast, "--gate=tokens") == ["step: count.tokens"]
+    assert fails(fast, stalled, "--gate=rate.tokens") == []
+
+
+def test_the_rate_of_several_ranks_is_the_jobs(job, cli):
+    job.run(COUNTING, 10, 0, tools="timer", PYROCTX_OUTPUT_DIR="one")
+    for rank in (0, 1):
+        job.run(
+            COUNTING, 10, rank / 10, tools="timer", PYROCTX_RUN_ID="two", PMI_RANK=rank, PMI_SIZE=2
+        )
+    [row] = json.loads(cli("diff", job.folder / "one", job.output, "--format=json").stdout)["rows"]
+    assert row["count.tokens_after"] == 800
+    assert row["rate.tokens_after"] == pytest.approx(800e9 / job.rows()["step"]["rank_max_ns"])
 
 
 def test_real_runs_with_a_warm_up(job):

@@ -29,7 +29,7 @@ class Gate:
         self.judged = chosen or dict.fromkeys(filter(None, usual), RISE)
         self.obstacles = list(dict.fromkeys(self._obstacles()))
         self.failures: list[tuple[Row, Measure]] = []
-        self.doubts: list[tuple[Row, Measure]] = []  # above the limit, but within spread
+        self.doubts: list[tuple[Row, Measure]] = []  # above the limit, but perhaps by chance
         for node, row in found.by_node.items() if not self.obstacles else ():
             if row["status"] == "both":
                 self._judge(node, row)

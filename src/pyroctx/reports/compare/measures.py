@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pyroctx.hooks import ConfigError
 from pyroctx.reports import units
-from pyroctx.reports.compare.run import BUILT_IN, RATE, Run
+from pyroctx.reports.compare.run import BUILT_IN, Run
 from pyroctx.reports.figure import UNMERGED, Figure
 from pyroctx.reports.model import RANK_KEYS, ToolId, key_of
 from pyroctx.support.variables import suggestion
@@ -31,6 +31,10 @@ class Measure:
         return f"{self.name}_{side}{self.ending}"
 
     @property
+    def heading(self) -> str:
+        return units.heading(self.name + self.ending, self.figure.unit)
+
+    @property
     def is_of_ranks(self) -> bool:
         return self.origin[0] == BUILT_IN and self.origin[1] in RANK_KEYS
 
@@ -40,7 +44,7 @@ class Measure:
 
     @property
     def is_rate(self) -> bool:
-        return self.origin[1].startswith(RATE)
+        return self.origin[1].startswith(units.RATE_PREFIX)
 
     @property
     def is_of_one_call(self) -> bool:
@@ -114,7 +118,8 @@ class Measures:
         return Measure(name, ending, figure, origin, sampled=self._is_sampled(origin))
 
     def _find(self, given: str) -> Measure | None:
-        names = {each.name: each for each in reversed(self.all)}
+        names = {each.heading: each for each in reversed(self.all)}
+        names |= {each.name: each for each in reversed(self.all)}
         names |= {each.name + each.ending: each for each in self.all}
         keys = self._runs[-1].keys
         names |= {keys[each.origin]: each for each in self.all if each.role != "call"}

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from pyroctx.reports import load, shapes
+from pyroctx.reports import load, shapes, units
 from pyroctx.reports.compare.calls import Calls
 from pyroctx.reports.merge.merger import Merger
 from pyroctx.reports.model import DEVICE_KIND, RANK_KEYS, Report, Row, key_of, time_of
@@ -13,7 +13,6 @@ from pyroctx.reports.views import View
 
 WHOLE = ROOT  # the node of all paths together
 BUILT_IN = "", "pyroctx"  # the tool, in the origin of a built-in column
-RATE = "rate."  # how the key of a count for each second starts
 
 
 def _outermost(rows: Iterable[Row]) -> list[Row]:
@@ -94,7 +93,11 @@ class Run:
             }
             # The job's rate is what all ranks counted, in the time that the slowest took.
             for key in row:
-                if key.startswith(RATE) and row[key] and (time := time_of(report, row)):
+                if (
+                    key.startswith(units.RATE_PREFIX)
+                    and row[key]
+                    and (time := time_of(report, row))
+                ):
                     row[key] *= summed / time
         self.processes = max(1, report._processes // report._ranks)
 

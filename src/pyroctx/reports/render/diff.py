@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from pyroctx.reports import notes
+from pyroctx.reports.compare.calls import BUCKET
 from pyroctx.reports.compare.comparison import Comparison
 from pyroctx.reports.compare.gate import Gate
 from pyroctx.reports.compare.measures import Measure
@@ -20,7 +21,7 @@ DOUBTS_ADVICE = "More runs on each side would tell."
 
 
 def _name(measure: Measure) -> str:
-    name = _DETAILS.get(measure.role) or measure.name.replace("_", " ")
+    name = _DETAILS.get(measure.role) or measure.heading
     return "sampled " * measure.sampled + table.shorten(name, 40)
 
 
@@ -99,7 +100,8 @@ def _remark(found: Comparison, row: Row, failed: Sequence[Measure]) -> str:
         each
         for each in found.measures
         if each.role in ("median", "call")
-        if abs(row[each.key("change")] or 0) > row[each.key("spread")]
+        if abs(row[each.key("change")] or 0)
+        > max(row[each.key("spread")], BUCKET * (row[each.key("before")] or 0))
     ]
     changed = found.time and row[found.time.key("change")]
     return "within spread" if changed and row["within_spread"] and not beyond else ""
@@ -146,7 +148,10 @@ def render(found: Comparison, gate: Gate | None, top: int | None) -> str:
     ]
     if gate and gate.doubts:
         listed = notes.listing([f"{path(row)} ({_name(each)})" for row, each in gate.doubts], 4)
-        lines += f"Above {limit(gate)}, but within spread: {listed}", DOUBTS_ADVICE
+        lines += (
+            f"Above {limit(gate)}, but noise or outliers may explain it: {listed}",
+            DOUBTS_ADVICE,
+        )
     lines += (f"pyroctx: {note}" for note in found.notes())
     return "".join(printable(line) + "\n" for line in lines)
 

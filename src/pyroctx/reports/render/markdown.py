@@ -55,7 +55,9 @@ def _verdict(gate: Gate | None) -> list[str]:
             _list(f"### pyroctx diff: {paths} worse by more than {limit}", failures)
             or [f"### pyroctx diff: passed, at a limit of {limit}"]
         ),
-        *_list(f"Above {limit}, but within spread. {diff.DOUBTS_ADVICE}", doubts),
+        *_list(
+            f"Above {limit}, but noise or outliers may explain it. {diff.DOUBTS_ADVICE}", doubts
+        ),
     ]
 
 
