@@ -42,6 +42,20 @@ def test_self_times_and_unmarked_time_make_the_wall_time(job):
     assert "passed before the tools started" in wall_line(done.stderr)
 
 
+def test_they_still_do_when_the_outermost_call_was_skipped(job):
+    source = """
+        import time, pyroctx
+        with pyroctx.region("main"):
+            for _ in range(4):
+                with pyroctx.region("step"):
+                    time.sleep(0.01)
+    """
+    job.run(source, tools="timer", PYROCTX_SKIP=1)
+    report = job.report()
+    marked = sum(row["self_ns"] for row in report["rows"])
+    assert report["wall_ns"] - report["unmarked_ns"] == marked > 30e6 and report["unmarked_at_most"]
+
+
 def test_a_program_with_no_marks_still_gets_its_wall_time(job):
     said = job.run("import pyroctx", tools="timer").stderr
     assert "(100.0%)" in wall_line(said)

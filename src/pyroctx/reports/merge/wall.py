@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # The timer's columns for tasks and ranges: the time that its totals count twice, and their number.
 _OVERLAP, _OVERLAPPING = "_overlap_ns", "_overlapping"
+_SKIP = "_skip_ns"  # adds up to the time of the calls that have only skipped ones around them
 _SLACK_NS = 10**6  # a forked child's first call begins just before its file is made
 
 
@@ -73,6 +74,10 @@ def _marked_by_thread(part: Part, roles: dict[str, str], now: int | None) -> lis
         age = now - since if now and count == 1 and part.file.start_ns - _SLACK_NS < since else 0
         if nodes[at] not in groups:
             marked[threads[at]] = marked.get(threads[at], 0) + total - twice + max(0, age)
+    # Beside tasks or ranges this time might count twice. Left out, it only weakens the bound.
+    if _SKIP in columns and not any(column(_OVERLAPPING)):
+        for thread, time_ns in zip(threads, columns[_SKIP], strict=True):
+            marked[thread] = marked.get(thread, 0) + time_ns
     marked.pop(0, None)  # it stands for many threads
     return list(marked.values())
 
