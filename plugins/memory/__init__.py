@@ -10,7 +10,7 @@ from pyroctx.hooks import Native, Option
 class Memory:
     """Bytes allocated and held by each path: NumPy arrays, PyTorch tensors and other memory."""
 
-    pyroctx_sources = ("numpy",)
+    pyroctx_sources = ("numpy", "torch")
     pyroctx_options: dict[str, Option] = {}
 
     def pyroctx_native(self, options: Mapping[str, Any]) -> Native:
