@@ -1,4 +1,4 @@
-"""The gpu tool on a launch-bound transformer training step, beside Proton and torch.profiler.
+"""The gpu and memory tools on a launch-bound transformer step, beside Proton and torch.profiler.
 
 It needs an NVIDIA GPU, PyTorch and Triton. CUPTI takes one profiler, so each has a process of its
 own. A step's time varies by as much as a profiler costs, so the processes take many short turns,
@@ -22,6 +22,8 @@ from pathlib import Path
 from typing import Any
 
 from harness import Ratio, output, show
+from memory_tool import tensor_ratios
+from training import Scope, training
 
 import pyroctx
 
@@ -30,7 +32,6 @@ ROUNDS, STEPS = 288, 3
 # are scaled up, and the time for its table is not.
 SHARE = 24
 MEMORY_STEPS = 100
-Scope = Callable[[str], contextlib.AbstractContextManager[Any]]
 
 
 class Near(Ratio):
@@ -39,34 +40,6 @@ class Near(Ratio):
     @property
     def met(self) -> bool:
         return abs(self.value - 1) <= self.target - 1
-
-
-def training() -> Callable[[Scope, int], float]:
-    """A function that trains for some steps, and returns the ms that one took."""
-    import torch
-
-    torch.manual_seed(0)
-    layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
-    model = torch.nn.TransformerEncoder(layer, 4, enable_nested_tensor=False).cuda()
-    optimizer = torch.optim.AdamW(model.parameters())
-    batch = torch.randn(8, 64, 256, device="cuda")
-
-    def train(scope: Scope, steps: int) -> float:
-        began = time.perf_counter()
-        for _ in range(steps):
-            with scope("step"):
-                with scope("forward"):
-                    loss = model(batch).square().mean()
-                with scope("backward"):
-                    loss.backward()
-                with scope("optimizer"):
-                    optimizer.step()
-                    optimizer.zero_grad()
-        torch.cuda.synchronize()
-        return (time.perf_counter() - began) / steps * 1e3
-
-    train(contextlib.nullcontext, 30)
-    return train
 
 
 # Each of these yields its scope, then its table once the work is over, then what it counted.
@@ -218,6 +191,7 @@ def measure() -> list[Ratio]:
     same = sum(devices[0][key] == value for key, value in torchs.items())
     return [
         *ratios,
+        *tensor_ratios("cuda"),
         Ratio("gpu: peak host memory, ten times the steps", long, short, "MB", "<=", 1.2),
         Near(
             f"devices: properties of an {torchs['name']} as in PyTorch",

@@ -1,17 +1,22 @@
-"""What the memory tool costs a real solver, and a loop that does little but allocate.
+"""What the memory tool costs a real solver, a transformer, and a loop that mostly allocates.
 
-Each side has a process of its own, since NumPy's allocator stays wrapped after a session.
+Each side of NumPy's rows has a process of its own, since its allocator stays wrapped.
 """
 
+import contextlib
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import ROOT, Ratio, best, output, show
+from training import Scope, training
+
+import pyroctx
 
 POISSON = ROOT / "examples/poisson.py"
+TENSOR_ROUNDS = 200
 
 SOLVE = f"""
 import runpy, timeit
@@ -37,13 +42,13 @@ def temporaries(length: int) -> dict[str, float]:
         source = TEMPORARIES.format(length=length, setup=setup, tracker=tracker)
         return lambda: float(output([sys.executable, "-c", source], PYROCTX_TOOLS_LIBS=tools))
 
-    sides = {
+    measures = {
         "off": side(),
         "memory": side(tools="memory"),
         "memray": side("import memray", "memray.Tracker('memray.bin')"),
         "tracemalloc": side("import tracemalloc; tracemalloc.start()"),
     }
-    return best(sides, rounds=10)
+    return best(measures, rounds=10)
 
 
 def solver(tools: str) -> tuple[float, float]:
@@ -83,8 +88,47 @@ def temporary_ratios() -> list[Ratio]:
     return ratios
 
 
+@contextlib.contextmanager
+def under_memory() -> Iterator[Scope]:
+    with pyroctx.session("memory"):
+        yield pyroctx.region
+
+
+@contextlib.contextmanager
+def under_torch_profiler() -> Iterator[Scope]:
+    import torch
+
+    with torch.profiler.profile(profile_memory=True):
+        yield torch.profiler.record_function
+
+
+def tensor_ratios(device: str) -> list[Ratio]:
+    """In one process, since two that run the same code differ by more than the tool costs.
+
+    So with no tool, a tensor still passes the idle wrapper of its allocator, for a few ns.
+    torch.profiler comes last, because a GPU's launches stay slower after it.
+    """
+    train = training(device)
+
+    def step_ms(tool: contextlib.AbstractContextManager[Scope]) -> float:
+        with tool as scope:
+            train(scope, 1)
+            return train(scope, 2)
+
+    no_tool = contextlib.nullcontext(contextlib.nullcontext)
+    pairs = [(step_ms(under_memory()), step_ms(no_tool)) for _ in range(TENSOR_ROUNDS)]
+    ms_off = statistics.median(off for _, off in pairs)
+    ms = ms_off * statistics.median(on / off for on, off in pairs)
+    ms_theirs = statistics.median(step_ms(under_torch_profiler()) for _ in range(9))
+    what = f"a transformer step on {'a GPU' if device == 'cuda' else 'the CPU'}, `memory` /"
+    return [
+        Ratio(f"{what} no tool", ms, ms_off, "ms", "<=", 1.03),
+        Ratio(f"{what} torch.profiler with memory on", ms, ms_theirs, "ms", "<=", 1),
+    ]
+
+
 def measure() -> list[Ratio]:
-    return solver_ratios() + temporary_ratios()
+    return solver_ratios() + temporary_ratios() + tensor_ratios("cpu")
 
 
 if __name__ == "__main__":
