@@ -24,7 +24,8 @@ class Finished:
         self.columns = {name: tool.sheet.select(name, nodes) for name in tool.figures}
         self.filled: dict[str, list[Any]] = {}  # other tools' columns, as the reader left them
         for name, figure in tool.figures.items():
-            for percent in histograms.PERCENTILES if figure.merge == "histogram" else ():
+            shown = figure.merge == "histogram" and not name.startswith("_")
+            for percent in histograms.PERCENTILES if shown else ():
                 key = histograms.percentile_name(name, percent)
                 if key not in self.columns:
                     counts = self.columns[name]

@@ -18,6 +18,7 @@ class Tree:
         self.kinds = [""]
         self.groups: dict[int, dict[str, Any]] = {ROOT: {}}  # the keys that its rows get
         self._nodes: dict[tuple[int, str, str], int] = {}
+        self._last: list[Any] = []  # the group, the paths and the nodes of the last file
 
     def fork(self) -> Tree:
         """A tree with the same nodes, which grows on its own."""
@@ -40,10 +41,14 @@ class Tree:
 
     def add(self, file: File, group: int = ROOT) -> dict[int, int]:
         """The node for each path id of the file. A filtered name stands for its parent."""
+        if self._last[:2] == [group, file.paths]:  # as for the ranks of a job, mostly
+            return dict(self._last[2])
         nodes = {ROOT: group}
         for number, (above, name, kind, hidden) in file.paths.items():
             parent = nodes[above]
             nodes[number] = parent if hidden else self.child(parent, name, kind)
+        # A large file's paths would stay in the memory of the user's process.
+        self._last = [group, dict(file.paths), dict(nodes)] if len(nodes) < 5000 else []
         return nodes
 
     def chain(self, node: int) -> list[int]:
