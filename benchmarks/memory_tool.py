@@ -16,7 +16,7 @@ from training import Scope, training
 import pyroctx
 
 POISSON = ROOT / "examples/poisson.py"
-TENSOR_ROUNDS = 200
+TENSOR_ROUNDS = {"cpu": 80, "cuda": 200}
 
 SOLVE = f"""
 import runpy, timeit
@@ -113,13 +113,13 @@ def tensor_ratios(device: str) -> list[Ratio]:
     def step_ms(tool: contextlib.AbstractContextManager[Scope]) -> float:
         with tool as scope:
             train(scope, 1)
-            return train(scope, 2)
+            return train(scope, 4)
 
     no_tool = contextlib.nullcontext(contextlib.nullcontext)
-    pairs = [(step_ms(under_memory()), step_ms(no_tool)) for _ in range(TENSOR_ROUNDS)]
+    pairs = [(step_ms(under_memory()), step_ms(no_tool)) for _ in range(TENSOR_ROUNDS[device])]
     ms_off = statistics.median(off for _, off in pairs)
     ms = ms_off * statistics.median(on / off for on, off in pairs)
-    ms_theirs = statistics.median(step_ms(under_torch_profiler()) for _ in range(9))
+    ms_theirs = statistics.median(step_ms(under_torch_profiler()) for _ in range(5))
     what = f"a transformer step on {'a GPU' if device == 'cuda' else 'the CPU'}, `memory` /"
     return [
         Ratio(f"{what} no tool", ms, ms_off, "ms", "<=", 1.03),

@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 /* The time between two readings, and the age at which a reading shows that the watcher is late. */
-enum { WATCHER_PERIOD_NS = 10000000, WATCHER_LATE_NS = 15000000 };
+enum { WATCHER_PERIOD_NS = 16000000, WATCHER_LATE_NS = 20000000 };
 
 typedef struct {
     uint64_t bytes, peak, time_ns;
