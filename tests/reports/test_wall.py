@@ -39,7 +39,8 @@ def test_self_times_and_unmarked_time_make_the_wall_time(job):
         sum(row["self_ns"] for row in report["rows"]) + report["unmarked_ns"] == report["wall_ns"]
     )
     assert "outside all regions" in wall_line(done.stderr)
-    assert "passed before the tools started" in wall_line(done.stderr)
+    assert "passed before the tools started" in done.stderr
+    assert len(wall_line(done.stderr)) <= 100
 
 
 def test_they_still_do_when_the_outermost_call_was_skipped(job):

@@ -4,6 +4,7 @@ from pyroctx.reports.model import Report, Row, key_of
 from pyroctx.reports.units import duration
 
 SHARE = "_share"  # as the key of a column that only tables have
+_LONGEST_LINE = 100
 _WORTH_SAYING = 0.05  # of the wall time
 
 
@@ -38,5 +39,6 @@ def lines(report: Report) -> list[str]:
     elif report._timers or report._under.get(None):
         text += "; outside all regions unknown"
     if wall.before_tools_ns > _WORTH_SAYING * wall.wall_ns:
-        text += f"; {duration(wall.before_tools_ns)} passed before the tools started"
+        before = f"{duration(wall.before_tools_ns)} passed before the tools started"
+        return [text, before] if len(f"{text}; {before}") > _LONGEST_LINE else [f"{text}; {before}"]
     return [text]
