@@ -1,12 +1,13 @@
 """What the resources tool costs beyond its system calls, and what it costs a real solver."""
 
 import ctypes
+import itertools
 import runpy
 import statistics
 import tempfile
 import time
 import timeit
-from contextlib import nullcontext
+from collections.abc import Sized
 
 from harness import ROOT, Ratio, best, loop, output, show, under
 
@@ -32,24 +33,32 @@ def push_and_pop() -> Ratio:
 
 
 def solver() -> Ratio:
-    """Short solves take turns, since a shared machine drifts by far more than 5%. The CPU time
-    of the thread has all that the tool adds, and none of the machine's other work.
+    """Iterations with the tool and with it paused take turns, since two solves differ
+    by more than 5% with where their arrays lie. The thread's CPU time has all that the tool adds.
     """
     example = runpy.run_path(str(ROOT / "examples/poisson.py"))
     solve, right_side = example["conjugate_gradients"], example["charges"](350)
+    taken: dict[bool, list[float]] = {True: [], False: []}
+    turns = itertools.cycle([True] * 8 + [False] * 8)
+    running: list[tuple[bool, float]] = []
 
-    def us_for_an_iteration(tool: str | None) -> float:
-        with pyroctx.session(tool) if tool else nullcontext():
-            began = time.thread_time()
-            iterations = solve(right_side)[1]
-            return (time.thread_time() - began) / iterations * 1e6
+    def between_iterations(grid: Sized) -> int:
+        if running:
+            on, began = running.pop()
+            taken[on].append(1e6 * (time.thread_time() - began))
+        on = next(turns)
+        (pyroctx.resume if on else pyroctx.pause)()
+        running.append((on, time.thread_time()))
+        return len(grid)
 
-    bytearray(16_000_000)  # then malloc keeps its heap, as it does in a long solve
-    solve.__globals__["len"] = lambda _: 4  # which stops it after 40 iterations
-    rounds = [[*map(us_for_an_iteration, ("resources", None))] for _ in range(80)]
-    off = statistics.median(off for _, off in rounds)
-    on = off * statistics.median(on / off for on, off in rounds)
-    return Ratio("the solver, `resources` / no tool", on, off, "us", "<=", 1.05)
+    solve.__globals__["len"] = between_iterations  # which the loop's condition calls
+    with pyroctx.session("resources"):
+        for _ in range(6):
+            solve(right_side)
+            running.clear()
+        pyroctx.resume()
+    on, off = map(statistics.fmean, taken.values())
+    return Ratio("an iteration of the solver, `resources` / paused", on, off, "us", "<=", 1.05)
 
 
 def measure() -> list[Ratio]:

@@ -21,6 +21,7 @@ enum { ALL_TICKS_CLOCK = -4, USER_TICKS_CLOCK = -3 };
 enum {
     BRIEF_NS = 5000,        /* too short a time to give back more than a few pages */
     UNDISTURBED_NS = 50000, /* our own system calls take less, unless the thread loses its core */
+    CHECK_EVERY_NS = 100000000,
     ATTEMPTS = 3,
 };
 
@@ -69,6 +70,12 @@ static void read_scheduler(meter *self, int64_t time_ns, bool switched) {
             bool ran = before_ns - time_ns < UNDISTURBED_NS || !switched;
             self->used.cpu_ns = cpu_ns - (ran ? before_ns - time_ns : 0);
         }
+        if (!switched && at_ns - time_ns < UNDISTURBED_NS && (self->used.known >> SCHEDSTAT & 1)) {
+            /* It has kept its core, so schedstat is as it was. */
+            self->asleep_ns += at_ns - cpu_ns - self->cpu_origin_ns;
+            self->cpu_origin_ns = at_ns - cpu_ns;
+            return;
+        }
         if (!read_file(self, SCHEDSTAT, numbers) || now_ns() - at_ns < UNDISTURBED_NS)
             break;
     }
@@ -110,11 +117,17 @@ static void read_resident(meter *self) {
 /* All that cannot have changed in a brief time, unless the kernel stepped in. */
 __attribute__((noinline)) static void read_the_rest(meter *self, int64_t time_ns, bool ticked,
                                                     bool switched) {
-    for (source each = SCHEDSTAT; ticked && each < EVENTS; each++)
-        descriptor_check(&self->files[each].kept);
+    /* A file of the program's under one of our numbers is nearly always told by its text. */
+    if (time_ns - self->checked_ns > CHECK_EVERY_NS) {
+        self->checked_ns = time_ns;
+        for (source each = SCHEDSTAT; each < EVENTS; each++)
+            descriptor_check(&self->files[each].kept);
+    }
     set_known(self, CLOCKS, true);
-    self->used.user_ticks_ns = read_clock(USER_TICKS_CLOCK);
-    self->used.ticks_ns = read_clock(ALL_TICKS_CLOCK);
+    int64_t ticks_ns = read_clock(ALL_TICKS_CLOCK);
+    if (ticks_ns != self->used.ticks_ns)
+        self->used.user_ticks_ns = read_clock(USER_TICKS_CLOCK);
+    self->used.ticks_ns = ticks_ns;
     if (ticked || switched)
         read_scheduler(self, time_ns, switched);
     if (ticked)

@@ -23,6 +23,7 @@ typedef struct {
     usage used;
     uint64_t own_bytes;    /* that this tool has read, which are none of the program's */
     int64_t tick, last_ns; /* of the last reading */
+    int64_t checked_ns;    /* when its descriptors were last checked */
     long sleeps, preemptions;
     int64_t cpu_origin_ns; /* while the thread keeps its core, its CPU time is the time less this */
     /* When schedstat was last read: the time neither on a core nor waiting for one, and `sleeps`.
