@@ -182,7 +182,7 @@ PYROCTX_API int pyroctx_torch_wrap(void) {
     earlier_tensor = intern("torch, from before the tool started");
     workspace = intern("cuBLAS workspace");
     host = intern("Host");
-    mapped = intern("Host, mapped");
+    mapped = intern("Host mapped");
     elf_library library;
     /* With no frees to be seen, every tensor would look like a leak. */
     if (!elf_find(c10_hooks[FREE_CPU].name, &library) ||

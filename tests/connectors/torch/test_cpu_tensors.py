@@ -61,7 +61,7 @@ def test_tensors_with_no_edit(job):
     }
     parent = report["memory"]["processes"][0]
     assert parent["spaces"]["Host"]["blocks_at_peak"][0]["name"] == "torch"
-    assert by_path(parent["spaces"]["Host, mapped"]["held_at_peak"]) == {"shared": 8000}
+    assert by_path(parent["spaces"]["Host mapped"]["held_at_peak"]) == {"shared": 8000}
     assert by_path(parent["held_at_end"]).keys() <= {"(outside regions)"}
     (failure,) = parent["out_of_memory"]
     assert (failure["space"], failure["path"]) == ("Host", ["too much"])
