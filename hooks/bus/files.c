@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "filter.h"
+#include "heartbeat.h"
 #include "paths.h"
 #include "rows.h"
 #include "system.h"
@@ -24,8 +25,10 @@ typedef struct file_header {
     int64_t wall_offset_ns;
     _Atomic uint64_t end_ns;
     _Atomic uint64_t cut;
-    _Atomic uint64_t faults[8];
+    _Atomic uint64_t faults[7];
+    _Atomic uint64_t alive_ns;
 } header;
+_Static_assert(FAULT_COUNT <= 7, "the header has no room for more faults");
 
 typedef struct chunk {
     struct chunk *previous;
@@ -199,6 +202,8 @@ static bool create(tool *owner) {
         fall_back_to_memory(file);
     if (file->in_memory)
         unlink(unfinished);
+    else if (pyroctx_setting(&owner->public, "pyroctx.heartbeat"))
+        heartbeat_add(&made->alive_ns);
     return true;
 }
 
@@ -286,6 +291,8 @@ void file_count(struct file *file, fault what, uint64_t count) {
 void file_forked(struct file *file) {
     if (!file)
         return;
+    if (file->header)
+        heartbeat_remove(&file->header->alive_ns);
     rows_forget(file);
     for (chunk *previous; file->last; file->last = previous) {
         previous = file->last->previous;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <poll.h>
 #include <sched.h>
@@ -18,6 +19,29 @@
 
 uint32_t system_thread_id(void) {
     return (uint32_t)syscall(SYS_gettid);
+}
+
+bool system_has_thread(uint32_t id) {
+    return syscall(SYS_tgkill, getpid(), id, 0) == 0;
+}
+
+/* A first thread that has ended is still listed, but has lost its link to the program. The folder
+ * has two links more than threads. Opening a file could take a descriptor that the program counts
+ * on getting. */
+bool system_is_last_thread(void) {
+    char first;
+    struct stat threads;
+    return readlink("/proc/self/exe", &first, 1) < 0 &&
+           (stat("/proc/self/task", &threads) || threads.st_nlink <= 4);
+}
+
+void system_wait(_Atomic uint32_t *word, uint32_t value, uint64_t most_ns) {
+    struct timespec most = {(time_t)(most_ns / 1000000000), (long)(most_ns % 1000000000)};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &most);
+}
+
+void system_wake(_Atomic uint32_t *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
 }
 
 bool system_trusts_cycle_counter(void) {

@@ -5,6 +5,12 @@
 #include "bus.h"
 
 uint32_t system_thread_id(void);
+bool system_has_thread(uint32_t id);
+/* Whether the caller is the only thread that has not ended. True if that cannot be told. */
+bool system_is_last_thread(void);
+/* Sleeps while `word` has this value, until a wake or for so long. It may return early. */
+void system_wait(_Atomic uint32_t *word, uint32_t value, uint64_t most_ns);
+void system_wake(_Atomic uint32_t *word);
 bool system_trusts_cycle_counter(void);
 
 /* A memory barrier on every thread of the process, so that they need none of their own. */

@@ -10,6 +10,7 @@
 #include "files.h"
 #include "filter.h"
 #include "floating.h"
+#include "heartbeat.h"
 #include "instants.h"
 #include "nesting.h"
 #include "overflow.h"
@@ -344,8 +345,8 @@ void *pyroctx_local(pyroctx_tool *public, pyroctx_thread *thread, size_t size) {
 }
 
 /* In the order in which they nest. */
-static pthread_mutex_t *const fork_locks[] = {&lock, &files_lock, &paths_lock, &labels_lock,
-                                              &threads_lock};
+static pthread_mutex_t *const fork_locks[] = {&lock,        &files_lock,   &paths_lock,
+                                              &labels_lock, &threads_lock, &heartbeat_lock};
 enum { FORK_LOCKS = sizeof fork_locks / sizeof *fork_locks };
 
 static void before_fork(void) {
@@ -361,6 +362,7 @@ static void after_fork(void) {
 
 static void in_child(void) {
     pauses_forked();
+    heartbeat_forked();
     after_fork();
     stacks_lose_paths(); /* the child's regions do not nest under the parent's */
     pyroctx_bus_generation++;

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 
 from pyroctx.hooks import _bus
-from pyroctx.hooks.loading import columns, compiler, filters, options
+from pyroctx.hooks.loading import columns, compiler, filters, heartbeat, options
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.selection import Selected
 from pyroctx.hooks.plugin import ConfigError, Native, Run, Unavailable
@@ -41,6 +41,7 @@ class Tool:
         self.handle: _bus.Tool | None = None
         self._failed = False
         self._strict = variables.switch(variables.STRICT)
+        self._beats = heartbeat.wanted()
         self.options = options.options_of(selected)
         describe = getattr(plugin, "pyroctx_native", None)
         with self.blamed():
@@ -101,6 +102,8 @@ class Tool:
             **filters.bus_settings(self.filter),
             "pyroctx.prefix": f"{folder}/{self.file_name}.{os.uname().nodename}",
             "pyroctx.follows": not place.first or None,  # its parent's pauses
+            # A helper's life says nothing of its program's.
+            "pyroctx.heartbeat": (self._beats and "pid" not in about) or None,
             "pyroctx.run": json.dumps(about),
         }
         return tuple(
@@ -121,6 +124,8 @@ class Tool:
                 self.handle = _bus.load_native(library, self.settings(place))
         if self.handle and not place.program:
             os.environ.update(_bus.pauses_variable())  # for children that get a copy of it
+            if self._beats:
+                heartbeat.make_way()
 
     def call(self, hook: str, run: Run) -> None:
         """Call `initialize` or `finalize`."""

@@ -97,7 +97,7 @@ PyObject *decorate(PyObject *target, PyObject *mark);
 
 /* ---- control.c: loading, attaching and detaching tools ---- */
 
-extern PyMethodDef control_functions[];
+extern PyMethodDef control_functions[], heartbeat_functions[];
 
 /* ---- counts.c ---- */
 

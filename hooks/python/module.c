@@ -246,6 +246,7 @@ PyMODINIT_FUNC PyInit__bus(void) {
         probes_setup(module) || hook_rows_setup(module) ||
         PyModule_AddFunctions(module, control_functions) ||
         PyModule_AddFunctions(module, count_functions) ||
+        PyModule_AddFunctions(module, heartbeat_functions) ||
         !(host_space = PyUnicode_InternFromString("Host"))) {
         Py_XDECREF(module);
         return NULL;

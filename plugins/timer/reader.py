@@ -73,6 +73,7 @@ class TimerReader(Reader):
         "slowest_call": _Detail("count", priority=0),
         "cpu_ns": _Detail("ns", inclusive=True, priority=80),
         "open": _Detail("count", role="open", priority=100, hide_zeros=True),
+        "open_ns": Figure("ns"),  # the report works it out from the roles open and open_since
         "unclosed": _Detail("count", priority=100, hide_zeros=True),
         "_open_since": Figure(role="open_since"),
         "_scatter": Figure(role="variance"),

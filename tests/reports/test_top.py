@@ -84,7 +84,7 @@ def test_a_real_process_stalls_moves_on_and_is_killed(job):
             assert "1 running" in job.cli("top").stdout
         finally:
             process.kill()
-    assert re.search(r"killed +\?  train", job.cli("top").stdout)
+    assert re.search(r"killed +>=[\d.]+ .?s  train", job.cli("top").stdout)
 
 
 def test_it_needs_the_timer_and_says_when_that_samples(written, cli):
@@ -127,3 +127,11 @@ def test_a_terminal_gets_a_live_view(job, ending):
                 top.kill()
                 os.close(ours)
                 os.close(theirs)
+
+
+def test_the_innermost_call_stays_in_sight(written, cli):
+    run, names = written(), [letter * 40 for letter in "abc"]
+    paths = ["/".join([*names, "MPI_Allreduce"][:depth]) for depth in range(1, 5)]
+    run.timer({}, dict.fromkeys(paths, 50))
+    line = cli("top", run).stdout.splitlines()[-1]
+    assert line.endswith("> MPI_Allreduce") and len(line) < 120

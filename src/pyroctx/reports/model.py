@@ -18,6 +18,7 @@ PRIVATE_KEYS = ("_node", "_variance", "_histograms")  # these never reach a user
 # The keys of a row that are no tool's.
 OWN_KEYS = (*GROUP_KEYS, "path", "kind", "sampled", *RANK_KEYS, *PRIVATE_KEYS)
 OUTSIDE = "(outside regions)"  # the name of the row for what tools record while none is open
+OPEN_TIME = "open_time"  # the role of open_ns, which no reader can claim
 DEVICE_KIND = "gpu"  # rows of this kind ran beside the host, and not in their parent's time
 
 
@@ -60,6 +61,7 @@ class Wall:
         self.before_tools_ns = before_tools_ns  # the part of it before any tool had started
         self.unmarked_ns: int | None = None  # outside all regions; the mean of the ranks
         self.at_most = False  # whether that is only an upper bound
+        self.at_least = False  # whether the wall time ends at a last sign of life
 
 
 class Report(list[Row]):
@@ -116,6 +118,11 @@ def time_key(report: Report, kind: str) -> str | None:
     if kind == DEVICE_KIND:
         return report._device_time or report._time
     return report._time or report._device_time
+
+
+def open_time_of(report: Report, row: Row) -> float:
+    """A lower bound on the time of the row's calls that have not ended."""
+    return row.get(key_of(report, OPEN_TIME) or "") or 0
 
 
 def time_of(report: Report, row: Row) -> float:

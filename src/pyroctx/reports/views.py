@@ -9,7 +9,16 @@ import re
 from pyroctx.hooks import ConfigError
 from pyroctx.hooks.kinds import SPANS
 from pyroctx.reports import shapes, units
-from pyroctx.reports.model import DEVICE_KIND, GROUP_KEYS, Report, Row, group_of, key_of, time_of
+from pyroctx.reports.model import (
+    DEVICE_KIND,
+    GROUP_KEYS,
+    Report,
+    Row,
+    group_of,
+    key_of,
+    open_time_of,
+    time_of,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -124,7 +133,7 @@ WHOLE = View()
 def _weight(report: Report, row: Row) -> float:
     if report._bottom_up and (key := key_of(report, "self_time")):
         return row[key] or 0
-    return time_of(report, row) or row.get(report._weight or "") or 0
+    return time_of(report, row) + open_time_of(report, row) or row.get(report._weight or "") or 0
 
 
 def _loosely(name: str) -> str:

@@ -8,7 +8,7 @@ from pyroctx.reports.merge.finish import Finished
 from pyroctx.reports.merge.layout import Layout, is_known
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool
-from pyroctx.reports.model import RANK_KEYS, Report, Section, key_of, time_key
+from pyroctx.reports.model import OPEN_TIME, RANK_KEYS, Report, Section, ToolId, key_of, time_key
 from pyroctx.reports.read import histograms, readers
 from pyroctx.reports.read.reader import Summary
 from pyroctx.reports.read.tree import Tree
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # No section may have these names.
 _JSON_KEYS = (
     *("format_version", "rows", "notes", "metadata"),
-    *("wall_ns", "unmarked_ns", "unmarked_at_most"),
+    *("wall_ns", "unmarked_ns", "unmarked_at_most", "wall_at_least"),
 )
 _DURATIONS = "_durations"  # the histogram of a built-in tool that has the time of each call
 
@@ -117,14 +117,22 @@ class Assembly:
                 name = f"tool.{name}"
             report._sections[name] = Section(summary.data, summary.lines, summary._charts)
 
+    def _column(self, key: str) -> tuple[ToolId, str]:
+        return self._owners[key].id, self._report._origins[key][1]
+
     def add_rank_columns(self, times: RankTimes, layout: Layout) -> None:
         report = self._report
         timed = [key for key in (report._time, report._device_time) if key]
-        for key in timed:
-            column = self._owners[key].id, report._origins[key][1]
+        opened, wait = key_of(report, OPEN_TIME), key_of(report, "wait")
+        if not report._time or self._owners.get(opened or "") is not self._owners[report._time]:
+            opened = None
+        for key in filter(None, [*timed, opened]):
             on_device = key == report._device_time if len(timed) == 2 else None
             for rows in layout.counted_as(report.columns[key].inclusive):
-                times.choose(column, rows, on_device)
+                times.choose(self._column(key), rows, on_device)
+        if wait:
+            counted = layout.counted_as(report.columns[wait].inclusive)
+            times.choose_wait(self._column(wait), opened and self._column(opened), counted)
         if not (found := times.columns(self._nodes)):
             return
         self._values |= found
@@ -139,6 +147,12 @@ class Assembly:
         report.columns = first | report.columns
         if not report.columns[timed[0]].role:
             report.notes.append(f"the rank figures are those of {timed[0]}.")
+        if opened and self._whole_run and any(self._values[opened]):
+            report.notes.append(
+                "the rank figures include the open calls, up to each process's last sign of life."
+            )
+        if wait:
+            report.notes.append("the slowest rank has the most time outside communication.")
 
     def fill_rows(self, tree: Tree) -> None:
         report = self._report

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyroctx.reports import notes
-from pyroctx.reports.merge import parts
+from pyroctx.reports.merge import open_calls, parts
 from pyroctx.reports.merge.tool import Tool, Tools, precedence
 from pyroctx.reports.read import readers, runs
 from pyroctx.reports.read.census import Census, Member
@@ -14,7 +14,8 @@ from pyroctx.reports.read.files import ROOT, BadFile, File, open_file
 from pyroctx.reports.read.tree import Tree
 
 _STALLED_NS = 10**9  # and twice as long as any finished call of the path took
-_FILE_MADE_WITHIN_NS = 60 * 10**9  # of the first begin in it
+_SILENT_NS = 90 * 10**9  # a network file system may hold another host's writes back for a minute
+_GONE = ("killed", "silent")
 _ROLES = ("open", "open_since", "calls", "longest")  # a tool needs the first two
 
 
@@ -37,6 +38,7 @@ class Sighting:
     process: Member
     calls: int
     innermost: list[Innermost]  # the oldest first
+    silent: bool  # whether a process that we cannot see has stopped giving signs of life
     suspect: bool = False
 
     @property
@@ -45,7 +47,12 @@ class Sighting:
 
     @property
     def state(self) -> str:
-        return "stalled" if self.stalled else self.process.state
+        return "silent" if self.silent else "stalled" if self.stalled else self.process.state
+
+    @property
+    def gone(self) -> bool:
+        """Its ages are then lower bounds."""
+        return self.state in _GONE
 
 
 @dataclass
@@ -71,17 +78,12 @@ def _now(file: File) -> int:
     return time.time_ns() - file._wall_offset_ns
 
 
-def _age(file: File, now: int, count: int, since: int) -> int:
-    """The writer takes no lock. If we caught it between two stores, the call is brand new."""
-    age = (count * now - since) % 2**64 // count
-    return age if age <= now - file.start_ns + _FILE_MADE_WITHIN_NS else 0
-
-
 class Watcher:
     def __init__(self, run: Path) -> None:
         self.run = run
         self.tree = Tree()
         self.longest: dict[int, int] = {}  # each path's longest finished call, in any process
+        self.communication: set[int] = set()  # the paths in which ranks have waited for others
         self.last = Look()
 
     def look(self) -> Look:
@@ -107,26 +109,36 @@ class Watcher:
         look = looks[best]
         look.notes += skipped + failures
         for path, sighting in look.sightings.items():
-            if path in self.last.sightings and sighting.process.state in ("running", "unknown"):
+            if path in self.last.sightings and sighting.state in ("running", "unknown"):
                 self._find_stalls(sighting, self.last.sightings[path])
         self._accuse(look)
         self.last = look
         return look
 
     def _read(self, file: File, tool: Tool, looks: dict[Tool, Look]) -> None:
-        if not tool.failure and not any(f.role == "open_since" for f in tool.described.values()):
+        roles = {figure.role for figure in tool.described.values()}
+        if not tool.failure and roles.isdisjoint(["open_since", "waiting"]):
             return
         part, now = parts.of_rows(file, self.tree), _now(file)
         by_role = {figure.role: part.columns[name] for name, figure in tool.read(part).items()}
+        waiting = zip(part._nodes, by_role.get("waiting", ()), strict=False)
+        self.communication.update(node for node, count in waiting if (count or 0) > 0)
         if not by_role.keys() >= {*_ROLES[:2]}:
             return
-        columns = (by_role.get(role, [0] * len(part._nodes)) for role in _ROLES)
+        look = looks.setdefault(tool, Look())
+        process = look.census.add(file)
+        silent = process.state == "unknown" and 0 < file._alive_ns < now - _SILENT_NS
+        columns = [
+            [each or 0 for each in by_role.get(role, [0] * len(part._nodes))] for role in _ROLES
+        ]
+        if silent or process.state == "killed":
+            now = open_calls.last_sign(file, zip(*columns[:2], strict=True))
         progress, opened = {ROOT: 0}, {}
         for node, count, since, calls, longest in zip(part._nodes, *columns, strict=True):
-            progress[node] = calls or 0
-            self.longest[node] = max(self.longest.get(node, 0), longest or 0)
-            if (count or 0) > 0 and node != ROOT:
-                opened[node] = node, count, _age(file, now, count, since or 0)
+            progress[node] = calls
+            self.longest[node] = max(self.longest.get(node, 0), longest)
+            if count > 0 and node != ROOT:
+                opened[node] = node, count, open_calls.open_time(file, now, count, since) // count
         for node in sorted(progress, reverse=True)[:-1]:
             progress[self.tree.parents[node]] += progress[node]
 
@@ -138,8 +150,7 @@ class Watcher:
                 links = [opened[each] for each in chain if each in opened]
                 innermost.append(Innermost(node, links, progress[node]))
         innermost.sort(key=lambda each: -each.age)
-        look = looks.setdefault(tool, Look())
-        look.sightings[file.name] = Sighting(look.census.add(file), progress[ROOT], innermost)
+        look.sightings[file.name] = Sighting(process, progress[ROOT], innermost, silent)
         look.notes += notes.unknown_notes(file._unknown)
         if file._filter:
             look.notes += notes.filter_notes(file.tool, file._filter)
@@ -154,10 +165,11 @@ class Watcher:
     def _accuse(self, look: Look) -> None:
         """When one rank hangs, the others soon stall too, all at one collective. So the suspect
         is the odd one out, even if it is busy, dead or done. In a tie it is the one behind.
+        Where a tool says which calls are communication, ranks that wait in one come last.
         """
         by_start = sorted(look.sightings.values(), key=lambda each: -each.process.start_ns)
         heads = {each.process.rank: each for each in by_start} if look.census.size > 1 else {}
-        if not heads and any(each.innermost for each in by_start[:-1] if each.state != "killed"):
+        if not heads and any(each.innermost for each in by_start[:-1] if not each.gone):
             by_start.pop()  # the first process is waiting for its workers
         places: dict[int | None, list[Sighting]] = {}
         for each in reversed(by_start):
@@ -169,12 +181,13 @@ class Watcher:
         if places.keys() <= {None}:
             return
 
-        def behind(node: int | None) -> tuple[int, int, int, int]:
+        def behind(node: int | None) -> tuple[int, ...]:
             group = places[node]
-            dead = any(each.state == "killed" for each in group)
+            dead = any(each.gone for each in group)
             age = max((each.stalled[-1].age for each in group if each.stalled), default=0)
             first = 0 if dead else 2 if node is None else 1
-            return len(group), first, min(each.calls for each in group), -age
+            calls = min(each.calls for each in group)
+            return node in self.communication, len(group), first, calls, -age
 
         odd, *others = sorted(places, key=behind)
         if others or len(places[odd]) == 1:

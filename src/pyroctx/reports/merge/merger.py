@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 
 from pyroctx.reports import notes, views
-from pyroctx.reports.merge import parts, roles
+from pyroctx.reports.merge import open_calls, parts, ranks, roles
 from pyroctx.reports.merge.assembly import Assembly
 from pyroctx.reports.merge.layout import Layout
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool, Tools
 from pyroctx.reports.merge.wall import Walls
-from pyroctx.reports.model import PRIVATE_KEYS, Report, Row
+from pyroctx.reports.model import OPEN_TIME, PRIVATE_KEYS, Report, Row
 from pyroctx.reports.read.census import Census
 from pyroctx.reports.read.files import BadFile, File, open_file
 from pyroctx.reports.read.reader import Part
@@ -57,14 +57,15 @@ class Merger:
         part = self.part(file, tool)
         part.group = {key: getattr(file, key, None) for key in self.view.per}
         figures = tool.read(part)
-        self._walls.add(part, tool, self.census.add(file).state)
+        state = self.census.add(file).state
+        self._walls.add(part, tool, state, open_calls.add_column(part, figures, state))
         self._take_facts(file, tool, has_columns=bool(figures))
         nodes, columns = part._nodes, part.columns
         file.paths, file.labels = {}, {}  # together, they are as large as the merged columns
         if rules := tool.declare(figures):
             tool.sheet.add(nodes, columns, rules)
         for name in rules if not self.view.per else ():
-            if roles.may_be_time(figures[name]) and (figures[name].role or not tool.built_in):
+            if ranks.is_wanted(figures[name], tool.built_in):
                 self.rank_times.add((tool.id, name), figures[name], rank, nodes, columns[name])
 
     def _take_facts(self, file: File, tool: Tool, has_columns: bool) -> None:
@@ -150,7 +151,8 @@ class Merger:
         time, *others = roles.leading(figures)
         if self.view.bottom_up:
             time = next((each for each in figures if figures[each].role == "self_time"), time)
-        scaled = zip((time, *others), (1, 1, _BELOW_ANY_TIME), strict=True)
+        opened = next((each for each in figures if figures[each].role == OPEN_TIME), None)
+        scaled = zip((opened, time, *others), (1, 1, 1, _BELOW_ANY_TIME), strict=True)
         weights = ((c[0].sheet.select(c[1], layout.nodes), scale) for c, scale in scaled if c)
         self.report._left_out = layout.sort(weights, most)
         return layout

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from pyroctx.reports import notes
 from pyroctx.reports.merge.tool import Tool
 from pyroctx.reports.model import Wall
@@ -18,6 +16,7 @@ if TYPE_CHECKING:
 _OVERLAP, _OVERLAPPING = "_overlap_ns", "_overlapping"
 _SKIP = "_skip_ns"  # adds up to the time of the calls that have only skipped ones around them
 _SLACK_NS = 10**6  # a forked child's first call begins just before its file is made
+_ONE_BEAT_NS = 5 * 10**8
 
 
 def _start(file: File) -> int:
@@ -31,17 +30,19 @@ def _start(file: File) -> int:
 class _Span:
     """From the first start to the last end of some processes of one host."""
 
-    __slots__ = ("end", "start", "tools_start", "whole")
+    __slots__ = ("cut_first", "cut_last", "end", "start", "tools_start")
 
-    def __init__(self, start: int, tools_start: int, end: int | None) -> None:
-        self.start, self.tools_start, self.end = start, tools_start, end or tools_start
-        self.whole = end is not None  # whether the end of the first process is known
+    def __init__(self, start: int, tools_start: int, end: int, cut: bool) -> None:
+        self.start, self.tools_start, self.end = start, tools_start, end
+        # Whether the process that began first, or the one that ended last, has no end on record.
+        self.cut_first = self.cut_last = cut
 
     def widen(self, other: _Span) -> None:
         if other.start < self.start:
-            self.start, self.whole = other.start, other.whole
+            self.start, self.cut_first = other.start, other.cut_first
         self.tools_start = min(self.tools_start, other.tools_start)
-        self.end = max(self.end, other.end)
+        if other.end > self.end:
+            self.end, self.cut_last = other.end, other.cut_last
 
 
 class _Marked:
@@ -87,11 +88,10 @@ class Walls:
         self._hosts: dict[str, _Span] = {}
         self._marked: dict[Tool, dict[int, _Marked]] = {}  # by rank
 
-    def add(self, part: Part, tool: Tool, state: str) -> None:
+    def add(self, part: Part, tool: Tool, state: str, until: int) -> None:
+        """`until` is the file's end, or now, or its last sign of life."""
         file = part.file
-        now = time.monotonic_ns() if state == "running" and not file._end_ns else None
-        span = _Span(_start(file), file.start_ns, file._end_ns or now)
-        self._hosts.setdefault(file.host, span).widen(span)
+        now, cut = None if file._end_ns else until, not file._end_ns and state != "running"
         roles = {figure.role or "": name for name, figure in tool.described.items()}
         if roles.get("time") in part._by_thread[2]:
             rank = self._marked.setdefault(tool, {}).setdefault(file.rank, _Marked())
@@ -99,13 +99,19 @@ class Walls:
             rank.known &= threads is not None and not notes.is_sampled(file._filter)
             rank.longest = max([rank.longest, *(threads or ())])
             rank.threads += len(threads or ())
+            if cut and file._alive_ns:  # calls may have ended after the last heartbeat
+                busy_until = file.start_ns + max(threads or [0])
+                until = min(max(until, busy_until), until + _ONE_BEAT_NS)
+        span = _Span(_start(file), file.start_ns, until, cut)
+        self._hosts.setdefault(file.host, span).widen(span)
 
     def finish(self, tools: Iterable[Tool]) -> Wall:
         """Hosts share no clock, so the one that took longest gives the wall time."""
         span = max(self._hosts.values(), key=lambda each: each.end - each.start, default=None)
-        if not span or not all(each.whole for each in self._hosts.values()):
+        if not span or span.end == span.tools_start:
             return Wall()
         wall = Wall(span.end - span.start, span.tools_start - span.start)
+        wall.at_least = any(each.cut_first or each.cut_last for each in self._hosts.values())
         timer = next((tool for tool in tools if tool in self._marked and not tool.failure), None)
         if timer:
             ranks = self._marked[timer].values()

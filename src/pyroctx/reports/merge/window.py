@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyroctx.reports.merge.sheet import Sheet
-from pyroctx.reports.model import Wall
+from pyroctx.reports.model import OPEN_TIME, Wall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pyroctx.reports.read.tree import Tree
     from pyroctx.reports.views import View
 
-_OF_THIS_MOMENT = ("open", "open_since")  # the roles of columns that are no running totals
+_OF_THIS_MOMENT = ("open", "open_since", OPEN_TIME)  # the roles that are no running totals
 
 
 class Totals:
@@ -80,6 +80,7 @@ def wall_since(now: Wall, then: Wall) -> Wall:
     if now.wall_ns is None or then.wall_ns is None:
         return Wall()
     window = Wall(now.wall_ns - then.wall_ns)
+    window.at_least = now.at_least
     if now.unmarked_ns is not None and then.unmarked_ns is not None and not now.at_most:
         window.unmarked_ns = max(0, now.unmarked_ns - then.unmarked_ns)
     return window

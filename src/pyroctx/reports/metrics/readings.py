@@ -5,14 +5,18 @@ from typing import Literal, NamedTuple
 
 from pyroctx.reports import units
 from pyroctx.reports.figure import Figure, adds_up
-from pyroctx.reports.model import Report, Row, key_of
+from pyroctx.reports.model import OPEN_TIME, Report, Row, key_of
 from pyroctx.reports.read.histograms import Histogram, percentile_name
 
 _COUNT = "count."  # starts the key of each count
 
 # A level holds only while its process lives. A floor is a counter that may read too low for a time.
 Rule = Literal["counter", "floor", "level", "min", "max", "histogram"]
-_RULES_OF_ROLES: dict[str | None, Rule] = {"open": "level", "self_time": "floor"}
+_RULES_OF_ROLES: dict[str | None, Rule] = {
+    "open": "level",
+    OPEN_TIME: "level",
+    "self_time": "floor",
+}
 # A path stays a tuple of names until it is shown.
 Labels = tuple[tuple[str, str | tuple[str, ...]], ...]
 

@@ -47,6 +47,7 @@ class File:
         # Add the offset to a time in the file to get the time since 1970. The end is 0 if the
         # process is running, or was killed. If the disk failed, the file is cut short.
         self._wall_offset_ns, self._end_ns, self._cut, *self._faults = rest
+        self._alive_ns = self._faults.pop()  # the last heartbeat, or 0
         self.format = self.tool = self.host = ""
         self.pid, self.rank = self._writer, 0
         self.columns: dict[str, str] = {}  # name: its rule
@@ -126,7 +127,7 @@ def _parse(name: str, data: bytes | mmap.mmap, head: bytes | None = None) -> Fil
     file = File(name, data, header)
     if file._used > len(data):
         raise BadFile(f"truncated: {len(data)} of {file._used} bytes")
-    latest = max(file.start_ns, file._end_ns)
+    latest = max(file.start_ns, file._end_ns, file._alive_ns)
     if not version or not 0 < file._writer < 2**31 or file._cut > 1 or latest >= 2**63:
         raise BadFile("damaged: its header is impossible")
     _describe(file, _read_records(file))

@@ -25,6 +25,8 @@ def write_json(report: Report, stream: TextIO) -> None:
     wall = {"wall_ns": report.wall_ns, "unmarked_ns": report.unmarked_ns}
     if report._wall.at_most:
         wall["unmarked_at_most"] = True
+    if report._wall.at_least:
+        wall["wall_at_least"] = True
     beside = {**wall, "notes": report.notes, "metadata": report.metadata, **sections}
     write_rows(report, beside, stream)
 

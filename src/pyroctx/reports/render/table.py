@@ -6,7 +6,17 @@ import itertools
 
 from pyroctx.reports import notes, units, views
 from pyroctx.reports.figure import ALWAYS_SHOWN
-from pyroctx.reports.model import DEVICE_KIND, OUTSIDE, Report, Row, group_of, identity
+from pyroctx.reports.model import (
+    DEVICE_KIND,
+    OPEN_TIME,
+    OUTSIDE,
+    RANK_KEYS,
+    Report,
+    Row,
+    group_of,
+    identity,
+    open_time_of,
+)
 from pyroctx.reports.render import wall
 from pyroctx.support.terminal import printable
 
@@ -94,7 +104,7 @@ def column_names(report: Report) -> dict[str, str]:
     """What each column is called. One that reads like an earlier one shows its unit."""
     found = {"path": "path", "kind": "kind", wall.SHARE: "wall"}
     for key, figure in report.columns.items():
-        text = units.heading(key, figure.unit)
+        text = "open for" if figure.role == OPEN_TIME else units.heading(key, figure.unit)
         found[key] = shorten(f"{text} ({figure.unit})" if text in found.values() else text, 40)
     return found
 
@@ -123,7 +133,8 @@ def cell(report: Report, key: str, row: Row) -> str:
     if key == "kind" or (key == "slowest_rank" and row[key] is not None):
         return str(row[key])
     text = wall.percent if key == wall.SHARE else report.columns[key].text
-    return text(value(report, key, row))
+    is_bound = key in RANK_KEYS or (key in report.columns and report.columns[key].role == OPEN_TIME)
+    return ">=" * bool(is_bound and open_time_of(report, row)) + text(value(report, key, row))
 
 
 def title(report: Report) -> str:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from pyroctx.reports import units
 from pyroctx.reports.merge.live import Innermost, Look, Sighting, Watcher
-from pyroctx.reports.read.census import Member
 from pyroctx.reports.read.tree import Tree
 from pyroctx.reports.render import table
 
 _LINKS = 4  # of a chain of open regions, in one line
-_ORDER = ("stalled", "killed", "running", "unknown")
+_CHAIN_WIDTH = 64
+_ORDER = ("stalled", "killed", "silent", "running", "unknown")
 
 
 @dataclass
@@ -35,14 +35,20 @@ def _verdict(tree: Tree, look: Look) -> str:
     return f"Suspect: {text}." if odd[1][0].suspect else f"All in one place: {text}."
 
 
-def _chain(tree: Tree, process: Member, innermost: Innermost) -> str:
+def _age(sighting: Sighting, age: int) -> str:
+    return ">=" * sighting.gone + units.duration(age)
+
+
+def _chain(tree: Tree, sighting: Sighting, innermost: Innermost) -> str:
+    """A screen cuts a line at its end, so outer regions give way to the innermost call."""
     links = []
     for node, count, age in innermost.chain[-_LINKS:]:
         name = table.shorten(table.legible(tree.names[node], tree.kinds[node]), 40)
-        timed = node != innermost.node and process.state != "killed"
-        facts = [f"{count:,} open"] * (count > 1) + [units.duration(age)] * timed
+        facts = [f"{count:,} open"] * (count > 1) + [_age(sighting, age)] * (node != innermost.node)
         links.append(f"{name} ({', '.join(facts)})" if facts else name)
-    return " > ".join(["..."] * (len(innermost.chain) > _LINKS) + links)
+    while len(links) > 1 and len(" > ".join(links)) > _CHAIN_WIDTH:
+        del links[0]
+    return " > ".join(["..."] * (len(innermost.chain) > len(links)) + links)
 
 
 def _cells(tree: Tree, sighting: Sighting) -> Iterator[list[str]]:
@@ -50,9 +56,7 @@ def _cells(tree: Tree, sighting: Sighting) -> Iterator[list[str]]:
     who = [">>" * sighting.suspect, str(process.rank), table.shorten(process.host, 24)]
     who += [str(process.pid), sighting.state]
     for each in sighting.innermost:
-        # Nothing says when a process died.
-        age = "?" if process.state == "killed" else units.duration(each.age)
-        yield [*who, age, _chain(tree, process, each)]
+        yield [*who, _age(sighting, each.age), _chain(tree, sighting, each)]
         who = [""] * len(who)
     if not sighting.innermost:
         yield [*who, "", "(nothing open)"]
@@ -67,7 +71,9 @@ def lines(watcher: Watcher) -> list[Line]:
     if look.places:
         lines.append(Line(_verdict(watcher.tree, look), "bold red"))
     said = [*look.census.missing_notes(), *look.notes]
-    if look.census.state_notes("unknown"):
+    if "silent" in states:
+        said.append("a silent process has given no sign of life for 90 s: it is dead or stopped.")
+    if any(each.process.state == "unknown" and not each.silent for each in look.sightings.values()):
         said.append(
             "a process on another host, or of another user, may have been killed: that"
             " cannot be told from here. Another host's figures may lag."
@@ -86,7 +92,7 @@ def lines(watcher: Watcher) -> list[Line]:
     cells, styles = [["", "rank", "host", "pid", "state", "open for", "where"]], ["bold"]
     for each in shown:
         cells += _cells(watcher.tree, each)
-        style = "bold red" if each.suspect else "yellow" if each.state in _ORDER[:2] else ""
+        style = "bold red" if each.suspect else "yellow" if each.state in _ORDER[:3] else ""
         styles += [style] * (len(cells) - len(styles))
     if not shown:
         return [*lines, Line("No process is running.")]

@@ -1,6 +1,6 @@
 """The wall time in words, and each row's share of it."""
 
-from pyroctx.reports.model import Report, Row, key_of
+from pyroctx.reports.model import Report, Row, key_of, open_time_of
 from pyroctx.reports.units import duration
 
 SHARE = "_share"  # as the key of a column that only tables have
@@ -18,6 +18,8 @@ def share(report: Report, row: Row, time: float | None) -> float | None:
     """A row adds up its ranks, so it is their mean that counts."""
     if time is None or not report.wall_ns:
         return None
+    if not report._bottom_up:
+        time += open_time_of(report, row)
     return time / report.wall_ns / (1 if "rank" in row else report._ranks)
 
 
@@ -32,6 +34,8 @@ def lines(report: Report) -> list[str]:
     if not wall.wall_ns:
         return ["wall time unknown: the run has no end on record."] * bool(report._processes)
     text = f"wall time {duration(wall.wall_ns)}"
+    if wall.at_least:
+        text = f"wall time at least {duration(wall.wall_ns)}, up to the last sign of life"
     if wall.unmarked_ns is not None:
         text += f"; outside all regions {'at most ' * wall.at_most}{duration(wall.unmarked_ns)}"
         text += f" ({percent(wall.unmarked_ns / wall.wall_ns)})"
