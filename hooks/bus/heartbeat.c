@@ -57,9 +57,6 @@ static void start_if_wanted(void) {
         running = 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&small);
-    /* A thread that is starting may hold a lock of its runtime, which a fork would copy. */
-    while (running && !thread_id)
-        system_wait(&thread_id, 0, PATIENCE_NS);
 }
 
 static void stop(void) {
@@ -89,6 +86,9 @@ void heartbeat_add(_Atomic uint64_t *word) {
     pthread_mutex_lock(&heartbeat_lock);
     replace(NULL, word);
     start_if_wanted();
+    /* A thread that is starting may hold a lock of its runtime, which a fork would copy. */
+    while (running && !thread_id)
+        system_wait(&thread_id, 0, PATIENCE_NS);
     pthread_mutex_unlock(&heartbeat_lock);
 }
 

@@ -33,9 +33,7 @@ def lines(report: Report) -> list[str]:
     wall = report._wall
     if not wall.wall_ns:
         return ["wall time unknown: the run has no end on record."] * bool(report._processes)
-    text = f"wall time {duration(wall.wall_ns)}"
-    if wall.at_least:
-        text = f"wall time at least {duration(wall.wall_ns)}, up to the last sign of life"
+    text = f"wall time {'at least ' * wall.at_least}{duration(wall.wall_ns)}"
     if wall.unmarked_ns is not None:
         text += f"; outside all regions {'at most ' * wall.at_most}{duration(wall.unmarked_ns)}"
         text += f" ({percent(wall.unmarked_ns / wall.wall_ns)})"
