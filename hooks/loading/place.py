@@ -3,6 +3,8 @@
 import os
 import time
 
+from pyroctx.hooks.loading import facts
+
 
 def _start_of(pid: int) -> list[int] | None:
     """The process and when it started, on the clock of the files. It is right to 10 ms."""
@@ -46,4 +48,5 @@ class Place:
             "rank": self.rank,
             "ranks": self.ranks,
             "started": None if self.is_session else _start_of(self.program or os.getpid()),
+            **facts.of_process(self.program, self.rank),
         }
