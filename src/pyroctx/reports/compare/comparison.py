@@ -26,7 +26,7 @@ class Comparison:
         self.reports = [run.report for run in old + new]
         self.by_slowest_rank = len({report._ranks for report in self.reports}) > 1
         for run in old + new if self.by_slowest_rank else ():
-            run.keep_slowest_ranks()
+            run.keep_slowest("rank")
         self.before, self.after, self.filter = Side(old), Side(new), filter
         self.several = len(self.reports) > 2
         self.columns = Measures(old + new)

@@ -2,17 +2,26 @@
 
 import itertools
 from collections.abc import Iterable
+from typing import Literal
 
 from pyroctx.reports import load, shapes, units
 from pyroctx.reports.compare.calls import Calls
 from pyroctx.reports.merge.merger import Merger
-from pyroctx.reports.model import DEVICE_KIND, RANK_KEYS, Report, Row, key_of, time_of
+from pyroctx.reports.model import DEVICE_KIND, RANK_KEYS, Report, Row, group_of, key_of, time_of
 from pyroctx.reports.read.files import ROOT
 from pyroctx.reports.read.tree import Tree
 from pyroctx.reports.views import View
 
 WHOLE = ROOT  # the node of all paths together
 BUILT_IN = "", "pyroctx"  # the tool, in the origin of a built-in column
+
+
+def nodes_of(rows: list[Row], tree: Tree) -> list[int]:
+    """Each row's node in a tree that several reports share."""
+    nodes = [ROOT]
+    for row, parent in zip(rows, shapes.parents_of(rows)[1:], strict=True):
+        nodes.append(tree.child(nodes[parent], row["path"][-1], row["kind"]))
+    return nodes[1:]
 
 
 def _outermost(rows: Iterable[Row]) -> list[Row]:
@@ -55,23 +64,23 @@ class Run:
         self.processes = self.report._processes
 
     def _by_node(self, report: Report, rows: list[Row]) -> dict[int, Row]:
-        nodes = [WHOLE]
-        for row, parent in zip(rows, shapes.parents_of(rows)[1:], strict=True):
-            nodes.append(self._tree.child(nodes[parent], row["path"][-1], row["kind"]))
-        return dict(zip(nodes, [_whole(report, rows), *rows], strict=True))
+        by_node = zip(nodes_of(rows, self._tree), rows, strict=True)
+        return {WHOLE: _whole(report, rows), **dict(by_node)}
 
-    def keep_slowest_ranks(self) -> None:
-        """Gives each path the times and the calls of the rank that spent longest in it.
+    def keep_slowest(self, per: Literal["rank", "thread"]) -> None:
+        """Gives each path the times and the calls of the rank or thread that spent longest in it.
 
-        Only those ranks are read again, since a row for every rank would not fit in memory.
+        Only the slowest ranks are read again, since a row for every rank would not fit in memory.
         """
         report = self.report
-        if report._ranks == 1 or not (ranks := _slowest_ranks(self._merger)):
+        ranks = _slowest_ranks(self._merger)
+        if per == "rank" and (report._ranks == 1 or not ranks):
             return
-        view = View.of(report._flat, None, None, None, "rank", ranks)
+        view = View.of(report._flat, None, None, None, per, ranks)
+        view.ranks = view.ranks or self._merger.view.ranks
         apart = load.merger_of(report.folder, view, progress=True).finish()
         slowest: dict[int, Row] = {}
-        for _, rows in itertools.groupby(apart, lambda row: row["rank"]):
+        for _, rows in itertools.groupby(apart, group_of):
             for node, row in self._by_node(apart, [*rows]).items():
                 if node not in slowest or time_of(apart, row) > time_of(apart, slowest[node]):
                     slowest[node] = row
