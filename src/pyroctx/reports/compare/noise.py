@@ -1,5 +1,6 @@
 """How large a difference can come about by chance. Each spread holds about 95% of them."""
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -10,11 +11,15 @@ from pyroctx.reports.read.histograms import Histogram
 _STANDARD_ERRORS = 2
 
 
+@functools.lru_cache(maxsize=1024)
+def _student(freedom: float) -> float:
+    """Student's t at 97.5%, to within 2%."""
+    return _STANDARD_ERRORS + sum(c / freedom**n for n, c in enumerate((2.33, 2.7, 2.7, 3), 1))
+
+
 def of_variance(variance: float, freedom: float = math.inf) -> float:
     """A variance that comes from few values is itself uncertain, which widens the spread."""
-    # Student's t at 97.5%, to within 2%.
-    widening = sum(c / max(1, freedom) ** n for n, c in enumerate((2.33, 2.7, 2.7, 3), 1))
-    return (_STANDARD_ERRORS + widening) * math.sqrt(max(0, variance))
+    return _student(max(1, freedom)) * math.sqrt(max(0, variance))
 
 
 def _trimmed(values: Sequence[float], disturbance: int) -> tuple[list[float], list[float]]:
@@ -42,7 +47,7 @@ def typical(values: Sequence[float], disturbance: int) -> float | None:
 
 def between_runs(before: Sequence[float], after: Sequence[float], disturbance: int) -> float:
     """The spread of the difference between two `typical` figures: Yuen's test, pooled."""
-    if not before or not after:
+    if not before or not after or len(before) == len(after) == 1:
         return 0
     scatter, sizes = 0.0, []
     for values in (before, after):
@@ -52,7 +57,7 @@ def between_runs(before: Sequence[float], after: Sequence[float], disturbance: i
         scatter += sum((each - mean) ** 2 for each in winsorized)
         sizes.append(len(kept))
     freedom = sum(sizes) - 2
-    return of_variance(scatter / max(1, freedom) * sum(1 / size for size in sizes), freedom)
+    return of_variance(scatter / freedom * sum(1 / size for size in sizes), freedom)
 
 
 def percentile_reach(
