@@ -33,7 +33,7 @@ static inline void bind_calls_to_own_functions(void *library) {
             if (symbol->st_shndx == SHN_UNDEF || strncmp(name, "kokkosp_", 8) != 0)
                 continue;
             void **slot = (void **)(map->l_addr + link->r_offset), *own = dlsym(library, name);
-            if (*slot != own && *slot == dlsym(RTLD_DEFAULT, name) &&
+            if (*slot != own && !link->r_addend &&
                 mprotect((void *)((uintptr_t)slot & -page), page, PROT_READ | PROT_WRITE) == 0)
                 *slot = own;
         }

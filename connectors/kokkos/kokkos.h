@@ -88,6 +88,17 @@ typedef struct {
     int goal;
 } kokkos_goal;
 
+/* Those for tuning again, with the names of their parameters. */
+#define KOKKOS_TUNING_CALLS(X)                                                                   \
+    X(declare_input_type, (const char *text, size_t id, void *about), text, id, about)           \
+    X(declare_output_type, (const char *text, size_t id, void *about), text, id, about)          \
+    X(request_values,                                                                            \
+      (size_t context, size_t inputs, const void *given, size_t outputs, void *wanted), context, \
+      inputs, given, outputs, wanted)                                                            \
+    X(begin_context, (size_t context), context)                                                  \
+    X(end_context, (size_t context, kokkos_value value), context, value)                         \
+    X(declare_optimization_goal, (size_t context, kokkos_goal goal), context, goal)
+
 /* A tool's functions. Any may be null. */
 typedef struct {
 #define X(name, parameters) void(*name) parameters;
@@ -100,6 +111,13 @@ typedef struct {
         if ((tool).name)              \
             (tool).name(__VA_ARGS__); \
     } while (0)
+
+/* 2 for a tool that chooses values, 1 for one that only watches the tuning, or else 0. */
+static inline int kokkos_tuning_rank(const kokkos_tool *tool) {
+#define X(name, ...) || tool->name
+    return (false KOKKOS_TUNING_CALLS(X)) + (tool->request_values != NULL);
+#undef X
+}
 
 /* False if the library has none of the functions. */
 static inline bool kokkos_find_callbacks(void *library, kokkos_tool *tool) {

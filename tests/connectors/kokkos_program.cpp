@@ -46,8 +46,8 @@ extern "C" double solve(int steps) {
     return sum;
 }
 
-int main() {
-    start();
+int main(int count, char **arguments) {
+    Kokkos::initialize(count, arguments);
     std::printf("%g\n", solve(5));
     stop();
 }

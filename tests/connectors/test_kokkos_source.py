@@ -63,7 +63,7 @@ def test_an_unmodified_program_needs_only_the_two_variables(job, kokkos_program)
     done = job.command("env", "-i", *variables, kokkos_program)
     assert done.stdout == "10000\n"
     assert "axpy" in done.stderr
-    assert "high-water mark" in done.stderr
+    assert "high-water mark" in done.stderr and "unknown free" not in done.stderr
     rows = job.rows()
     assert {path: row["calls"] for path, row in rows.items()} == CALLS
     kinds = [rows[f"solve/{name}"]["kind"] for name in ("axpy", "dot", "prefix", "y", "wait")]
@@ -171,7 +171,7 @@ def test_peclet_counts_equal_those_of_a_tool_that_kokkos_loads_itself(job, stric
     needs("peclet-pnm")
     job.run(PECLET, KOKKOS_TOOLS_LIBS=strict)
     expected = kernels_in_log(job)
-    job.run(PECLET, tools="timer,memory")
+    assert "unknown free" not in job.run(PECLET, tools="timer,memory").stderr
     rows = job.rows()
     ours = [
         row["path"][-1]
@@ -222,7 +222,7 @@ def test_lightning_kokkos_outlives_python(job):
             circuit()
     """
     done = job.run(source, tools="timer,memory,logger")
-    assert "begin for" in done.stderr
+    assert "begin for" in done.stderr and "unknown free" not in done.stderr
     kinds = {row["kind"] for row in job.rows().values() if row["path"][0] == "circuit"}
     assert {"for", "reduce"} <= kinds
 

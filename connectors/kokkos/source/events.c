@@ -30,12 +30,29 @@ static inline fence_function *fence_if_ours(void) {
     return atomic_load_explicit(&our_fence, memory_order_relaxed);
 }
 
+static inline bool has_listeners(void) {
+    return atomic_load_explicit(&listeners->running, memory_order_relaxed);
+}
+
+/* Runs a statement that sends an event, and lets listed Kokkos tools see the call that it is of. */
+#define AS_CALL(statement, ...)                                                           \
+    do {                                                                                  \
+        if (__builtin_expect(has_listeners(), false)) {                                   \
+            const kokkos_call call = {__VA_ARGS__}, *outer = listeners->swap_call(&call); \
+            statement;                                                                    \
+            listeners->swap_call(outer);                                                  \
+        } else {                                                                          \
+            statement;                                                                    \
+        }                                                                                 \
+    } while (0)
+
 /* A kernel with no label is named after its functor's type. */
-static void begin_kernel(int kind, const char *name, uint32_t device_id) {
-    if (name && may_be_mangled(name) && pyroctx_enabled())
+static void begin_kernel(int kind, const char *given, uint32_t device_id) {
+    const char *name = given ? given : "";
+    if (may_be_mangled(name) && pyroctx_enabled())
         name = demangled(name);
-    pyroctx_begin_named(kind, name ? name : "", detail_of(device_id), &owners[kind],
-                        fence_if_ours());
+    AS_CALL(pyroctx_begin_named(kind, name, detail_of(device_id), &owners[kind], fence_if_ours()),
+            .kind = kind, .name = given, .device_id = device_id);
 }
 
 /* Whether a kernel has a label and runs on a backend's first device, as nearly all do. */
@@ -47,29 +64,29 @@ static inline bool is_plain(const char *name, uint32_t device_id) {
 /* Kokkos only hands a kernel's id back at its end, so the id is the next tool's to set.
  * The rare cases are functions of their own, so that the usual one saves no register and ends in a
  * jump to the bus. */
-#define KERNEL(name, kind)                                                                    \
-    __attribute__((noinline)) static void begin_any_##name(const char *text, uint32_t device, \
-                                                           uint64_t *id) {                    \
-        KOKKOS_CALL(next_tool, begin_parallel_##name, text, device, id);                      \
-        begin_kernel(kind, text, device);                                                     \
-    }                                                                                         \
-    void kokkosp_begin_parallel_##name(const char *text, uint32_t device, uint64_t *id) {     \
-        *id = 0;                                                                              \
-        if (next_tool.begin_parallel_##name || !is_plain(text, device))                       \
-            begin_any_##name(text, device, id);                                               \
-        else                                                                                  \
-            pyroctx_begin_named(kind, text, &first_devices[device >> KOKKOS_BACKEND_SHIFT],   \
-                                &owners[kind], fence_if_ours());                              \
-    }                                                                                         \
-    __attribute__((noinline)) static void end_and_pass_on_##name(uint64_t id) {               \
-        pyroctx_end_named(&owners[kind], fence_if_ours());                                    \
-        next_tool.end_parallel_##name(id);                                                    \
-    }                                                                                         \
-    void kokkosp_end_parallel_##name(uint64_t id) {                                           \
-        if (next_tool.end_parallel_##name)                                                    \
-            end_and_pass_on_##name(id);                                                       \
-        else                                                                                  \
-            pyroctx_end_named(&owners[kind], fence_if_ours());                                \
+#define KERNEL(name, its_kind)                                                                     \
+    __attribute__((noinline)) static void begin_any_##name(const char *text, uint32_t device,      \
+                                                           uint64_t *id) {                         \
+        KOKKOS_CALL(next_tool, begin_parallel_##name, text, device, id);                           \
+        begin_kernel(its_kind, text, device);                                                      \
+    }                                                                                              \
+    void kokkosp_begin_parallel_##name(const char *text, uint32_t device, uint64_t *id) {          \
+        *id = 0;                                                                                   \
+        if (next_tool.begin_parallel_##name || has_listeners() || !is_plain(text, device))         \
+            begin_any_##name(text, device, id);                                                    \
+        else                                                                                       \
+            pyroctx_begin_named(its_kind, text, &first_devices[device >> KOKKOS_BACKEND_SHIFT],    \
+                                &owners[its_kind], fence_if_ours());                               \
+    }                                                                                              \
+    __attribute__((noinline)) static void end_and_pass_on_##name(uint64_t id) {                    \
+        AS_CALL(pyroctx_end_named(&owners[its_kind], fence_if_ours()), .kind = KOKKOS_OTHER_CALL); \
+        KOKKOS_CALL(next_tool, end_parallel_##name, id);                                           \
+    }                                                                                              \
+    void kokkosp_end_parallel_##name(uint64_t id) {                                                \
+        if (next_tool.end_parallel_##name || has_listeners())                                      \
+            end_and_pass_on_##name(id);                                                            \
+        else                                                                                       \
+            pyroctx_end_named(&owners[its_kind], fence_if_ours());                                 \
     }
 
 KERNEL(for, PYROCTX_FOR)
@@ -78,12 +95,13 @@ KERNEL(scan, PYROCTX_SCAN)
 
 void kokkosp_push_profile_region(const char *name) {
     KOKKOS_CALL(next_tool, push_profile_region, name);
-    pyroctx_begin_named(PYROCTX_REGION, name ? name : "", NULL, &owners[PYROCTX_REGION],
-                        fence_if_ours());
+    AS_CALL(pyroctx_begin_named(PYROCTX_REGION, name ? name : "", NULL, &owners[PYROCTX_REGION],
+                                fence_if_ours()),
+            .kind = PYROCTX_REGION);
 }
 
 void kokkosp_pop_profile_region(void) {
-    pyroctx_end_named(&owners[PYROCTX_REGION], fence_if_ours());
+    AS_CALL(pyroctx_end_named(&owners[PYROCTX_REGION], fence_if_ours()), .kind = KOKKOS_OTHER_CALL);
     KOKKOS_CALL(next_tool, pop_profile_region);
 }
 
@@ -95,20 +113,15 @@ void kokkosp_begin_fence(const char *name, uint32_t device, uint64_t *id) {
     /* A fence that Kokkos makes for the sake of tools is no part of the program. */
     bool for_tools = strncmp(name, FOR_TOOLS, sizeof FOR_TOOLS - 1) == 0;
     bool all_devices = device == GLOBAL_FENCE || device == DEEP_COPY_FENCE;
-    pyroctx_begin_named(PYROCTX_FENCE, for_tools ? NULL : name,
-                        all_devices ? NULL : detail_of(device), &owners[PYROCTX_FENCE], NULL);
+    const pyroctx_event *detail = all_devices ? NULL : detail_of(device);
+    AS_CALL(pyroctx_begin_named(PYROCTX_FENCE, for_tools ? NULL : name, detail,
+                                &owners[PYROCTX_FENCE], NULL),
+            .kind = PYROCTX_FENCE, .device_id = device);
 }
 
 void kokkosp_end_fence(uint64_t id) {
     pyroctx_end(&owners[PYROCTX_FENCE]);
     KOKKOS_CALL(next_tool, end_fence, id);
-}
-
-static const pyroctx_label *space_name(const kokkos_space *space) {
-    /* Any other space's allocations and copies take microseconds. */
-    if (memcmp(space->name, "Host", sizeof "Host") == 0)
-        return host_space;
-    return pyroctx_intern(space->name, strnlen(space->name, sizeof space->name));
 }
 
 void kokkosp_begin_deep_copy(kokkos_space to, const char *to_name, const void *to_address,
@@ -124,7 +137,8 @@ void kokkosp_begin_deep_copy(kokkos_space to, const char *to_name, const void *t
         copy.src_name = label_of(from_name);
         copy.src_space = space_name(&from);
     }
-    pyroctx_begin_named(PYROCTX_DEEP_COPY, name, &copy, &owners[PYROCTX_DEEP_COPY], NULL);
+    AS_CALL(pyroctx_begin_named(PYROCTX_DEEP_COPY, name, &copy, &owners[PYROCTX_DEEP_COPY], NULL),
+            .kind = PYROCTX_DEEP_COPY, .address = to_address, .src_address = from_address);
     pyroctx_release(copy.space);
     pyroctx_release(copy.src_name);
     pyroctx_release(copy.src_space);
@@ -133,29 +147,6 @@ void kokkosp_begin_deep_copy(kokkos_space to, const char *to_name, const void *t
 void kokkosp_end_deep_copy(void) {
     pyroctx_end(&owners[PYROCTX_DEEP_COPY]);
     KOKKOS_CALL(next_tool, end_deep_copy);
-}
-
-void kokkosp_allocate_data(kokkos_space space, const char *name, const void *address,
-                           uint64_t nbytes) {
-    KOKKOS_CALL(next_tool, allocate_data, space, name, address, nbytes);
-    /* An empty view has no address, and no free is reported for it. */
-    if (!address ||
-        !(pyroctx_interest_in(PYROCTX_ALLOCATE) || pyroctx_interest_in(PYROCTX_DEALLOCATE)))
-        return;
-    const pyroctx_label *view = label_of(name), *where = space_name(&space);
-    pyroctx_allocate(view, where, (uintptr_t)address, nbytes);
-    pyroctx_release(view);
-    pyroctx_release(where);
-}
-
-void kokkosp_deallocate_data(kokkos_space space, const char *name, const void *address,
-                             uint64_t nbytes) {
-    if (address) {
-        const pyroctx_label *where = space_name(&space);
-        pyroctx_deallocate(where, (uintptr_t)address, false); /* it may be older than the tools */
-        pyroctx_release(where);
-    }
-    KOKKOS_CALL(next_tool, deallocate_data, space, name, address, nbytes);
 }
 
 void kokkosp_profile_event(const char *name) {
@@ -168,21 +159,23 @@ void kokkosp_declare_metadata(const char *key, const char *value) {
     pyroctx_declare_metadata(key, value);
 }
 
-static void mark_dual_view(const char *what, bool device, const char *name) {
+static void mark_dual_view(bool is_sync, const char *name, const void *address, bool device) {
+    const char *what = is_sync ? "sync to" : "modified on";
     char *text;
     if (pyroctx_enabled() &&
         asprintf(&text, "DualView %s %s: %s", what, device ? "device" : "host", name) >= 0) {
-        pyroctx_mark(text);
+        AS_CALL(pyroctx_mark(text), .kind = PYROCTX_MARK, .name = name, .address = address,
+                .is_sync = is_sync, .on_device = device);
         free(text);
     }
 }
 
 void kokkosp_dual_view_sync(const char *name, const void *address, bool to_device) {
     KOKKOS_CALL(next_tool, dual_view_sync, name, address, to_device);
-    mark_dual_view("sync to", to_device, name);
+    mark_dual_view(true, name, address, to_device);
 }
 
 void kokkosp_dual_view_modify(const char *name, const void *address, bool on_device) {
     KOKKOS_CALL(next_tool, dual_view_modify, name, address, on_device);
-    mark_dual_view("modified on", on_device, name);
+    mark_dual_view(false, name, address, on_device);
 }

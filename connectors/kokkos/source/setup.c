@@ -1,16 +1,18 @@
 /* Kokkos starts and finishes: the tools, the next tool in KOKKOS_TOOLS_LIBS, and who fences. */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "source.h"
 
 kokkos_tool next_tool;
+kokkos_listeners *listeners = &(kokkos_listeners){0};
 fence_function *_Atomic our_fence;
 pyroctx_event first_devices[KOKKOS_BACKENDS];
 const pyroctx_label *host_space;
 
 static int kokkos_copies; /* that are running: each Python extension may bring its own */
-static bool started_tools, we_fence;
+static bool connected, started_tools, we_fence;
 static void (*kokkos_fence)(uint32_t device_id);
 
 static void fence_all_devices(void) {
@@ -24,13 +26,15 @@ __attribute__((constructor)) static void make_labels(void) {
                                            .device = kokkos_backends[i].has_devices};
 }
 
-/* As upstream's sampler and filter do: a tool is told its place in the list, and loads the next. */
+/* As upstream's sampler and filter do: a tool is told its place in the list, in which empty entries
+ * do not count, and loads the next. */
 static void load_next_tool(int place) {
     const char *list = getenv("KOKKOS_TOOLS_LIBS");
     list = list ? list : getenv("KOKKOS_PROFILE_LIBRARY");
-    for (int i = 0; list && i <= place; i++)
-        if ((list = strchr(list, ';')))
-            list++;
+    for (int i = 0; list && i <= place; i++) {
+        list += strcspn(list, ";");
+        list += strspn(list, ";");
+    }
     char *path = list ? strndup(list, strcspn(list, ";")) : NULL;
     if (path && *path) {
         void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
@@ -42,17 +46,46 @@ static void load_next_tool(int place) {
     free(path);
 }
 
+static void find_listeners(void) {
+    Dl_info ours;
+    char path[PATH_MAX];
+    if (!dladdr(&next_tool, &ours))
+        return;
+    snprintf(path, sizeof path, "%.*skokkos/tool/libkokkos_tool.so",
+             (int)(basename(ours.dli_fname) - ours.dli_fname), ours.dli_fname);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    kokkos_listeners *found = library ? dlsym(library, "pyroctx_kokkos_listeners") : NULL;
+    listeners = found ? found : listeners;
+}
+
+void connect_to_tools(int place) {
+    if (connected)
+        return;
+    connected = true;
+    find_listeners();
+    load_next_tool(place);
+}
+
+void start_tools(void) {
+    bool tools_were_on = pyroctx_enabled();
+    listeners->kokkos_is_starting = true;
+    pyroctx_initialize();
+    listeners->kokkos_is_starting = false;
+    started_tools |= !tools_were_on && pyroctx_enabled();
+}
+
 void kokkosp_init_library(int place, uint64_t version, uint32_t count, void *devices) {
     kokkos_copies++;
-    bool tools_were_on = pyroctx_enabled();
-    pyroctx_initialize();
-    started_tools |= !tools_were_on && pyroctx_enabled();
-    load_next_tool(place);
+    connect_to_tools(place);
+    start_tools();
+    tuning_decide();
+    connected = false; /* the list may have changed by the time that another Kokkos starts */
     KOKKOS_CALL(next_tool, init_library, place + 1, version, count, devices);
 }
 
 void kokkosp_finalize_library(void) {
     our_fence = NULL; /* its function may belong to this copy of Kokkos */
+    listeners->fence = NULL;
     KOKKOS_CALL(next_tool, finalize_library);
     if (kokkos_copies && !--kokkos_copies && started_tools) {
         started_tools = false;
@@ -87,42 +120,18 @@ void kokkosp_provide_tool_programming_interface(uint32_t count, kokkos_actions a
         kokkos_fence = actions.fence;
         our_fence = fence_all_devices;
     }
+    listeners->fence = count && kokkos_copies == 1 ? actions.fence : NULL;
     KOKKOS_CALL(next_tool, provide_tool_programming_interface, count, actions);
 }
 
 void kokkosp_print_help(char *program) {
     puts("pyroctx takes no arguments: PYROCTX_TOOLS_LIBS picks its tools, which `pyroctx tools` "
          "lists.");
+    KOKKOS_CALL(listeners->calls, print_help, program);
     KOKKOS_CALL(next_tool, print_help, program);
 }
 
-/* The rest are for the next tool alone. */
-
 void kokkosp_parse_args(int count, char **arguments) {
+    KOKKOS_CALL(listeners->calls, parse_args, count, arguments);
     KOKKOS_CALL(next_tool, parse_args, count, arguments);
-}
-
-void kokkosp_declare_input_type(const char *name, size_t id, void *about) {
-    KOKKOS_CALL(next_tool, declare_input_type, name, id, about);
-}
-
-void kokkosp_declare_output_type(const char *name, size_t id, void *about) {
-    KOKKOS_CALL(next_tool, declare_output_type, name, id, about);
-}
-
-void kokkosp_request_values(size_t context, size_t inputs, const void *given, size_t outputs,
-                            void *wanted) {
-    KOKKOS_CALL(next_tool, request_values, context, inputs, given, outputs, wanted);
-}
-
-void kokkosp_begin_context(size_t context) {
-    KOKKOS_CALL(next_tool, begin_context, context);
-}
-
-void kokkosp_end_context(size_t context, kokkos_value value) {
-    KOKKOS_CALL(next_tool, end_context, context, value);
-}
-
-void kokkosp_declare_optimization_goal(size_t context, kokkos_goal goal) {
-    KOKKOS_CALL(next_tool, declare_optimization_goal, context, goal);
 }

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "../kokkos.h"
+#include "../listeners.h"
 
 #define X(name, parameters) PYROCTX_API void kokkosp_##name parameters;
 KOKKOS_CALLBACKS(X)
@@ -22,11 +22,29 @@ static inline const pyroctx_label *label_of(const char *text) {
 
 /* The tool after us in KOKKOS_TOOLS_LIBS. Kokkos loads only the first, so we pass every call on. */
 extern kokkos_tool next_tool;
+/* The Kokkos tools in PYROCTX_TOOLS_LIBS. All zero until Kokkos starts. */
+extern kokkos_listeners *listeners;
 /* Waits for all devices. Null if Kokkos fences by itself, or if nothing is to be fenced. */
 typedef void fence_function(void);
 extern fence_function *_Atomic our_fence;
 /* The detail of a kernel on each backend's first device: making one costs a tenth of a kernel. */
 extern pyroctx_event first_devices[KOKKOS_BACKENDS];
 extern const pyroctx_label *host_space;
+
+static inline const pyroctx_label *space_name(const kokkos_space *space) {
+    /* Any other space's allocations and copies take microseconds. */
+    if (memcmp(space->name, "Host", sizeof "Host") == 0)
+        return host_space;
+    return pyroctx_intern(space->name, strnlen(space->name, sizeof space->name));
+}
+
+/* The first steps of starting, which may be repeated. `place` is ours in KOKKOS_TOOLS_LIBS. */
+void connect_to_tools(int place);
+void start_tools(void);
+
+/* ---- tuning.c ---- */
+
+/* Picks the tool that hears the calls for tuning, of those that are running now. */
+void tuning_decide(void);
 
 #endif

@@ -7,39 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_ARGUMENTS = 64 };
-
-/* A library has one state, so only one adapter at a time may use it. */
-static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
-static adapter *running;
-
-static bool add_if_not_running(adapter *self) {
-    pthread_mutex_lock(&running_lock);
-    const adapter *other = running;
-    while (other && other->library != self->library)
-        other = other->next;
-    if (!other) {
-        self->next = running;
-        running = self;
-    }
-    pthread_mutex_unlock(&running_lock);
-    return !other;
-}
-
-static void remove_from_running(const adapter *self) {
-    pthread_mutex_lock(&running_lock);
-    adapter **link = &running;
-    while (*link != self)
-        link = &(*link)->next;
-    *link = self->next;
-    pthread_mutex_unlock(&running_lock);
-}
-
 static void close_tool(pyroctx_tool *tool) {
     adapter *self = tool->context;
     if (self->forked)
         return;
-    const char *name = basename(pyroctx_setting(tool, "pyroctx.library"));
     if (pthread_mutex_lock(&self->lock))
         return; /* the tool called exit(), and we are still inside it */
     KOKKOS_CALL(self->calls, finalize_library);
@@ -50,42 +21,45 @@ static void close_tool(pyroctx_tool *tool) {
     if (self->ended_early)
         pyroctx_warn("%s cannot take overlap, so %" PRIu64 " call(s) were ended early for it: its "
                      "counts are right, and those times are too short.",
-                     name, self->ended_early);
+                     self->name, self->ended_early);
     if (pyroctx_setting(tool, "pyroctx.every") || pyroctx_setting(tool, "pyroctx.share"))
-        pyroctx_warn("%s was sampled: its figures cover only the sampled calls.", name);
+        pyroctx_warn("%s was sampled: its figures cover only the sampled calls.", self->name);
     /* Not freed: a thread that the bus gave up waiting for may still come to the lock. */
-    remove_from_running(self);
+    adapter_leave(self);
 }
 
 static void forked(pyroctx_tool *tool) {
-    ((adapter *)tool->context)->forked = true;
-    pthread_mutex_init(&running_lock, NULL);
+    adapter_forked(tool->context);
 }
 
-/* The source has fenced already, if the tool asked for that. */
-static void no_fence(uint32_t device_id) {
-    (void)device_id;
-}
-
-static void pass_arguments(const adapter *self, const char *text) {
-    char *words = strdup(text ? text : ""), *rest;
-    char *arguments[MAX_ARGUMENTS + 1] = {program_invocation_name};
-    int count = 1;
-    while (words && count < MAX_ARGUMENTS &&
-           (arguments[count] = strtok_r(count == 1 ? words : NULL, " \t", &rest)))
-        count++;
-    KOKKOS_CALL(self->calls, parse_args, count, arguments);
+static void pass_own_arguments(adapter *self, const char *text) {
+    char *words = strdup(text), *rest;
+    char **arguments = words ? calloc(strlen(text) + 2, sizeof *arguments) : NULL;
+    if (arguments) {
+        int count = 1;
+        arguments[0] = program_invocation_name;
+        while ((arguments[count] = strtok_r(count == 1 ? words : NULL, " \t", &rest)))
+            count++;
+        adapter_give_arguments(self, count, arguments);
+    }
+    free(arguments);
     free(words);
 }
 
 /* In Kokkos's order. */
-static void start(pyroctx_tool *tool, const adapter *self) {
+static void start(pyroctx_tool *tool, adapter *self) {
     kokkos_settings settings = {.fences = true};
     KOKKOS_CALL(self->calls, init_library, 0, KOKKOS_INTERFACE, 0, NULL);
     KOKKOS_CALL(self->calls, request_tool_settings, 1, &settings);
     KOKKOS_CALL(self->calls, provide_tool_programming_interface, 1,
-                (kokkos_actions){.fence = no_fence});
-    pass_arguments(self, pyroctx_setting(tool, "args"));
+                (kokkos_actions){.fence = fence_for_tool});
+    const char *own = pyroctx_setting(tool, "args");
+    if (own && *own)
+        self->takes_arguments = NEVER;
+    else
+        self->takes_arguments = pyroctx_kokkos_listeners.kokkos_is_starting ? ALWAYS : IF_ANY;
+    if (self->takes_arguments != ALWAYS)
+        pass_own_arguments(self, own ? own : "");
     tool->flags = settings.fences && (tool->kinds & PYROCTX_SPANS) ? PYROCTX_NEEDS_FENCES : 0;
 }
 
@@ -113,9 +87,11 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     adapter *self = malloc(sizeof *self);
     if (!self)
         return "out of memory";
-    *self = (adapter){
-        .calls = calls, .library = library, .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
-    if (!add_if_not_running(self)) {
+    *self = (adapter){.calls = calls,
+                      .library = library,
+                      .name = basename(path),
+                      .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
+    if (!adapter_join(self)) {
         free(self);
         return refuse("%s is running already, and a Kokkos tool can run only once at a time.",
                       path);

@@ -39,7 +39,14 @@ static kokkos_space handle_of(const char *space) {
     return handle;
 }
 
+/* The call of Kokkos's that this event was made of; null for an event from elsewhere. */
+static const kokkos_call *call_of(const pyroctx_event *event) {
+    return current_call && current_call->kind == event->kind ? current_call : NULL;
+}
+
 static uint32_t device_id(const pyroctx_event *event) {
+    if (call_of(event))
+        return current_call->device_id;
     uint32_t backend = event->device ? KOKKOS_CUDA : KOKKOS_SERIAL;
     /* The last match wins, so that OpenMPTarget is not taken for OpenMP. */
     for (uint32_t i = 0; event->space && i < KOKKOS_BACKENDS; i++)
@@ -62,7 +69,8 @@ static bool is_kernel(int kind) {
 static void push(adapter *self, const pyroctx_event *event) {
     open_span *top = &self->stack[self->depth++];
     *top = (open_span){.serial = ++self->last_serial, .kind = event->kind};
-    const char *name = name_of(event);
+    const kokkos_call *call = call_of(event);
+    const char *name = call && call->name && *call->name ? call->name : name_of(event);
     switch (event->kind) {
     case PYROCTX_REGION:
         KOKKOS_CALL(self->calls, push_profile_region, name);
@@ -81,8 +89,9 @@ static void push(adapter *self, const pyroctx_event *event) {
         break;
     case PYROCTX_DEEP_COPY:
         KOKKOS_CALL(self->calls, begin_deep_copy, handle_of(kokkos_name_of(event->space)), name,
-                    NULL, handle_of(kokkos_name_of(event->src_space)),
-                    event->src_name ? event->src_name->text : "", NULL, event->nbytes);
+                    call ? call->address : NULL, handle_of(kokkos_name_of(event->src_space)),
+                    event->src_name ? event->src_name->text : "", call ? call->src_address : NULL,
+                    event->nbytes);
     }
 }
 
@@ -200,13 +209,25 @@ static void send_block(adapter *self, const pyroctx_event *event) {
     }
 }
 
+/* A DualView's call is a mark on the bus, and stays one for a tool that has no function for it. */
+static void send_mark(adapter *self, const pyroctx_event *event) {
+    const kokkos_call *call = call_of(event);
+    void (*dual_view)(const char *, const void *, bool) = NULL;
+    if (call)
+        dual_view = call->is_sync ? self->calls.dual_view_sync : self->calls.dual_view_modify;
+    if (dual_view)
+        dual_view(call->name, call->address, call->on_device);
+    else
+        KOKKOS_CALL(self->calls, profile_event, name_of(event));
+}
+
 static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
     adapter *self = tool->context;
     if (self->forked)
         return;
     pthread_mutex_lock(&self->lock);
     if (event->kind == PYROCTX_MARK)
-        KOKKOS_CALL(self->calls, profile_event, name_of(event));
+        send_mark(self, event);
     else if (event->kind == PYROCTX_METADATA)
         KOKKOS_CALL(self->calls, declare_metadata, event->name->text, event->space->text);
     else if (event->kind == PYROCTX_ALLOCATE || event->kind == PYROCTX_DEALLOCATE)
@@ -225,7 +246,7 @@ void stream_connect(pyroctx_tool *tool) {
         [PYROCTX_SCAN] = calls->begin_parallel_scan || calls->end_parallel_scan,
         [PYROCTX_FENCE] = calls->begin_fence || calls->end_fence,
         [PYROCTX_DEEP_COPY] = calls->begin_deep_copy || calls->end_deep_copy,
-        [PYROCTX_MARK] = calls->profile_event,
+        [PYROCTX_MARK] = calls->profile_event || calls->dual_view_sync || calls->dual_view_modify,
         [PYROCTX_ALLOCATE] = calls->allocate_data || calls->deallocate_data,
         [PYROCTX_DEALLOCATE] = calls->allocate_data || calls->deallocate_data,
         [PYROCTX_METADATA] = calls->declare_metadata,
