@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "elf_links.h"
+#include "../elf_redirect.h"
 #include "pyroctx.h"
 
 enum { KOKKOS_INTERFACE = 20240906 };
@@ -125,7 +125,7 @@ static inline bool kokkos_find_callbacks(void *library, kokkos_tool *tool) {
 #define X(name, parameters) any |= (tool->name = dlsym(library, "kokkosp_" #name)) != NULL;
     KOKKOS_CALLBACKS(X)
 #undef X
-    bind_calls_to_own_functions(library);
+    elf_bind_to_own(library, "kokkosp_"); /* Kokkos loads its own tool with RTLD_GLOBAL */
     return any;
 }
 

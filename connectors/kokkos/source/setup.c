@@ -58,12 +58,13 @@ static void find_listeners(void) {
     listeners = found ? found : listeners;
 }
 
-void connect_to_tools(int place) {
+bool connect_to_tools(int place) {
     if (connected)
-        return;
+        return false;
     connected = true;
     find_listeners();
     load_next_tool(place);
+    return true;
 }
 
 void start_tools(void) {

@@ -38,8 +38,9 @@ static inline const pyroctx_label *space_name(const kokkos_space *space) {
     return pyroctx_intern(space->name, strnlen(space->name, sizeof space->name));
 }
 
-/* The first steps of starting, which may be repeated. `place` is ours in KOKKOS_TOOLS_LIBS. */
-void connect_to_tools(int place);
+/* The first steps of starting, which may be repeated. `place` is ours in KOKKOS_TOOLS_LIBS.
+ * The first returns false if it has been called for this Kokkos already. */
+bool connect_to_tools(int place);
 void start_tools(void);
 
 /* ---- tuning.c ---- */

@@ -39,16 +39,12 @@ EXPORT(declare_optimization_goal);
  * a listed library can be a tuner, and without one they wait, since dlsym holds the linker's lock.
  * The linker also comes here as it loads a tool that calls its own function of this name. */
 static __typeof__(kokkosp_request_values) *find_request_values(void) {
-    static bool finding;
-    if (finding || decided)
-        return has_tuner ? pass_on_request_values : NULL;
-    finding = true;
-    const char *listed = getenv("PYROCTX_TOOLS_LIBS");
-    connect_to_tools(0);
-    if (listed && strcasestr(listed, ".so"))
-        start_tools();
-    tuning_decide();
-    finding = false;
+    if (!decided && connect_to_tools(0)) {
+        const char *listed = getenv("PYROCTX_TOOLS_LIBS");
+        if (listed && strcasestr(listed, ".so"))
+            start_tools();
+        tuning_decide();
+    }
     return has_tuner ? pass_on_request_values : NULL;
 }
 
