@@ -9,7 +9,7 @@ import sys
 from harness import measured, show
 
 NAMES = """marks hooks dispatch memory_tool hotspots resources from_c instrumenting tracing reporting
-    gate startup free_threads gpu_step"""
+    gate heartbeat startup free_threads gpu_step"""
 
 if __name__ == "__main__":
     ratios = []
