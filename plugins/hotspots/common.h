@@ -2,6 +2,7 @@
 #ifndef HOTSPOTS_COMMON_H
 #define HOTSPOTS_COMMON_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -29,6 +30,13 @@ static inline uint64_t cpu_time_of(uint32_t thread_id) {
 
 static inline uint32_t own_thread_id(void) {
     return (uint32_t)syscall(SYS_gettid);
+}
+
+/* The kernel counts a thread for a moment longer than pthread_join waits. */
+static inline void join_wholly(pthread_t thread, const uint32_t *thread_id) {
+    pthread_join(thread, NULL);
+    for (int i = 0; i < 10000 && cpu_time_of(*thread_id); i++)
+        nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
 }
 
 static inline uint32_t hash_of(uint64_t value) {

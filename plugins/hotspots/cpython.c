@@ -201,6 +201,7 @@ enum {
     WINDOW = 16 << 10, /* the usual size of a chunk of Python's frame stack */
     PAGE = 4096,
     KNOWN_INSTRUCTIONS = 1 << 12,
+    KNOWN_CODES = 256,
     MOST_THREADS = 1 << 16,
     LONGEST_LINE_TABLE = 1 << 20,
 };
@@ -219,12 +220,17 @@ typedef struct {
     uint64_t since, checked;
 } known_instruction;
 
+typedef struct {
+    uintptr_t address, bytecode, size;
+} known_code;
+
 struct cpython_reader {
     store *store;
     uint32_t left_out;
     uintptr_t newest_thread; /* 0 once a thread has lost its state, whose address may be reused */
     window windows[2];       /* the top of the frame stack, and what was read last beside that */
     known_instruction known[KNOWN_INSTRUCTIONS];
+    known_code codes[KNOWN_CODES];
 };
 
 static _Atomic pid_t process_id;
@@ -389,13 +395,17 @@ static uintptr_t bytecode_of(const frame *running, uintptr_t address, const PyCo
 }
 
 /* A frame that is still being set up, or is one of the interpreter's own, gets function 0. */
-static bool read_location(store *store, const frame *running, uintptr_t address, location *found) {
+static bool read_location(cpython_reader *self, const frame *running, uintptr_t address,
+                          location *found) {
     PyCodeObject code, again;
     if (!read_code(address, &code))
         return false;
-    intptr_t index = (intptr_t)(instruction_of(running) - bytecode_of(running, address, &code)) / 2;
+    uintptr_t bytecode = bytecode_of(running, address, &code);
+    intptr_t index = (intptr_t)(instruction_of(running) - bytecode) / 2;
     if (index < -1 || index >= code.ob_base.ob_size)
         return false;
+    self->codes[hash_of(bytecode) % KNOWN_CODES] =
+        (known_code){address, bytecode, 2 * (uintptr_t)code.ob_base.ob_size};
     *found = (location){0, 0};
     if (index < code._co_firsttraceable && running->owner != FRAME_OWNED_BY_GENERATOR)
         return true;
@@ -406,19 +416,29 @@ static bool read_location(store *store, const frame *running, uintptr_t address,
         again.co_qualname != code.co_qualname || again.co_filename != code.co_filename ||
         again.co_linetable != code.co_linetable)
         return false;
-    found->function = store_function(store, name, file);
+    found->function = store_function(self->store, name, file);
     return true;
 }
 
+/* From 3.14 a frame that has just returned has lost its code. If such samples were taken again,
+ * short functions would lose their time to their callers. */
+static uintptr_t code_around(const cpython_reader *self, uintptr_t instruction) {
+    for (const known_code *each = self->codes; each < self->codes + KNOWN_CODES; each++)
+        if (instruction - each->bytecode < each->size)
+            return each->address;
+    return 0;
+}
+
 static bool locate(cpython_reader *self, const frame *running, uint64_t now, location *found) {
-    uintptr_t code = code_of(running), instruction = instruction_of(running);
+    uintptr_t instruction = instruction_of(running);
+    uintptr_t code = code_of(running) ? code_of(running) : code_around(self, instruction);
     known_instruction *known = &self->known[hash_of(instruction) % KNOWN_INSTRUCTIONS];
     bool same = code && known->code == code && known->instruction == instruction;
     if (same && now - known->checked <= (known->checked - known->since) / 16) {
         *found = known->found;
         return true;
     }
-    if (!read_location(self->store, running, code, found))
+    if (!read_location(self, running, code, found))
         return false;
     same = same && !memcmp(&known->found, found, sizeof *found);
     *known = (known_instruction){code, instruction, *found, same ? known->since : now, now};

@@ -80,6 +80,7 @@ static void *sample(void *argument) {
     wake_on_time();
     while (sleep_until(self, sampler_due(self->sampler)))
         sampler_tick(self->sampler);
+    sampler_rest(self->sampler);
     return NULL;
 }
 
@@ -110,10 +111,7 @@ static void stop(hotspots *self) {
     if (!atomic_exchange(&self->running, false))
         return;
     syscall(SYS_futex, &self->running, FUTEX_WAKE_PRIVATE, 1);
-    pthread_join(self->thread, NULL);
-    /* The kernel counts a thread for a moment longer than pthread_join waits. */
-    for (int i = 0; i < 10000 && cpu_time_of(self->thread_id); i++)
-        nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
+    join_wholly(self->thread, &self->thread_id);
 }
 
 static void start_all(void) {
@@ -173,8 +171,6 @@ static void flush(pyroctx_tool *tool) {
     pthread_mutex_lock(&lock);
     self->finished = true;
     stop(self);
-    if (self->sampler)
-        sampler_settle(self->sampler);
     sampler_free(self->sampler, false);
     self->sampler = NULL;
     for (hotspots **link = &all; *link; link = &(*link)->next) {

@@ -52,3 +52,25 @@ void perf_close(perf_ring *ring) {
     if (ring)
         munmap(ring, ring_size());
 }
+
+static void *warm_up(void *argument) {
+    perf_warm_up *self = argument;
+    perf_close(perf_open(self->thread_id = own_thread_id(), SECOND));
+    return NULL;
+}
+
+bool perf_is_warm(perf_warm_up *self) {
+    if (!self->started)
+        self->done = pthread_create(&self->thread, NULL, warm_up, self) != 0;
+    else if (!self->done)
+        self->done = pthread_tryjoin_np(self->thread, NULL) == 0;
+    self->started = true;
+    return self->done;
+}
+
+void perf_join(perf_warm_up *self) {
+    if (self->started && !self->done) {
+        join_wholly(self->thread, &self->thread_id);
+        self->done = true;
+    }
+}

@@ -16,6 +16,7 @@ enum {
     SHARED_BUDGET_NS = 30000,
     LONGEST_STRIDE = 64,
     COSTED_TICKS = 8,
+    MARGIN_NS = 10000,
     STOPPED_NS = SECOND / 2, /* no tick for this long: the process was stopped */
 };
 enum { NO_PYTHON = 1, NO_NATIVE = 2, NO_PROC = 4 };
@@ -36,6 +37,7 @@ struct sampler {
     cpython_reader *python;
     threads threads;
     natives natives;
+    perf_warm_up warm_up;
     cpython_stack stack;
 
     uint64_t counted_until, due, ticks;
@@ -103,7 +105,7 @@ static bool prepare(sampler *self) {
 
 static void start_native(sampler *self, thread *running) {
     native_thread *native = &running->native;
-    if (!self->native || native->ring || native->refused)
+    if (!self->native || native->ring || native->refused || !perf_is_warm(&self->warm_up))
         return;
     native->quiet_cpu_ns = 0;
     if ((native->ring = perf_open(running->id, self->period_ns)) || errno == ESRCH)
@@ -278,15 +280,26 @@ static uint64_t next_tick(sampler *self, const thread *leader, uint64_t now) {
         add_to_average(&self->latency_ns, leader->looked_at - due);
         uint64_t last = leader->native.latest.time_ns;
         if (now - last < 2 * period) {
-            /* If we share its core, its clock stood still while we ran. */
-            uint64_t lag =
-                leader->off_core_ns < self->cost_ns ? leader->off_core_ns : self->cost_ns;
-            uint64_t start = last + lag - self->latency_ns;
+            /* If we share its core, its clock stands still while we run. We then come just after
+             * the kernel's sample, which would else find it in the kernel, switching to us. */
+            uint64_t off_core = leader->off_core_ns;
+            uint64_t start = off_core > self->cost_ns / 2 ? last + off_core + MARGIN_NS
+                                                          : last - self->latency_ns;
             next = start + (next + period / 2 - start) / period * period;
         }
     }
     now = read_clock(CLOCK_MONOTONIC);
     return next > now ? next : next + ((now - next) / period + 1) * period;
+}
+
+/* Counts the looks that still wait for their native function. */
+static void settle_all(sampler *self) {
+    threads *all = &self->threads;
+    for (thread *each = all->each; each < all->each + all->count; each++)
+        if (each->pending.samples)
+            natives_settle(&self->natives, &each->native, &each->pending,
+                           each->is_worker ? self->caller : each->place, 0,
+                           read_clock(CLOCK_MONOTONIC));
 }
 
 uint64_t sampler_due(const sampler *self) {
@@ -299,7 +312,7 @@ void sampler_tick(sampler *self) {
     uint64_t samples = (now + period / 2 - self->counted_until) / period;
     self->counted_until += samples * period;
     if (!samples || !pyroctx_enabled() || !prepare(self)) {
-        sampler_settle(self);
+        settle_all(self);
         self->due = next_tick(self, NULL, now);
         return;
     }
@@ -320,18 +333,14 @@ void sampler_tick(sampler *self) {
     self->running = 0;
     for (size_t i = 0; i < all->count; i++) {
         self->running += all->each[i].pending.samples > 0;
-        /* The first ring can take the kernel tens of milliseconds, which are best lost early. */
+        /* The main thread's ring keeps the kernel ready for those of later threads. */
         if (all->each[i].pending.samples || all->each[i].id == all->main_id)
             start_native(self, &all->each[i]);
     }
     self->due = next_tick(self, caller, now);
 }
 
-void sampler_settle(sampler *self) {
-    threads *all = &self->threads;
-    for (thread *each = all->each; each < all->each + all->count; each++)
-        if (each->pending.samples)
-            natives_settle(&self->natives, &each->native, &each->pending,
-                           each->is_worker ? self->caller : each->place, 0,
-                           read_clock(CLOCK_MONOTONIC));
+void sampler_rest(sampler *self) {
+    settle_all(self);
+    perf_join(&self->warm_up);
 }

@@ -12,8 +12,8 @@ sampler *sampler_create(pyroctx_tool *tool, const places *places, uint64_t perio
                         const char *python_fault);
 uint64_t sampler_due(const sampler *self); /* when the next tick is to begin */
 void sampler_tick(sampler *self);
-/* Counts the looks that still wait for their native function. */
-void sampler_settle(sampler *self);
+/* Call before the thread ends. Another may go on with the ticks later. */
+void sampler_rest(sampler *self);
 void sampler_free(sampler *self, bool forked);
 
 #endif
