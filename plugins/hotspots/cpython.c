@@ -466,16 +466,16 @@ static bool read_frame(cpython_reader *self, uintptr_t address, frame *into) {
 
 /* Gets the state and the top of the frame stack in one call, from where they were the last time.
  * If they have moved, it notes where, and returns false. */
-static bool snapshot(cpython_reader *self, cpython_thread *thread, const void *path,
-                     uint32_t *path_then, uintptr_t *innermost) {
+static bool snapshot(cpython_reader *self, cpython_thread *thread, const void *word,
+                     uint64_t *word_then, uintptr_t *innermost) {
     PyThreadState state;
     window *top = self->windows;
     uintptr_t pointer = thread->frame_pointer ? thread->frame_pointer : thread->state;
-    struct iovec from[] = {part(thread->state, sizeof state), part((uintptr_t)path, 4),
-                           part(pointer, sizeof pointer),
+    struct iovec from[] = {part(thread->state, sizeof state),
+                           part((uintptr_t)word, sizeof *word_then), part(pointer, sizeof pointer),
                            part(thread->window, thread->window_size)};
     struct iovec to[] = {{&state, sizeof state},
-                         {path_then, 4},
+                         {word_then, sizeof *word_then},
                          {innermost, sizeof *innermost},
                          {top->bytes, thread->window_size}};
     ssize_t size = process_vm_readv(process_id, to, COUNT(to), from, COUNT(from), 0);
@@ -484,7 +484,7 @@ static bool snapshot(cpython_reader *self, cpython_thread *thread, const void *p
         self->newest_thread = 0;
         return false;
     }
-    size -= (ssize_t)(sizeof state + 4 + sizeof pointer);
+    size -= (ssize_t)(sizeof state + sizeof *word_then + sizeof pointer);
     top->address = thread->window;
     top->size = size < 0 ? 0 : (size_t)size;
     self->windows[1].size = 0;
@@ -526,8 +526,8 @@ static bool walk(cpython_reader *self, uintptr_t address, uint64_t now, cpython_
     return true;
 }
 
-bool cpython_read(cpython_reader *self, cpython_thread *thread, uint64_t now, const void *path,
-                  uint32_t *path_then, cpython_stack *into) {
+bool cpython_read(cpython_reader *self, cpython_thread *thread, uint64_t now, const void *word,
+                  uint64_t *word_then, cpython_stack *into) {
     enum { TRIES = 4 };
     for (int i = 0; i < TRIES; i++) {
         uintptr_t innermost = 0;
@@ -535,7 +535,7 @@ bool cpython_read(cpython_reader *self, cpython_thread *thread, uint64_t now, co
         if (!thread->state)
             return true;
         /* Before 3.13 the pointer moves with each call from C, and may never stand still. */
-        if ((snapshot(self, thread, path, path_then, &innermost) ||
+        if ((snapshot(self, thread, word, word_then, &innermost) ||
              (i && peek(thread->frame_pointer, &innermost, sizeof innermost))) &&
             walk(self, innermost, now, into))
             return true;
@@ -564,7 +564,7 @@ NOTHING(void cpython_close(cpython_reader *self))
 NOTHING(bool cpython_has_new_thread(cpython_reader *self), false)
 NOTHING(void cpython_each_thread(void (*visit)(void *, uint32_t, cpython_thread), void *context))
 NOTHING(bool cpython_read(cpython_reader *self, cpython_thread *thread, uint64_t now,
-                          const void *path, uint32_t *path_then, cpython_stack *into),
+                          const void *word, uint64_t *word_then, cpython_stack *into),
         false)
 
 #endif

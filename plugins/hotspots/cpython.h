@@ -56,8 +56,8 @@ bool cpython_has_new_thread(cpython_reader *self);
 void cpython_each_thread(void (*visit)(void *context, uint32_t thread_id, cpython_thread found),
                          void *context);
 
-/* False if the read was torn. `*path_then` is set to what `*path` held at the same moment. */
-bool cpython_read(cpython_reader *self, cpython_thread *thread, uint64_t now, const void *path,
-                  uint32_t *path_then, cpython_stack *into);
+/* False if the read was torn. `*word_then` is set to what `*word` held at the same moment. */
+bool cpython_read(cpython_reader *self, cpython_thread *thread, uint64_t now, const void *word,
+                  uint64_t *word_then, cpython_stack *into);
 
 #endif

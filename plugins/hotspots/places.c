@@ -91,7 +91,7 @@ uint64_t places_begin(pyroctx_tool *tool, const pyroctx_event *event) {
         enlist(tool->context, own, event);
     if (event->flags & PYROCTX_OVERLAPS)
         return begin_carried(tool->context, own, event);
-    uint32_t before = RELAXED(own->path);
+    uint64_t before = RELAXED(own->path);
     move(own, event->path, event->time_ns);
     return before;
 }

@@ -8,11 +8,11 @@
 
 #include "common.h"
 
-enum { CHANGES = 1 << 12, CARRIERS = 1 << 16, UNKNOWN_PATH = INT32_MAX };
+enum { CHANGES = 1 << 11, CARRIERS = 1 << 16, UNKNOWN_PATH = INT32_MAX };
 
 /* A thread's block from pyroctx_local. A later thread may inherit it. */
 typedef struct place {
-    _Atomic uint32_t path;
+    _Atomic uint64_t path; /* a whole word, as the kernel may copy less byte by byte */
     _Atomic uint32_t thread_id;
     _Atomic uint64_t change_count;
     pyroctx_thread *thread;

@@ -6,6 +6,7 @@ from collections import Counter
 
 from pyroctx.plugins.hotspots import reader_lines, reader_spots
 from pyroctx.plugins.hotspots.reader_file import Samples
+from pyroctx.plugins.hotspots.reader_names import UNKNOWN
 from pyroctx.reports import Figure, Part, Process, Reader, Summary
 
 TYPE_CHECKING = False
@@ -31,9 +32,9 @@ def _group(keys: Mapping[str, Any]) -> Group:
 def _values(spot: Spot) -> tuple[object, ...]:
     """For _KEYS. Where no Python is running, the function is the native one."""
     native, library = spot.native or (None, "")
-    function, file, line = spot.python or (native, library, 0)
+    function, file, line = spot.python or (native or UNKNOWN, library, 0)
     how = spot.waiting, spot.other_thread
-    return function, file or None, line or None, native, library or None, *how
+    return function, file, line or None, native, library or None, *how
 
 
 class HotspotsReader(Reader):

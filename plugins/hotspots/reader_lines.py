@@ -27,7 +27,7 @@ def _top(times: Counter[_Key], most: int, least_ns: float) -> list[tuple[_Key, i
 
 def _native(spot: Spot) -> str:
     if not spot.native:
-        return "(function not known)"
+        return names.UNKNOWN
     name, file = spot.native
     if not file:
         return name

@@ -10,7 +10,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+UNKNOWN = "(function not known)"
 _NAMES = 4096  # how many are remembered
+# What a compiler adds to the name of a function's part or copy, as in solve.constprop.0.
+_COPY = r"\.(?:constprop|isra|part|cold|lto_priv|localalias|llvm|_omp_fn|omp_outlined)\b.*"
+_RUST_SIGNS = {"LT": "<", "GT": ">", "RF": "&", "BP": "*", "LP": "(", "RP": ")", "C": ","}
 
 
 def is_library(file: str) -> bool:
@@ -51,9 +55,21 @@ def _demangler() -> Callable[[str], str]:
     return demangle
 
 
+def _without_rust(name: str) -> str:
+    """Rust's names pass for C++'s, with a hash at the end and codes for signs."""
+
+    def sign(code: re.Match[str]) -> str:
+        return _RUST_SIGNS.get(code[1]) or chr(int(code[2], 16))
+
+    if not (found := re.fullmatch(r"(.*)::h[0-9a-f]{16}", name)):
+        return name
+    codes = r"(?:(?<!\w)_)?\$(LT|GT|RF|BP|LP|RP|C|u([2-7][0-9a-f]))\$"
+    return re.sub(codes, sign, found[1]).replace("..", "::")
+
+
 def _without_cython(name: str) -> str:
     """Cython puts its length before each name of a module or class: 7sklearn_4tree_build."""
-    found = re.match(r"(?:__pyx_fuse(?:_\d+)+)?__pyx_(?:f|pf|pw|gb)_(\d.*)", name)
+    found = re.match(r"(?:__pyx_fuse(?:_\d+)+)?__pyx_(?:f|pf|pw|gb)_(\d\w*)", name)
     if not found:
         return name
     rest, names = found[1], []
@@ -72,8 +88,10 @@ def native(name: str, file: str) -> str:
     """The whole name. One that was stripped from its library is given by its offset there."""
     if not name or name.startswith("+0x"):
         return os.path.basename(file) + name
-    name = name.partition(".")[0] or name  # the compiler's copies, such as solve.constprop.0
-    return _demangler()(name) if name.startswith("_Z") else _without_cython(name)
+    name = re.sub(_COPY, "", name)
+    if name.startswith("_Z"):
+        name = _without_rust(_demangler()(name))
+    return _without_cython(name)
 
 
 def _outline(name: str, depth: int) -> str:

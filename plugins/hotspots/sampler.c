@@ -140,9 +140,9 @@ static uint32_t waiting_in(sampler *self, uint32_t stack, const char *call) {
 
 /* Sets its path, and `node` to its stack. Returns the path by its own nested spans. */
 static uint32_t read_stack(sampler *self, thread *seen, uint64_t samples) {
-    static const _Atomic uint32_t outside = PYROCTX_ROOT;
-    const _Atomic uint32_t *path = seen->place ? &seen->place->path : &outside;
-    uint32_t nested = ACQUIRE(*path);
+    static const _Atomic uint64_t outside = PYROCTX_ROOT;
+    const _Atomic uint64_t *path = seen->place ? &seen->place->path : &outside;
+    uint64_t nested = ACQUIRE(*path);
     cpython_stack *stack = &self->stack;
     stack->count = stack->carrier_count = 0;
     if (seen->python.state &&
@@ -153,11 +153,12 @@ static uint32_t read_stack(sampler *self, thread *seen, uint64_t samples) {
     }
     bool is_main = seen->id == self->threads.main_id;
     seen->is_worker = !is_main && !seen->place && !stack->count;
-    seen->path = places_path_of(self->places, nested, stack->carriers, stack->carrier_count);
+    seen->path =
+        places_path_of(self->places, (uint32_t)nested, stack->carriers, stack->carrier_count);
     if (!seen->is_worker)
         seen->node = store_stack(self->store, seen->path, !is_main && seen->path == PYROCTX_ROOT,
                                  stack->frames, stack->count, samples);
-    return nested;
+    return (uint32_t)nested;
 }
 
 static bool is_waiting(const sampler *self, const thread *seen, uint64_t used, const char **call) {
@@ -167,6 +168,18 @@ static bool is_waiting(const sampler *self, const thread *seen, uint64_t used, c
         return false;
     proc_state state = proc_state_of(seen->id, call);
     return state == PROC_UNKNOWN ? seen->off_core_ns > used : state == PROC_WAITING;
+}
+
+/* After Ctrl-Z or a batch system's suspend, one look stands for a long time in which nothing ran.
+ * Counts that as a wait, and returns the samples that are left. */
+static uint64_t without_stop(sampler *self, const thread *seen, uint64_t samples, uint64_t used) {
+    uint64_t ran = used / self->period_ns + 1;
+    if (samples * self->period_ns < STOPPED_NS || samples <= 2 * ran)
+        return samples;
+    if (!seen->is_worker)
+        store_count(self->store, waiting_in(self, seen->node, "a stopped process"), samples - ran);
+    add_to_row(self, seen, true, samples - ran);
+    return ran;
 }
 
 static void look(sampler *self, thread *seen, uint64_t samples) {
@@ -185,9 +198,13 @@ static void look(sampler *self, thread *seen, uint64_t samples) {
     /* The stack first, as the tick was timed to meet the kernel's sample. */
     const char *call = "";
     uint32_t nested = PYROCTX_ROOT;
-    bool looks = !seen->ended && (has_moved || !seen->waiting);
+    bool is_as_before = seen->waiting && !has_moved && seen->place == seen->place_then &&
+                        seen->python.id == seen->python_id_then;
+    bool looks = !seen->ended && !is_as_before;
     if (looks) {
         nested = read_stack(self, seen, samples);
+        seen->place_then = seen->place;
+        seen->python_id_then = seen->python.id;
         seen->waiting = is_waiting(self, seen, used, &call);
         if (seen->waiting && !seen->is_worker)
             seen->node = waiting_in(self, seen->node, call);
@@ -206,13 +223,7 @@ static void look(sampler *self, thread *seen, uint64_t samples) {
         add_to_row(self, seen, true, samples);
         return;
     }
-    if (samples * self->period_ns > STOPPED_NS && samples > 2 * (used / self->period_ns + 1)) {
-        uint64_t stopped = samples - used / self->period_ns - 1;
-        if (!seen->is_worker)
-            store_count(self->store, waiting_in(self, seen->node, "a stopped process"), stopped);
-        add_to_row(self, seen, true, stopped);
-        samples -= stopped;
-    }
+    samples = without_stop(self, seen, samples, used);
     add_to_row(self, seen, false, samples);
     seen->pending =
         (native_look){.samples = samples,

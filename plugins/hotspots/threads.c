@@ -23,11 +23,16 @@ static size_t position_of(const threads *self, uint32_t id) {
     return low;
 }
 
+static thread *find(threads *self, uint32_t id) {
+    size_t at = position_of(self, id);
+    return at < self->count && self->each[at].id == id ? &self->each[at] : NULL;
+}
+
 /* Adds it if it is new. Null if it has ended. */
 static thread *thread_of(threads *self, uint32_t id) {
-    size_t at = position_of(self, id);
-    if (at < self->count && self->each[at].id == id)
-        return &self->each[at];
+    thread *known = find(self, id);
+    if (known)
+        return known;
     if (!id || !cpu_time_of(id))
         return NULL;
     if (self->count == self->capacity) {
@@ -37,6 +42,7 @@ static thread *thread_of(threads *self, uint32_t id) {
         self->each = larger;
         self->capacity = 2 * self->capacity + 8;
     }
+    size_t at = position_of(self, id);
     thread *made = &self->each[at];
     memmove(made + 1, made, (self->count++ - at) * sizeof *made);
     *made = (thread){.id = id, .ours = id != self->main_id && proc_is_our_thread(id)};
@@ -60,7 +66,8 @@ static void add_places(threads *self, const places *places) {
     for (size_t i = 0; i < self->count; i++)
         self->each[i].place = NULL;
     for (const place *each = ACQUIRE(places->first); each; each = each->next) {
-        thread *known = thread_of(self, ACQUIRE(each->thread_id));
+        /* Most are of threads that have ended, so the kernel is asked only if it gave no list. */
+        thread *known = (self->error ? thread_of : find)(self, ACQUIRE(each->thread_id));
         if (known && !known->place)
             known->place = each;
     }
@@ -80,7 +87,9 @@ static bool forget_ended(threads *self) {
 void threads_update(threads *self, const places *places, cpython_reader *python) {
     uint64_t update = self->updates++, quiet = update - self->changed_at;
     bool thorough = update % THOROUGH == 0;
-    bool changed = forget_ended(self) | (python && cpython_has_new_thread(python));
+    uint32_t version = ACQUIRE(places->version);
+    bool changed = forget_ended(self) | (python && cpython_has_new_thread(python)) |
+                   (version != self->places_version);
     if (!changed && !self->error && (quiet < THOROUGH || update % SELDOM == 0))
         changed = proc_thread_count() != self->count;
     if (changed)
@@ -92,7 +101,6 @@ void threads_update(threads *self, const places *places, cpython_reader *python)
     if (changed || thorough)
         self->error = proc_each_thread(add_listed, self) ? 0 : errno;
 
-    uint32_t version = ACQUIRE(places->version);
     if (version != self->places_version)
         add_places(self, places);
     self->places_version = version;

@@ -20,6 +20,8 @@ typedef struct {
     bool waiting;
     bool is_worker; /* it works for whichever thread called its library */
     uint32_t path, node;
+    const place *place_then;
+    uint64_t python_id_then;
 } thread;
 
 typedef struct {

@@ -130,6 +130,12 @@ def test_it_needs_no_capability(sampled, library):
         ("_ZN4mesh4GridltERKS0_", "Grid::operator<"),
         ("_ZN12_GLOBAL__N_14stepEv", "step"),
         ("_Zbroken", "_Zbroken"),
+        ("_ZL25__pyx_f_4mesh_refine_cellP7_object", "mesh.refine_cell"),
+        ("_ZN6polars4sort14Top$LT$u32$GT$4push17h0123456789abcdefE", "sort::Top<u32>::push"),
+        (
+            "_ZNK6Kokkos4Impl11ParallelForIZ4mainEUliE_NS_11RangePolicyIJEEENS_6OpenMPEE7executeEv",
+            "Impl::ParallelFor<main>::execute",
+        ),
         ("__pyx_f_7sklearn_4tree_9_splitter_node_split_best", "_splitter.node_split_best"),
         ("__pyx_fuse_1__pyx_pw_4mesh_4Grid_3refine", "Grid.refine"),
     ],

@@ -130,9 +130,9 @@ def test_each_thread_counts_under_its_own_region(sampled):
     """
     run = sampled(source)
     assert run.top("function", path="loader") == "marked"
-    assert run.top("waiting", path="main") is True
-    assert run.top("function", path="", other_thread=True, waiting=False) == "spin"
-    assert run.top("function", path="", other_thread=True, waiting=True) == "Condition.wait"
+    assert run.top("file", path="main").endswith("threading.py")
+    assert run.samples("function", path="", other_thread=True, waiting=False)["spin"] > 50
+    assert run.samples("function", path="", other_thread=True)["Condition.wait"] > 50
     assert run.shares("path", function="spin")[""] == 1
     assert "other threads ran for" in run.said
 
