@@ -158,6 +158,10 @@ static void main_thread_ends(void *unused) {
         each->finished = true;
         stop(each);
     }
+    /* In a child, the bus's own thread may have come from ours, and may be the one to call exit
+     * with no descriptors. */
+    if (all)
+        fflush(stdout);
     pthread_mutex_unlock(&lock);
 }
 

@@ -67,7 +67,7 @@ static const char *name_of_call(long number) {
         long number;
         const char *name;
     } CALLS[] = {
-        {-1, "page fault"},
+        {-1, "a page fault or a stop"},
         {SYS_futex, "futex"},
         {SYS_clock_nanosleep, "sleep"},
         {SYS_nanosleep, "sleep"},

@@ -32,7 +32,10 @@ def _native(spot: Spot) -> str:
     if not file:
         return name
     if (offset := name.removeprefix(os.path.basename(file))) != name and offset[:1] in "+":
-        return names.short_library(file) + offset
+        library = names.short_library(file)
+        return (
+            f"(OpenMP, usually spinning) [{library}]" if library == "libgomp" else library + offset
+        )
     return f"{names.short_native(name)} [{names.short_library(file)}]"
 
 

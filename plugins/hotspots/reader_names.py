@@ -88,6 +88,8 @@ def native(name: str, file: str) -> str:
     """The whole name. One that was stripped from its library is given by its offset there."""
     if not name or name.startswith("+0x"):
         return os.path.basename(file) + name
+    if name == "_init":  # it has no size, and the stubs for calls between libraries follow it
+        return "(PLT)"
     name = re.sub(_COPY, "", name)
     if name.startswith("_Z"):
         name = _without_rust(_demangler()(name))
@@ -114,12 +116,34 @@ def _outline(name: str, depth: int) -> str:
     return "".join(kept)
 
 
+def _last_function(text: str) -> str:
+    """The name of the function whose parameters the text ends in."""
+    count = 1
+    while count:
+        text, count = re.subn(r"\([^()]*\)|<[^<>()]*>", "", text)
+    found = re.search(r"(?:\b\w+::)?\b\w+$", text.removesuffix(" const"))
+    return found[0] if found else ""
+
+
+def _guess(mangled: str) -> str:
+    """The C++ library refuses names over 1,024 bytes, which those of ATen's kernels often are."""
+    words, at = [], 0
+    while length := re.compile(r"(?<![ST])\d{1,3}(?=[A-Za-z]|_[A-Za-z_])").search(mangled, at):
+        words.append(mangled[length.end() : (at := _end_of(length))])
+    return next((word for word in words if "_kernel" in word), "::".join(words[:3]) or mangled)
+
+
 @functools.lru_cache(_NAMES)
 def short_native(name: str) -> str:
-    """For the table. A template's first argument stays, as it names a Kokkos or ATen kernel."""
+    """For the table. A Kokkos or ATen kernel goes by its lambda, or a template's argument."""
     if name.startswith("(") and "::" not in name:
         return name
-    text = _outline(name.replace("(anonymous namespace)::", ""), depth=1)
+    if name.startswith("_Z"):
+        return _guess(name)
+    name = name.replace("(anonymous namespace)::", "")
+    if "::{lambda" in name and (owner := _last_function(name.partition("::{lambda")[0])):
+        return f"lambda in {owner}"
+    text = _outline(name, depth=1)
     text = re.sub(r"::operator\(\)| const\b|::(?=::|[ >]|$)| +(?=>)", "", text)
     text = re.sub(r"\b(?:\w+(?:::|\.))+(?=\w+(?:::|\.)\w)", "", text)
     text = re.sub(

@@ -42,7 +42,8 @@ def test_without_process_vm_readv_one_note_says_so_and_the_rest_works(job, sampl
     run = sampled(WORK, before=forbidding(job, "process_vm_readv"))
     (note,) = ours(run)
     assert "no Python functions" in note and "process_vm_readv" in note
-    assert "_multiarray_umath" in run.top("file", path="r", waiting=False)
+    in_numpy = [spot for spot in run.spots if "_multiarray_umath" in spot["file"]]
+    assert sum(spot["samples"] for spot in in_numpy if spot["path"] == ["r"]) > 10
     assert run.rows["r"]["waiting_ns"] > 0.05e9
 
 

@@ -134,8 +134,14 @@ def test_it_needs_no_capability(sampled, library):
         ("_ZN6polars4sort14Top$LT$u32$GT$4push17h0123456789abcdefE", "sort::Top<u32>::push"),
         (
             "_ZNK6Kokkos4Impl11ParallelForIZ4mainEUliE_NS_11RangePolicyIJEEENS_6OpenMPEE7executeEv",
-            "Impl::ParallelFor<main>::execute",
+            "lambda in main",
         ),
+        (
+            "_ZNK6Kokkos4Impl11ParallelForIN4mesh5SweepEiE7executeEv",
+            "Impl::ParallelFor<mesh::Sweep>::execute",
+        ),
+        ("_Z4loopIZN2at10add_kernelIfEEvPT_EUlvE_Evi", "lambda in at::add_kernel"),
+        ("_ZN3c104loopIN2at10add_kernelE" + "S1_" * 400 + "EEv", "add_kernel"),
         ("__pyx_f_7sklearn_4tree_9_splitter_node_split_best", "_splitter.node_split_best"),
         ("__pyx_fuse_1__pyx_pw_4mesh_4Grid_3refine", "Grid.refine"),
     ],

@@ -102,9 +102,9 @@ def test_a_damaged_file_is_skipped_or_read_and_never_fails_the_reader(copy):
         value = chance.choice([0, 1, 2, 3, 7, 300, 2**31, 2**32 - 1])
         struct.pack_into("<I", damaged, chance.choice(words), value)
         copy.write_bytes(damaged)
-        report = pyroctx.report(copy.parent)
-        assert "failed" not in repr(report)
-        skipped += "damaged" in repr(report)
+        said = " ".join(pyroctx.report(copy.parent).notes)
+        assert "failed" not in said
+        skipped += "damaged" in said
     assert 30 < skipped < 270
 
 
@@ -115,7 +115,7 @@ def test_a_node_whose_name_is_yet_to_come_is_no_damage_while_the_job_runs(job, c
     struct.pack_into("<Q", data, at, used + 1)
     struct.pack_into("<IIIIQ", data, at + 8 + 24 * used, 1, 999, 1, 1, 5)
     copy.write_bytes(data)
-    assert "damaged" in repr(pyroctx.report(copy.parent))
+    assert "is impossible" in repr(pyroctx.report(copy.parent))
     struct.pack_into("<Q", data, 48, 0)  # it has not finished
     copy.write_bytes(data)
     assert "waiting in sleep: load  job.py:4" in repr(pyroctx.report(copy.parent))
