@@ -21,7 +21,7 @@ def empty(rule: str) -> int | None:
 
 class Sheet:
     def __init__(self) -> None:
-        self.places: dict[int, int] = {}  # for each node, its index in every column
+        self.places: dict[int, int] = {}  # for each node, its index in every column, in order
         self.rules: dict[str, str] = {}  # how each column is merged
         self.columns: dict[str, Any] = {}  # lists, or HistogramColumns
 
@@ -30,8 +30,9 @@ class Sheet:
     ) -> None:
         """`rules` has those of the new columns. A column with no rule is passed over."""
         places = self.places
-        targets = [places.setdefault(node, len(places)) for node in nodes]
-        aligned = len(targets) == len(places) and targets == [*range(len(places))]
+        targets: Sequence[int] = range(len(places))
+        if not (aligned := len(nodes) == len(places) and [*nodes] == [*places]):
+            targets = [places.setdefault(node, len(places)) for node in nodes]
         for name, rule in rules.items():
             self.rules.setdefault(name, rule)
         for name, rule in self.rules.items():

@@ -7,7 +7,6 @@ import mmap
 import os
 import stat
 import struct
-from array import array
 
 from pyroctx.hooks.kinds import NAMES
 from pyroctx.reports.read import columns, counts, histogram_column
@@ -62,9 +61,9 @@ class File:
         self._notes: list[str] = []
         self._unknown: set[str] = set()  # what was skipped, since only a later version knows it
         self._declared: tuple[columns.Declared, ...] = ()
-        self._rows = array("Q")  # offsets
+        self._rows: list[int] = []  # offsets
         self._histograms: list[tuple[int, int]] = []  # where entries start and end
-        self._counts = array("Q")  # offsets
+        self._counts: list[int] = []  # offsets
         self._shortest_row = 2**32
 
     @property
@@ -150,20 +149,20 @@ def _read_records(file: File) -> dict[str, str]:
     """Returns what the file says about itself. A large run spends most of its time in this loop."""
     data, paths, labels, pair = file.data, file.paths, file.labels, _PAIR.unpack_from
     about: dict[str, str] = {}
-    depths = {ROOT: 0}
+    depths, rows, shortest = {ROOT: 0}, file._rows, file._shortest_row
     offset, used = _HEADER.size, file._used
     try:
         while offset < used:
             size, kind = pair(data, offset)
             at, end = offset + 8, offset + size
-            if size < 8 or size % 8 or end > used:
+            if size < 8 or size & 7 or end > used:
                 raise ValueError("its size is wrong")
             if kind == _PADDING:
                 pass
             elif kind == _ROW:
-                file._rows.append(at)
-                if size - 8 < file._shortest_row:
-                    file._shortest_row = size - 8
+                rows.append(at)
+                if size < shortest:
+                    shortest = size
             elif kind == _PATH_RECORD:
                 number, parent, label, path_kind, hidden = _PATH.unpack_from(data, at)
                 depth = depths[parent] + 1
@@ -202,6 +201,7 @@ def _read_records(file: File) -> dict[str, str]:
     except (ValueError, LookupError, struct.error) as error:
         cause = error if isinstance(error, ValueError) else "it refers to what is not there"
         raise BadFile(f"damaged: the record at byte {offset}: {cause}") from None
+    file._shortest_row = shortest - 8
     return about
 
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 ENTRY = struct.Struct("<QQ64s")
 _WORDS = ENTRY.size // 8
 _ZEROS_OCTAVE = 64
-_MOST_PILED = 100_000  # entries
+_MOST_PILED = 400_000  # entries, which take 32 MB
+_WORTH_NUMPY = 30_000  # entries, which take as long to decode as NumPy does to import
 
 
 def ids_and_shapes(entries: bytes) -> tuple[list[int], list[int]]:
@@ -68,7 +69,8 @@ def _added_up(rows: array[int], entries: bytearray) -> Iterator[tuple[int, int, 
     table = np.frombuffer(entries, np.int64).reshape(-1, _WORDS)
     keys = np.array(rows, np.int64) << 17 | table[:, 1] >> 16
     order = keys.argsort()
-    for alike in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+    cuts = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(order)]
+    for alike in (order[start:end] for start, end in itertools.pairwise(cuts)):
         shape, counts = int(table[alike[0], 1]), table.take(alike, axis=0)[:, 2:]
         stored, wider = (np.uint8, np.uint32) if _is_narrow(shape) else (np.uint32, np.uint64)
         yield rows[alike[0]], shape, counts.view(stored).sum(axis=0, dtype=wider).tolist()
@@ -79,7 +81,6 @@ class HistogramColumn(Sequence["Histogram | None"]):
         """`rows` has the row of each entry."""
         self._decoded: list[Histogram | None] = [None] * length
         self._rows, self._entries = array("I", rows), bytearray(entries)
-        self._is_large = False
 
     def __len__(self) -> int:
         return len(self._decoded)
@@ -94,10 +95,10 @@ class HistogramColumn(Sequence["Histogram | None"]):
         """Grows to `length` rows, and adds each of `more` to the row that `targets` names."""
         self._decoded += [None] * (length - len(self._decoded))
         if len(self._rows) > _MOST_PILED:
-            self._is_large = True
             self._decode()
         if isinstance(more, HistogramColumn):
-            self._rows.fromlist([targets[row] for row in more._rows])
+            same = targets == range(length)  # as for the ranks of a job, mostly
+            self._rows.extend(more._rows if same else [targets[row] for row in more._rows])
             self._entries += more._entries
             more = more._decoded
         for row, histogram in itertools.compress(zip(targets, more, strict=False), more):
@@ -106,7 +107,8 @@ class HistogramColumn(Sequence["Histogram | None"]):
     def _decode(self) -> list[Histogram | None]:
         if self._rows:
             piled, self._rows, self._entries = (self._rows, self._entries), array("I"), bytearray()
-            for row, shape, counts in (_added_up if self._is_large else _one_by_one)(*piled):
+            many = len(piled[0]) > _WORTH_NUMPY + 10 * len(self)
+            for row, shape, counts in (_added_up if many else _one_by_one)(*piled):
                 first = ZEROS if _octave(shape) == _ZEROS_OCTAVE else _octave(shape) * PER_OCTAVE
                 if found := dict(itertools.compress(enumerate(counts, first), counts)):
                     self._decoded[row] = histograms.add(self._decoded[row], found)

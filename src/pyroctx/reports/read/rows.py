@@ -20,11 +20,10 @@ if TYPE_CHECKING:
 def read(file: File) -> tuple[Sequence[int], Sequence[int], dict[str, Sequence[Any]]]:
     """Each row's path id, thread id and values. A running job's are those of this moment."""
     width = 1 + sum(column.words for column in file._declared)
-    size, data, packed = 8 * width, file.data, bytearray()
+    size, data = 8 * width, file.data
     if file._shortest_row < size:
         raise BadFile("damaged: a row is too short for its columns")
-    for offset in file._rows:
-        packed += data[offset : offset + size]
+    packed = bytearray().join([data[offset : offset + size] for offset in file._rows])
     counted = _histograms(file, packed, size) if file._histograms else {}
     if isinstance(data, mmap.mmap):
         data.madvise(mmap.MADV_DONTNEED)  # or its pages count as the reader's memory
