@@ -8,8 +8,7 @@ import os
 import stat
 import struct
 
-from pyroctx.hooks.kinds import NAMES
-from pyroctx.reports.read import columns, counts, histogram_column
+from pyroctx.reports.read import columns, counts, histogram_column, names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,17 +18,14 @@ if TYPE_CHECKING:
 VERSION = 2
 SUFFIX = ".pyroctx"
 PYTHON_FORMAT = "python."  # what a Python plugin's format starts with
-ROOT = 0
-MAX_DEPTH = 512
+ROOT = names.ROOT
 
 _HEADER = struct.Struct("<8sIIQQQqQQ8Q")
 _PAIR = struct.Struct("<II")
-_PATH = struct.Struct("<IIIHH")
-_PADDING, _ABOUT, _LABEL, _PATH_RECORD, _ROW, _METADATA, _NOTE, _HISTOGRAM = range(8)
-_COUNT, _HISTOGRAMS = 8, 9
+_PADDING, _ABOUT, _NAMES = 0, 1, (names.LABEL, names.PATH)
+_ROW, _METADATA, _NOTE, _HISTOGRAM, _COUNT, _HISTOGRAMS = range(4, 10)
 _FIRST_OWN = 64
 _MAPPED_ALONG = 4 << 20  # more than the kernel maps on either side of a page that is read
-_KINDS = dict(enumerate(NAMES))
 
 
 class BadFile(Exception):
@@ -51,8 +47,7 @@ class File:
         self.pid, self.rank = self._writer, 0
         self.columns: dict[str, str] = {}  # name: its rule
         self.labels: dict[int, str] = {}
-        # Parents before children: the parent's id, name, kind, and whether a filter excludes it.
-        self.paths: dict[int, tuple[int, str, str, bool]] = {}
+        self.paths: names.Paths = {}
         self.metadata: dict[str, str] = {}
         self.records: list[tuple[int, int, int]] = []  # the tool's own: type, offset, size
         self._ranks: int | None = None
@@ -139,17 +134,16 @@ def _text(data: bytes | mmap.mmap, start: int, size: int, limit: int) -> str:
     return data[start : start + size].decode("utf-8", "backslashreplace")
 
 
-def _unknown_kind(file: File, number: int) -> str:
-    """Such a path stays in the tree, so that its descendants keep their places."""
-    file._unknown.add(f"paths of kind {number}")
-    return f"unknown {number}"
+def _damaged(offset: int, error: Exception) -> BadFile:
+    cause = error if isinstance(error, ValueError) else "it refers to what is not there"
+    return BadFile(f"damaged: the record at byte {offset}: {cause}")
 
 
 def _read_records(file: File) -> dict[str, str]:
     """Returns what the file says about itself. A large run spends most of its time in this loop."""
-    data, paths, labels, pair = file.data, file.paths, file.labels, _PAIR.unpack_from
+    data, pair = file.data, _PAIR.unpack_from
     about: dict[str, str] = {}
-    depths, rows, shortest = {ROOT: 0}, file._rows, file._shortest_row
+    named, named_at, rows, shortest = [], [], file._rows, file._shortest_row
     offset, used = _HEADER.size, file._used
     try:
         while offset < used:
@@ -157,23 +151,15 @@ def _read_records(file: File) -> dict[str, str]:
             at, end = offset + 8, offset + size
             if size < 8 or size & 7 or end > used:
                 raise ValueError("its size is wrong")
-            if kind == _PADDING:
+            if kind in _NAMES:
+                named.append(data[offset:end])
+                named_at.append(offset)
+            elif kind == _PADDING:
                 pass
             elif kind == _ROW:
                 rows.append(at)
                 if size < shortest:
                     shortest = size
-            elif kind == _PATH_RECORD:
-                number, parent, label, path_kind, hidden = _PATH.unpack_from(data, at)
-                depth = depths[parent] + 1
-                if number in depths or depth > MAX_DEPTH or hidden > 1:
-                    raise ValueError("its path is impossible")
-                depths[number] = depth
-                named = _KINDS.get(path_kind) or _unknown_kind(file, path_kind)
-                paths[number] = parent, labels[label], named, hidden == 1
-            elif kind == _LABEL:
-                number, length = pair(data, at)
-                labels[number] = _text(data, at + 8, length, end)
             elif kind in (_HISTOGRAM, _HISTOGRAMS):
                 filled, at = (pair(data, at)[0], at + 8) if kind == _HISTOGRAMS else (1, at)
                 if (last := at + filled * histogram_column.ENTRY.size) > end:
@@ -198,9 +184,12 @@ def _read_records(file: File) -> dict[str, str]:
             else:
                 file._unknown.add(f"records of type {kind}")
             offset = end
-    except (ValueError, LookupError, struct.error) as error:
-        cause = error if isinstance(error, ValueError) else "it refers to what is not there"
-        raise BadFile(f"damaged: the record at byte {offset}: {cause}") from None
+        file.labels, file.paths, unknown = names.read(named)
+    except (ValueError, struct.error) as error:
+        raise _damaged(offset, error) from None
+    except names.BadName as bad:
+        raise _damaged(named_at[bad.args[0]], bad.args[1]) from None
+    file._unknown |= unknown
     file._shortest_row = shortest - 8
     return about
 
