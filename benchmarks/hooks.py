@@ -1,4 +1,4 @@
-"""The cost of a begin/end pair, and of the import."""
+"""The cost of a begin/end pair, of a count, and of the import."""
 
 import contextlib
 import ctypes
@@ -8,13 +8,16 @@ import time
 from collections.abc import Callable
 
 import pluggy
+import prometheus_client
 from harness import ROOT, Ratio, best, loop, output, show, under
 
 import pyroctx
 from pyroctx.hooks import Column, Row
 
 PAIR = "push('x'); pop()"
+COUNT = "count('tokens', 4096)"
 OURS = {"push": pyroctx.range_push, "pop": pyroctx.range_pop, "region": pyroctx.region}
+OURS["count"] = pyroctx.count
 
 
 class NoOp:
@@ -74,6 +77,7 @@ def measure() -> list[Ratio]:
     found = output([ROOT / "tests/get-roctx.sh", ROOT / "build/roctx"])
     roctx = ctypes.CDLL(found.strip())  # the connector takes the copy that is loaded
     pair = loop(PAIR, OURS)
+    histogram = prometheus_client.Histogram("x_seconds", "A peer", registry=None)
     ns = best(
         {
             "with": loop("with region('x'): pass", OURS),
@@ -82,6 +86,9 @@ def measure() -> list[Ratio]:
             "pluggy": through_pluggy(),
             "timer": under("timer", pair),
             "clock": loop("now(); now()", {"now": time.perf_counter_ns}),
+            "prometheus": loop("with histogram.time(): pass", {"histogram": histogram}, 2000),
+            "count off": loop(COUNT, OURS),
+            "count": under("timer", pyroctx.region(loop(COUNT, OURS))),
             "roctx": under("roctx", pair),
             "ctypes": loop(
                 "push(b'x'); pop()", {"push": roctx.roctxRangePushA, "pop": roctx.roctxRangePop}
@@ -98,8 +105,11 @@ def measure() -> list[Ratio]:
         Ratio("`with region`, no tool / `nullcontext`", ns["with"], ns["null"], "ns", "<=", 1),
         Ratio("push/pop, no tool / pluggy, no plugin", ns["off"], ns["pluggy"], "ns", ">=", 50),
         Ratio(
-            "push/pop, `timer` / two `perf_counter_ns`", ns["timer"], ns["clock"], "ns", "<=", 1.2
+            "push/pop, `timer` / two `perf_counter_ns`", ns["timer"], ns["clock"], "ns", "<=", 0.75
         ),
+        Ratio("the same / Prometheus's `Histogram.time()`", ns["timer"], ns["prometheus"], "ns", ">=", 20),
+        Ratio("`count`, no tool / push/pop", ns["count off"], ns["off"], "ns", "<=", 1),
+        Ratio("`count`, `timer` / push/pop", ns["count"], ns["timer"], "ns", "<=", 1),
         Ratio("push/pop, `roctx` / ctypes", ns["roctx"], ns["ctypes"], "ns", ">=", 4),
         Ratio("push/pop, no-op plugin / pluggy", ns["plugin"], ns["pluggy plugin"], "ns", ">=", 10),
         Ratio(

@@ -34,6 +34,11 @@ struct histogram {
     entries_record *newest; /* of the whole file, in the first of the list */
 };
 
+/* These two take a value from 1 up. */
+static inline unsigned octave_of(uint64_t value) {
+    return 63u ^ (unsigned)__builtin_clzll(value);
+}
+
 /* The place of a value within its octave: 16 * log2(value), rounded down, modulo 16. */
 static inline unsigned bucket_of(uint64_t value) {
     /* 2^(63 + (i + 1)/16), rounded down. */
@@ -42,7 +47,7 @@ static inline unsigned bucket_of(uint64_t value) {
         0x9EF5326091A111AD, 0xA5FED6A9B15138EA, 0xAD583EEA42A14AC6, 0xB504F333F9DE6484,
         0xBD08A39F580C36BE, 0xC5672A115506DADD, 0xCE248C151F8480E3, 0xD744FCCAD69D6AF4,
         0xE0CCDEEC2A94E111, 0xEAC0C6E7DD24392E, 0xF5257D152486CC2C, UINT64_MAX};
-    uint64_t scaled = value << __builtin_clzll(value | 1);
+    uint64_t scaled = value << (63 - octave_of(value));
     /* A straight line, which is too low by two at most. A loop's branch would be mispredicted. */
     unsigned bucket = scaled >> 59 & (BUCKETS - 1);
     bucket += scaled > LAST[bucket];
@@ -96,9 +101,9 @@ NOINLINE void observe_in_new_entry(tool *owner, uint64_t *row, uint32_t column, 
 }
 
 /* A full count goes on in a new entry, and readers add them up. */
-INLINE void observe(tool *owner, uint64_t *row, uint32_t column, uint64_t value) {
-    unsigned octave = value ? 63u - (unsigned)__builtin_clzll(value) : ZEROS;
-    unsigned bucket = bucket_of(value);
+void pyroctx_bus_observe(tool *owner, uint64_t *row, uint32_t column, uint64_t value) {
+    unsigned octave = value ? octave_of(value) : ZEROS;
+    unsigned bucket = value ? bucket_of(value) : 0;
     const struct histogram *index = (void *)(uintptr_t)row[owner->file->columns.each[column].word];
     entry *own = index && index->own ? index->own[octave] : NULL;
     if (LIKELY(own && own->counts[bucket] < UINT32_MAX)) {
@@ -112,19 +117,33 @@ INLINE void observe(tool *owner, uint64_t *row, uint32_t column, uint64_t value)
         observe_in_new_entry(owner, row, column, octave, bucket, !own && !narrow);
 }
 
-void pyroctx_bus_observe(tool *owner, uint64_t *row, uint32_t column, uint64_t value) {
-    observe(owner, row, column, value);
+NOINLINE void observe_slowly(tool *owner, pyroctx_thread *thread, uint32_t path, uint32_t column,
+                             uint64_t value) {
+    const columns *all = pyroctx_bus_columns(owner);
+    uint64_t *row;
+    if (all && column < all->count && all->each[column].rule == RULE_HISTOGRAM &&
+        (row = row_of_thread(owner, thread, path)))
+        pyroctx_bus_observe(owner, row, column, value);
 }
 
+/* Nearly every value of a busy path has an entry of its own. That case calls nothing. */
 void pyroctx_observe(pyroctx_tool *public, pyroctx_thread *thread, uint32_t path, uint32_t column,
                      uint64_t value) {
     tool *owner = (tool *)public;
-    const struct file *file = owner->file;
-    uint64_t *row;
-    if (LIKELY(file && column < file->columns.count &&
-               file->columns.each[column].rule == RULE_HISTOGRAM &&
-               (row = row_of_thread(owner, thread, path))))
-        observe(owner, row, column, value);
+    tool_state *state = &thread->tools[owner->slot];
+    const uint64_t *row = LIKELY(path < state->row_count) ? row_slot_of(state, path)->values : NULL;
+    if (LIKELY(row && value && column < MAX_COLUMNS)) {
+        const struct column *which = &owner->file->columns.each[column];
+        const struct histogram *index = (void *)(uintptr_t)row[which->word];
+        entry *own;
+        if (LIKELY(which->rule == RULE_HISTOGRAM && index && index->own &&
+                   (own = index->own[octave_of(value)]) &&
+                   own->counts[bucket_of(value)] < UINT32_MAX)) {
+            own->counts[bucket_of(value)]++;
+            return;
+        }
+    }
+    observe_slowly(owner, thread, path, column, value);
 }
 
 void histograms_forget(struct file *file) {
