@@ -185,6 +185,10 @@ int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what) 
     return open_frame(thread, stack, what);
 }
 
+int pyroctx_bus_push(pyroctx_thread *thread, stack *stack, const pyroctx_label *name) {
+    return open_frame(thread, stack, &(opening){name, .flags = PYROCTX_FROM_PYTHON});
+}
+
 void library_open(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,
                   const pyroctx_event *detail, const void *owner) {
     open_frame(thread, stack,

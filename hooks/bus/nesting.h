@@ -17,6 +17,8 @@ typedef struct {
 
 /* These return the frame's level; pop returns -1 if no push is innermost. */
 PYROCTX_API int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what);
+/* The same for a push from Python, in a version that the compiler has simplified for it. */
+PYROCTX_API int pyroctx_bus_push(pyroctx_thread *thread, stack *stack, const pyroctx_label *name);
 PYROCTX_API int pyroctx_bus_pop(pyroctx_thread *thread, stack *stack, unsigned flags);
 /* Closes the innermost frame of `owner`, and says whether there was one. */
 PYROCTX_API bool pyroctx_bus_close(pyroctx_thread *thread, stack *stack, const void *owner,

@@ -5,6 +5,7 @@
 
 path_node path_nodes[MAX_PATHS];
 _Atomic uint32_t path_slots[PATH_SLOTS];
+_Atomic uint64_t first_paths[MAX_LABELS];
 pthread_mutex_t paths_lock = PTHREAD_MUTEX_INITIALIZER;
 
 enum { FIRST_PATH = PYROCTX_OVERFLOW + 1 };
@@ -32,6 +33,8 @@ void paths_give_back(void) {
     for (size_t slot = 0; slot < PATH_SLOTS; slot++)
         if (PEEK(path_slots[slot]))
             POKE(path_slots[slot], 0);
+    for (uint32_t id = FIRST_PATH; id < count; id++)
+        POKE(first_paths[path_nodes[id].label], 0);
     memset(path_nodes + FIRST_PATH, 0, (count - FIRST_PATH) * sizeof *path_nodes);
     count = FIRST_PATH;
     pthread_mutex_unlock(&paths_lock);
@@ -49,6 +52,8 @@ uint32_t path_add(uint32_t parent, uint32_t label, int kind) {
             path_nodes[id] = (path_node){parent, label, (uint16_t)kind, depth};
             count++;
             PUBLISH(path_slots[slot], id);
+            if (!PEEK(first_paths[label]))
+                PUBLISH(first_paths[label], (uint64_t)path_place(parent, kind) << 32 | id);
         }
         pthread_mutex_unlock(&paths_lock);
     }

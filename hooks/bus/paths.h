@@ -14,6 +14,9 @@ typedef struct {
 
 extern path_node path_nodes[MAX_PATHS];
 extern _Atomic uint32_t path_slots[PATH_SLOTS];
+/* By label: the place of the first path that ends in it, and in the low half that path's id. Most
+ * names have only one path, and finding it here takes one load where the table takes two. */
+extern _Atomic uint64_t first_paths[MAX_LABELS];
 extern pthread_mutex_t paths_lock;
 
 /* Every path id is below this. */
@@ -36,7 +39,15 @@ static inline uint32_t path_find(uint32_t parent, uint32_t label, int kind, size
     }
 }
 
+/* Never 0. */
+static inline uint32_t path_place(uint32_t parent, int kind) {
+    return (parent + 1) << 8 ^ (uint32_t)kind;
+}
+
 static inline uint32_t path_child(uint32_t parent, uint32_t label, int kind) {
+    uint64_t first = ACQUIRE(first_paths[label]);
+    if (LIKELY(first >> 32 == path_place(parent, kind)))
+        return (uint32_t)first;
     size_t slot;
     uint32_t id = path_find(parent, label, kind, &slot);
     return LIKELY(id) ? id : path_add(parent, label, kind);

@@ -17,10 +17,13 @@ static inline caller caller_in(PyThreadState *state) {
     return (caller){state, thread, running_stack(thread, state)};
 }
 
+static inline bool stack_is_plain(const stack *stack) {
+    return LIKELY(!(stack->top->mode & WAITS)) && !inheriting();
+}
+
 /* Whether the bus needs no help with this caller's marks. */
 static inline bool caller_is_plain(caller who) {
-    return LIKELY(!has_runner(who.state)) && LIKELY(!(who.stack->top->mode & WAITS)) &&
-           !inheriting();
+    return LIKELY(!has_runner(who.state)) && stack_is_plain(who.stack);
 }
 
 /* The running stack, if it is known and no generator is running; otherwise null. It calls nothing,

@@ -25,6 +25,11 @@ PyObject *name_text(const pyroctx_label *label);
 extern PyObject *kind_names[PYROCTX_KINDS];
 int names_setup(void);
 
+/* Where the text is, if this very object was the first with its value. */
+static inline known_name *name_slot(PyObject *text) {
+    return &known_names[(size_t)((PyASCIIObject *)text)->hash % NAME_SLOTS];
+}
+
 /* These three set an exception on failure. Give the label to label_drop afterwards. */
 static inline bool name_check(PyObject *text) {
     return LIKELY(PyUnicode_Check(text)) || name_refuse(text);
@@ -32,7 +37,7 @@ static inline bool name_check(PyObject *text) {
 
 /* `kind` is that of the event, since a name that no tool hears takes no room. */
 static inline const pyroctx_label *name_for(int kind, PyObject *text) {
-    known_name *known = &known_names[(size_t)((PyASCIIObject *)text)->hash % NAME_SLOTS];
+    known_name *known = name_slot(text);
     return LIKELY(ACQUIRE(known->text) == text) ? known->label : name_intern(kind, text);
 }
 

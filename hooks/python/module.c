@@ -51,6 +51,12 @@ static inline PyObject *level_object(int level) {
                                                   : PyLong_FromLong(level);
 }
 
+/* A hook raised what the program must get, and the program will not pop. */
+NOINLINE PyObject *undo_push(caller who) {
+    entry_pop(who);
+    return error_raise(who.thread);
+}
+
 NOINLINE PyObject *push_slowly(PyObject *name) {
     opening what = {.flags = PYROCTX_FROM_PYTHON};
     if (!label_if_heard(PYROCTX_REGION, name, &what.name))
@@ -58,26 +64,39 @@ NOINLINE PyObject *push_slowly(PyObject *name) {
     caller who = caller_in(running_state());
     int level = entry_open(who, &what);
     label_drop(what.name);
-    if (!error_waits(who.thread))
-        return level_object(level);
-    entry_pop(who);
-    return error_raise(who.thread);
+    return error_waits(who.thread) ? undo_push(who) : level_object(level);
+}
+
+/* A name that was seen before, from a caller who needs no help. */
+NOINLINE PyObject *push_known(stack *stack, const pyroctx_label *name) {
+    pyroctx_thread *thread = likely_python_thread();
+    int level = pyroctx_bus_push(thread, stack, name);
+    return LIKELY(!thread->error) ? level_object(level) : undo_push(caller_in(running_state()));
 }
 
 static PyObject *range_push(PyObject *module, PyObject *name) {
     (void)module;
-    if (!PEEK(pyroctx_bus_listening) && LIKELY(PyUnicode_CheckExact(name))) {
-        stack *stack = plain_stack(running_state());
-        if (LIKELY(stack && stack->top != stack->last))
-            return level_object(stack_push(stack, NULL, 0)->level - 1);
-    }
-    return push_slowly(name);
+    stack *stack = plain_stack(running_state());
+    if (UNLIKELY(!stack) || UNLIKELY(!PyUnicode_CheckExact(name)))
+        return push_slowly(name);
+    if (!PEEK(pyroctx_bus_listening) && LIKELY(stack->top != stack->last))
+        return level_object(stack_push(stack, NULL, 0)->level - 1);
+    const known_name *known = name_slot(name);
+    bool quick =
+        ACQUIRE(known->text) == name && PEEK(pyroctx_bus_listening) && stack_is_plain(stack);
+    return LIKELY(quick) ? push_known(stack, known->label) : push_slowly(name);
 }
 
 NOINLINE PyObject *pop_slowly(PyThreadState *state) {
     caller who = caller_in(state);
     int level = entry_pop(who);
     return error_waits(who.thread) ? error_raise(who.thread) : level_object(level);
+}
+
+NOINLINE PyObject *pop_plainly(stack *stack) {
+    pyroctx_thread *thread = likely_python_thread();
+    int level = pyroctx_bus_pop(thread, stack, PYROCTX_FROM_PYTHON);
+    return LIKELY(!thread->error) ? level_object(level) : error_raise(thread);
 }
 
 static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
@@ -89,7 +108,7 @@ static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssiz
     stack *stack = plain_stack(state);
     if (LIKELY(stack) && LIKELY(stack_pop_if_unnamed(stack, NULL)))
         return level_object(stack->top->level);
-    return pop_slowly(state);
+    return LIKELY(stack && stack_is_plain(stack)) ? pop_plainly(stack) : pop_slowly(state);
 }
 
 static PyObject *range_start(PyObject *module, PyObject *name) {
