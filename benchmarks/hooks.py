@@ -107,7 +107,14 @@ def measure() -> list[Ratio]:
         Ratio(
             "push/pop, `timer` / two `perf_counter_ns`", ns["timer"], ns["clock"], "ns", "<=", 0.75
         ),
-        Ratio("the same / Prometheus's `Histogram.time()`", ns["timer"], ns["prometheus"], "ns", ">=", 20),
+        Ratio(
+            "the same / Prometheus's `Histogram.time()`",
+            ns["timer"],
+            ns["prometheus"],
+            "ns",
+            ">=",
+            20,
+        ),
         Ratio("`count`, no tool / push/pop", ns["count off"], ns["off"], "ns", "<=", 1),
         Ratio("`count`, `timer` / push/pop", ns["count"], ns["timer"], "ns", "<=", 1),
         Ratio("push/pop, `roctx` / ctypes", ns["roctx"], ns["ctypes"], "ns", ">=", 4),

@@ -1,6 +1,7 @@
-"""How a report's time and memory grow with the number of ranks."""
+"""How a report's time and memory grow with the number of ranks, and what percentiles add."""
 
 import os
+import shutil
 import struct
 import sys
 import tempfile
@@ -8,13 +9,20 @@ from pathlib import Path
 
 from harness import Ratio, output, show
 
+RANKS = 10_000
+PADDING, ABOUT, ROW, HISTOGRAMS = 0, 1, 4, 9  # types of records
+RELEASED_COLUMNS = (
+    b"calls:sum total_ns:sum min_ns:min max_ns:max _squares:real open:sum _open_since:sum"
+    b" unclosed:sum"
+)
 PATHS = """
 import pyroctx
-for phase in range(20):
-    with pyroctx.region(f"phase {phase}"):
-        for kernel in list(range(9)) * 2:
-            with pyroctx.kernel(f"kernel {phase}.{kernel}"):
-                pass
+for step in range(1000):
+    for phase in range(20):
+        with pyroctx.region(f"phase {phase}"):
+            for kernel in range(9):
+                with pyroctx.kernel(f"kernel {phase}.{kernel}"):
+                    sum(range(20 << kernel % 5))
 """
 # CPU time, so that neither the disk's cache nor a busy machine decides.
 MEASURED = """
@@ -27,41 +35,77 @@ kibibytes = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
 print(time.process_time() - start, int(kibibytes) * 1024 / 1e6)
 report = json.loads(text.getvalue())
 assert len(report["rows"]) == 200 and not report["notes"], report["notes"]
-assert report["rows"][0]["calls"] == int(sys.argv[2])
+assert report["rows"][0]["calls"] == 1000 * int(sys.argv[2])
+assert ("p99_ns" in report["rows"][0]) != sys.argv[1].endswith("released")
 """
 
 
-def generate(folder: Path, ranks: int) -> Path:
-    """Copies of a real file of 200 paths, each under a rank and a process id of its own."""
-    run, last = folder / str(ranks), ranks - 1
-    place = {"PYROCTX_OUTPUT_DIR": str(folder), "PYROCTX_RUN_ID": run.name}
-    launcher = {"PMI_RANK": str(last), "PMI_SIZE": str(ranks)}
+def record(folder: Path, ranks: int) -> bytes:
+    """The last rank's file, of 200 paths with 1,000 calls each, less its spare room."""
+    place = {"PYROCTX_OUTPUT_DIR": str(folder), "PYROCTX_RUN_ID": f"real-{ranks}"}
+    launcher = {"PMI_RANK": str(ranks - 1), "PMI_SIZE": str(ranks)}
     output([sys.executable, "-c", PATHS], PYROCTX_TOOLS_LIBS="timer", **place, **launcher)
-    [real] = run.glob("*.pyroctx")
-    data = bytearray(real.read_bytes())
-    del data[struct.unpack_from("<Q", data, 16)[0] :]
-    real.unlink()
-    own = b'"rank": %d' % last
+    [real] = folder.glob(f"real-{ranks}/*.pyroctx")
+    data = real.read_bytes()
+    return data[: struct.unpack_from("<Q", data, 16)[0]]
+
+
+def as_released(data: bytes) -> bytes:
+    """The file that version 1 of the timer wrote for the same calls. See docs/formats.md."""
+    old, offset = bytearray(data[:128]), 128
+
+    def append(kind: int, body: bytes) -> None:
+        old.extend(struct.pack("<II", 8 + len(body), kind) + body)
+
+    while offset < len(data):
+        size, kind = struct.unpack_from("<II", data, offset)
+        body = data[offset + 8 : offset + size]
+        offset += size
+        if kind == ROW:
+            if padding := -len(old) % 64:
+                append(PADDING, bytes(padding - 8))
+            append(ROW, (body[:32] + body[88:96] + body[32:64]).ljust(len(body), b"\0"))
+        elif kind == ABOUT and body[8:].startswith(b"columns"):
+            text = b"columns" + RELEASED_COLUMNS
+            append(ABOUT, struct.pack("<II", 7, len(text) - 7) + text + bytes(-len(text) % 8))
+        elif kind not in (PADDING, HISTOGRAMS):
+            append(kind, body)
+    struct.pack_into("<IQ", old, 12, 1, len(old))
+    return bytes(old)
+
+
+def copy(data: bytes, run: Path, ranks: int) -> Path:
+    """Each copy has a rank and a process id of its own."""
+    run.mkdir()
+    own = b'"rank": %d' % (ranks - 1)
     for rank in range(ranks):
-        struct.pack_into("<Q", data, 24, rank + 1)
-        copy = data.replace(own, (b'"rank": %d' % rank).ljust(len(own)))
-        (run / f"timer.{os.uname().nodename}.{rank + 1}.0.pyroctx").write_bytes(copy)
+        file = bytearray(data.replace(own, (b'"rank": %d' % rank).ljust(len(own)), 1))
+        struct.pack_into("<Q", file, 24, rank + 1)
+        (run / f"timer.{os.uname().nodename}.{rank + 1}.0.pyroctx").write_bytes(file)
     return run
 
 
+def report(data: bytes, run: Path, ranks: int, rounds: int = 1) -> list[float]:
+    """The least seconds, and their megabytes."""
+    command = [sys.executable, "-c", MEASURED, copy(data, run, ranks), ranks]
+    taken = [[*map(float, output(command).split())] for _ in range(rounds)]
+    shutil.rmtree(run)
+    return min(taken)
+
+
 def measure() -> list[Ratio]:
-    with tempfile.TemporaryDirectory() as folder:
-        runs = {ranks: generate(Path(folder), ranks) for ranks in (1_000, 10_000)}
-
-        def report(ranks: int) -> list[float]:
-            text = output([sys.executable, "-c", MEASURED, runs[ranks], ranks])
-            return [*map(float, text.split())]
-
-        taken = [(report(1_000), report(10_000)) for _ in range(2)]
-    (few, _), (many, megabytes) = map(min, zip(*taken, strict=True))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        few, _ = report(record(folder, 1_000), folder / "few", 1_000, rounds=2)
+        data = record(folder, RANKS)
+        old = as_released(data)
+        many, megabytes = report(data, folder / "many", RANKS)
+        released, _ = report(old, folder / "released", RANKS)
     return [
         Ratio("report on 10,000 ranks of 200 paths / 1,000 ranks", many, few, "s", "<=", 12),
         Ratio("its resident memory / 1 GB", megabytes, 1000, "MB", "<=", 1),
+        Ratio("its time / with no percentiles", many, released, "s", "<=", 1.5),
+        Ratio("a rank's file / the same", len(data) / 1e3, len(old) / 1e3, "kB", "<=", 3),
     ]
 
 

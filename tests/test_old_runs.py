@@ -2,7 +2,8 @@
 
 Each folder in fixtures/ holds a run with a file of each format that was new, and what its release
 made of it. Never rewrite one: a new format version gets a new folder. Version 1's gpu file came
-from a stand-in driver. Version 2 has a Python plugin's columns of every rule.
+from a stand-in driver. Version 2 has a Python plugin's columns of every rule. timer-2 has
+histograms of both widths and counts, with version 2 of trace, and of gpu from the stand-in.
 """
 
 import json
@@ -41,3 +42,13 @@ def test_a_python_plugins_columns_hold_what_was_added():
     assert [solve[key] for key in ("added", "least_ns", "most")] == [5.5, -2, 7]
     assert (solve["size_p50"], solve["size_p99"]) == pytest.approx((100, 4000), rel=0.022)
     assert [axpy[key] for key in ("added", "least_ns", "size_p50")] == [0, None, None]
+
+
+def test_counts_and_percentiles_hold_what_was_sent():
+    """Three steps each counted 4,096 tokens and half a flop, and copied for 100, 200 and 400 ns."""
+    report = pyroctx.report(Path(__file__).with_name("fixtures") / "timer-2/run")
+    rows = {row["path"][-1]: row for row in report}
+    step, copies = rows["step"], rows["Memcpy HtoD"]
+    assert (step["count.tokens"], step["count.flops"], copies["count.bytes"]) == (12_288, 1.5, 5600)
+    middle = step["total_ns"] - step["min_ns"] - step["max_ns"]
+    assert (step["p50_ns"], copies["p50_ns"]) == pytest.approx((middle, 200), rel=0.03)

@@ -92,9 +92,11 @@ class Tensor:
 
 @pytest.mark.parametrize(
     "amount",
-    ["3", None, b"3", [3], 1j, Tensor(), np.ones(()), np.ones(2)]
-    + [np.str_("3"), np.complex64(1), np.complex128(1), np.timedelta64(3, "s")],
-    ids=repr,
+    [
+        *("3", None, b"3", [3], 1j, Tensor(), np.ones(()), np.ones(2)),
+        *(np.str_("3"), np.complex64(1), np.complex128(1), np.timedelta64(3, "s")),
+    ],
+    ids=lambda amount: type(amount).__name__,
 )
 def test_an_amount_that_is_no_number_is_the_same_error_with_tools_on_and_off(amount):
     said = []

@@ -72,7 +72,7 @@ def percentiles(
         if rest:
             found += (value(int(index) + 1) - found) * rest / 100
         # Below 100, rounding to a whole number could take the error past 3%.
-        return round(found) if found >= 100 or found == int(found) else round(found, 2)
+        return round(found) if found >= 100 or found == int(found) else float(f"{found:.3g}")
 
     return [*map(between, percents)]
 
