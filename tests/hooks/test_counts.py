@@ -144,7 +144,8 @@ def test_nan_and_infinity_are_dropped_and_counted(job, tools):
     source = """
         import decimal, math, pyroctx
         with pyroctx.region("a"):
-            for amount in (2, math.nan, math.inf, -math.inf, 1e308, 10**400, decimal.Decimal("sNaN")):
+            odd = 1e308, 10**400, decimal.Decimal("sNaN")
+            for amount in (2, math.nan, math.inf, -math.inf, *odd):
                 pyroctx.count("n", amount)
     """
     job.run(source)

@@ -29,11 +29,11 @@ def test_an_unknown_kind_keeps_its_descendants_in_place(written, cli):
 def test_an_unknown_record_is_passed_over(written):
     run = written()
     for _ in range(2):
-        run.timer({"a": [1]}, more=[(63, b"\xff" * 24), (8, b"")])
+        run.timer({"a": [1]}, more=[(63, b"\xff" * 24), (40, b"")])
     report = pyroctx.report(run)
     assert figures(report, "calls") == {"a": (2,)}
     [note] = report.notes
-    assert "records of type 63; records of type 8" in note
+    assert "records of type 40; records of type 63" in note
 
 
 @pytest.mark.parametrize(

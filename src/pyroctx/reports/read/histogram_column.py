@@ -102,7 +102,7 @@ class HistogramColumn(Sequence["Histogram | None"]):
             self._entries += more._entries
             more = more._decoded
         for row, histogram in itertools.compress(zip(targets, more, strict=False), more):
-            self._decoded[row] = histograms.add(self._decoded[row], histogram)
+            self._decoded[row] = histograms.add(self._decoded[row], histogram or {})
 
     def _decode(self) -> list[Histogram | None]:
         if self._rows:
