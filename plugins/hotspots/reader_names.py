@@ -42,7 +42,8 @@ def _demangler() -> Callable[[str], str]:
         library = ctypes.CDLL("libstdc++.so.6")
     except (ImportError, OSError):
         return str
-    function, free = library["__cxa_demangle"], library.free
+    # The process's own `free`, which may be that of a preloaded allocator such as jemalloc.
+    function, free = library["__cxa_demangle"], ctypes.CDLL(None).free
     function.restype = ctypes.c_void_p
 
     def demangle(name: str) -> str:
