@@ -265,12 +265,13 @@ def test_ranks_share_one_run_and_one_table(job):
 
 def test_python_that_starts_later_feeds_the_tools_that_c_started(job):
     source = f"""
-        import ctypes
+        import ctypes, os
         libc, bus, thread = ctypes.CDLL(None), ctypes.CDLL("{BUS}"), ctypes.c_ulong()
+        os.environ["PYROCTX_TOOLS_LIBS"] = "timer"  # only now, or the bus would import pyroctx
         libc.pthread_create(ctypes.byref(thread), None, bus.pyroctx_initialize, None)
         libc.pthread_join(thread, None)
         import pyroctx
         with pyroctx.region("python"): pass
     """
-    assert job.run(source, tools="timer").stderr.count("pyroctx: 1 process") == 1
+    assert job.run(source).stderr.count("pyroctx: 1 process") == 1
     assert job.calls() == {"python": 1}

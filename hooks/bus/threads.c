@@ -58,6 +58,9 @@ __attribute__((constructor)) static void prepare(void) {
 }
 
 pyroctx_thread *thread_create(void) {
+    standalone_first_event();
+    if (this_thread) /* that has started the tools, which used this thread */
+        return this_thread;
     uint32_t id = system_thread_id();
     pthread_mutex_lock(&threads_lock);
     pyroctx_thread *thread = unused;

@@ -64,6 +64,7 @@ extern __thread pyroctx_thread *this_thread;
 extern pthread_mutex_t threads_lock;
 
 pyroctx_thread *thread_create(void);
+void standalone_first_event(void); /* hooks/standalone/unasked.c; called for each new thread */
 PYROCTX_API void pyroctx_bus_wait(pyroctx_thread *thread);
 PYROCTX_API void pyroctx_bus_end_late(pyroctx_thread *thread);
 

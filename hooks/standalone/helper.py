@@ -29,7 +29,7 @@ from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.hooks.loading.tool import Tool
 from pyroctx.hooks.loading.toolset import Toolset
 from pyroctx.hooks.standalone.installation import BUS
-from pyroctx.runtime import job, launchers, process
+from pyroctx.runtime import job, process
 from pyroctx.support import terminal, variables
 
 _SOCKET, _QUEUE = 3, 4
@@ -111,13 +111,12 @@ def _start(program: _Program) -> Toolset:
         )
     before = os.environ.copy()
     sys.path.append(os.getcwd())  # for module:attr, but not ahead of installed packages
-    launchers.stand_in_for(int(sys.argv[2]))
-    place = job.join()
-    place.program = int(sys.argv[2])
+    place = job.join(program=int(sys.argv[2]))
     toolset = process.prepare([os.environ[variables.TOOLS]], variables.TOOLS, place)
     toolset.run = _RunOfProgram(place.folder, place.rank)
     _bus.pause()  # what happens in this process is no part of the program
     toolset.start()
+    process.arrive(place)
     python_tools = [tool for tool in toolset.tools if not tool.native]
     try:
         if python_tools:

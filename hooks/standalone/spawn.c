@@ -19,29 +19,6 @@
 enum { HELPER_SOCKET = 3, HELPER_QUEUE, FIRST_FREE };
 enum { SPAWN_STACK = 128 << 10 };
 
-#define PYTHON(result, name, parameters) result(*name) parameters = dlsym(RTLD_DEFAULT, #name)
-
-bool helper_replaced_by_import(void) {
-    PYTHON(int, Py_IsInitialized, (void));
-    PYTHON(void *, PyGILState_GetThisThreadState, (void));
-    /* Any other thread might wait for ever, for a GIL whose owner waits for it. */
-    if (!Py_IsInitialized || !Py_IsInitialized() || !PyGILState_GetThisThreadState())
-        return false;
-    PYTHON(int, PyGILState_Ensure, (void));
-    PYTHON(void, PyGILState_Release, (int));
-    PYTHON(void *, PyImport_ImportModule, (const char *));
-    PYTHON(void, PyErr_Print, (void));
-    PYTHON(void, PyErr_Clear, (void));
-    int state = PyGILState_Ensure();
-    if (!PyImport_ImportModule("pyroctx") && pyroctx_bus_hosted) { /* it refused the tools */
-        PyErr_Print();
-        exit(2);
-    }
-    PyErr_Clear();
-    PyGILState_Release(state);
-    return pyroctx_bus_hosted;
-}
-
 static void find_library(char path[PATH_MAX]) {
     Dl_info found;
     if (!dladdr((void *)find_library, &found) || !realpath(found.dli_fname, path))

@@ -6,10 +6,18 @@
 
 #include "tools.h"
 
-/* ---- spawn.c ---- */
+/* ---- start.c ---- */
 
+bool tools_wanted(void);
+
+/* ---- unasked.c ---- */
+
+extern _Atomic bool was_initialized; /* somebody has called pyroctx_initialize */
 /* If this thread runs Python and that has pyroctx, importing it starts the tools with no helper. */
 bool helper_replaced_by_import(void);
+
+/* ---- spawn.c ---- */
+
 /* Returns the socket to it, or -1 with errno set. The helper gets `queue` too. */
 int helper_start(int queue, char *interpreter, size_t size);
 /* A message is its size (u64) and its bytes. These raise no SIGPIPE, and fail if the helper is

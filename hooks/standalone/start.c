@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,11 +21,12 @@ static bool starting, running, hooked;
 static tool *tools[MAX_TOOLS];
 static int count, tool_count; /* the native sources stand after the tools */
 static int helper = -1;
+static pid_t starter;
 static ino_t helper_inode;
 static char **variables; /* those that we set, for child processes and for the Kokkos source */
 
 /* Saves starting Python for the plain cases. The helper judges the others. */
-static bool tools_wanted(void) {
+bool tools_wanted(void) {
     const char *text = getenv("PYROCTX_TOOLS_LIBS");
     return text && *text && strcmp(text, "0") && strcasecmp(text, "none") &&
            strcasecmp(text, "off");
@@ -152,6 +154,9 @@ void pyroctx_finalize(void) {
             count == tool_count || pyroctx_bus_detach(tools + tool_count, count - tool_count);
         nobody_inside &= pyroctx_bus_detach(tools, tool_count);
         raised = helper_is_ours() && report();
+        /* The helper printed its table when the program's first process ended. */
+        if (starter != getpid() && kill(starter, 0) && errno == ESRCH)
+            pyroctx_warn("this process has outlived the table. `pyroctx report` prints it whole.");
         leave_helper();
         for (int i = 0; i < count; i++)
             pyroctx_bus_unload(tools[i]);
@@ -178,6 +183,7 @@ static void in_child(void) {
 }
 
 void pyroctx_initialize(void) {
+    POKE(was_initialized, true);
     if (pyroctx_bus_hosted || !tools_wanted() || helper_replaced_by_import())
         return;
     pthread_mutex_lock(&lock);
@@ -186,6 +192,7 @@ void pyroctx_initialize(void) {
         start();
         starting = false;
         running = true;
+        starter = getpid();
         /* After the tools have loaded, so that it runs before their C++ destructors. */
         atexit(pyroctx_finalize);
         if (!hooked)

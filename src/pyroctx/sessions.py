@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Literal, Self
 
-    from pyroctx.hooks.loading.recorded import Recorded
     from pyroctx.hooks.loading.toolset import Toolset
     from pyroctx.reports.model import Report
+    from pyroctx.reports.read.runs import Files
+    from pyroctx.runtime.spawned import Offer
 
 
 def report(
@@ -70,28 +71,39 @@ class session:
     def __init__(self, *tools: object) -> None:
         self._choices = tools or ("timer",)
         self._toolset: Toolset | None = None
-        self._recorded: Recorded | None = None
+        self._offer: Offer | None = None
+        self._files: Files | None = None  # once the block has ended
 
     def __enter__(self) -> "Self":
-        from pyroctx.runtime import job, process
+        from pyroctx.runtime import job, process, spawned
+        from pyroctx.support import terminal
 
-        if self._toolset and not self._recorded:
+        if self._offer:
             raise RuntimeError("this session is running already")
-        place = job.new_place(self._output())
+        output, moved = self._output()
+        place = job.new_place(output)
         place.is_session = True
         toolset = process.prepare(self._choices, "session", place)
         toolset.start()
-        self._toolset, self._recorded = toolset, None
+        self._toolset, self._files = toolset, None
+        self._offer = spawned.Offer(self._choices, toolset)
+        if moved and toolset.recorded().files:
+            terminal.warn(moved)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        from pyroctx.runtime import process
+        from pyroctx.runtime import process, spawned
 
+        offer, self._offer = self._offer, None
+        if offer:
+            offer.close()
         if self._toolset and (recorded := self._toolset.finish()):
-            self._recorded = recorded
+            self._files = spawned.files_at_end(self._toolset.place.folder, recorded)
             process.warn_of_faults(recorded)
+            process.warn_of_children(self._toolset.place, recorded)
 
-    def _output(self) -> str:
+    def _output(self) -> tuple[str, str]:
+        """The folder, and a warning if it is not the one that was asked for."""
         import secrets
         import tempfile
         import weakref
@@ -100,10 +112,10 @@ class session:
         from pyroctx.support import variables
 
         if variables.get(variables.OUTPUT):
-            return job.output_folder()
+            return job.writable(job.output_folder())
         folder = os.path.join(tempfile.gettempdir(), f"pyroctx-{secrets.token_hex(8)}")
         weakref.finalize(self, _remove, folder, os.getpid())
-        return folder
+        return folder, ""
 
     def report(
         self,
@@ -128,9 +140,9 @@ class session:
         if not self._toolset:
             raise RuntimeError("this session has not run: use it in a `with` statement")
         folder = self._toolset.place.folder
-        images = (self._recorded or self._toolset.recorded()).images
+        files = self._files or runs.files_of(folder, self._toolset.recorded().images)
         view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up)
-        return load.from_files(folder, runs.files_of(folder, images), view, since=since)
+        return load.from_files(folder, files, view, since=since)
 
 
 def _remove(folder: str, pid: int) -> None:

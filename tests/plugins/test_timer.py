@@ -117,12 +117,13 @@ def test_five_million_labels_are_counted_in_bounded_memory(job):
     source = """
         import atexit, resource
         peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        atexit.register(lambda: print(peak() - before))
         import pyroctx
         before = peak()
         for number in range(5_000_000):
             pyroctx.range_push(f"step {number}")
             pyroctx.range_pop()
+        atexit._run_exitfuncs()  # prints the table
+        print(peak() - before)
     """
     done = job.run(source, tools="timer")
     assert int(done.stdout) < 100e6

@@ -225,10 +225,11 @@ def test_an_unknown_exporter_gets_the_closest_match(run, cli):
 def test_the_table_at_exit_imports_nothing_heavy(job):
     source = """
         import atexit, sys
-        atexit.register(lambda: print(*sys.modules.keys() - before))
         import pyroctx
         with pyroctx.region("a"):
             before = set(sys.modules)
+        atexit._run_exitfuncs()  # prints the table
+        print(*sys.modules.keys() - before)
     """
     imported = set(job.run(source, tools="timer").stdout.split())
     assert "pyroctx.plugins.timer.reader" in imported

@@ -236,7 +236,6 @@ FULL_TABLE = """
     def peak():  # not getrusage's, which starts at the parent's
         return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1000
 
-    atexit.register(lambda: print(peak() - before, "numpy" in sys.modules))
     import pyroctx
 
     for chain in range(100):
@@ -245,6 +244,8 @@ FULL_TABLE = """
         for depth in range(512):
             pyroctx.range_pop()
     before = peak()
+    atexit._run_exitfuncs()  # prints the table
+    print(peak() - before, "numpy" in sys.modules)
 """
 
 

@@ -1,26 +1,30 @@
 """`pyroctx run` puts this folder on PYTHONPATH, so that every Python below it starts the tools.
 
-Any Python may run this, so it must parse in all, and it leaves as little behind as it can.
+Any Python may run this, from 2.7 on, so it has no annotations and no f-strings. It leaves as
+little behind as it can.
 """
+# ruff: noqa: UP031, UP036
 
 import os
 import sys
 
 
-def _run_the_real_one() -> None:
+def _run_the_real_one():
+    # type: () -> None
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     ours = sys.modules.pop(__name__)
     try:
         __import__(__name__)
     except ImportError as error:
-        if error.name != __name__:
+        if not str(error).rstrip("'").endswith(__name__):
             raise
     finally:
         sys.modules.setdefault(__name__, ours)  # the import that is running us looks it up
 
 
-def _program_folder() -> str:
+def _program_folder():
+    # type: () -> str
     """What Python is about to put first on sys.path."""
     if sys.argv[0] in ("", "-", "-c", "-m"):
         return os.getcwd()
@@ -28,7 +32,13 @@ def _program_folder() -> str:
     return script if os.path.isdir(script) else os.path.dirname(script)
 
 
-def _start() -> None:
+def _say(cause):
+    # type: (object) -> None
+    sys.stderr.write("pyroctx: %s runs without tools: %s\n" % (sys.executable, cause))
+
+
+def _start():
+    # type: () -> None
     # It is no part of the program, and outlives it.
     if "resource_tracker import main" in " ".join(getattr(sys, "orig_argv", ())[-1:]):
         return
@@ -37,7 +47,7 @@ def _start() -> None:
     try:
         __import__("pyroctx")
     except Exception as error:
-        sys.stderr.write(f"pyroctx: {sys.executable} runs without tools: {error}\n")
+        _say(error)
     finally:
         sys.path.reverse()
         sys.path.remove(folder)
@@ -51,7 +61,11 @@ def _start() -> None:
             del sys.modules[name]
 
 
-try:
+if sys.version_info[:2] < (3, 11):
+    _say("it is Python %d.%d, and pyroctx needs 3.11 or later." % sys.version_info[:2])
     _run_the_real_one()
-finally:
-    _start()
+else:
+    try:
+        _run_the_real_one()
+    finally:
+        _start()

@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import importlib.util
+import itertools
 import os
+import re
 import resource
 import shlex
 import shutil
@@ -55,10 +57,10 @@ class Settings:
         os.environ["PYTHONPATH"] = _BOOTSTRAP + (os.pathsep + path if path else "")
         return entries
 
-    def check_tools(self, place: Place) -> None:
+    def check_tools(self, place: Place) -> toolset.Toolset:
         source = variables.TOOLS if self.tools is None else "--tools"
         tools = selection.select([os.environ[variables.TOOLS]], source, place.base)
-        toolset.Toolset(tools, place, warns=place.prints_warnings)
+        return toolset.Toolset(tools, place, warns=place.prints_warnings)
 
 
 def _become_python(arguments: Sequence[str], folder: str, settings: Settings) -> NoReturn:
@@ -99,9 +101,13 @@ def command(words: Sequence[str], settings: Settings) -> int:
     entries = settings.export()
     place = job.join()
     sys.path.append(os.getcwd())
-    settings.check_tools(place)
+    tools = settings.check_tools(place)
     if variables.tools_wanted():
         sources.Source(sources.select("kokkos")).acquire(place)
+        for source in tools.wanted_sources():
+            getattr(source.plugin, "before_command", lambda: None)()
+        runtime.arrive(place)
+        _warn_if_out_of_reach(words)
     status = _wait_for(words)
     if place.first and variables.tools_wanted():
         runtime.print_report(place, Recorded())
@@ -109,6 +115,15 @@ def command(words: Sequence[str], settings: Settings) -> int:
     if status < 0:
         _die_of(-status)
     return status
+
+
+def _warn_if_out_of_reach(words: Sequence[str]) -> None:
+    """Of a Python in the command whose options keep our sitecustomize from running."""
+    for at, word in enumerate(words):
+        if re.fullmatch(r"python[\d.t]*", os.path.basename(word)):
+            options = itertools.takewhile(lambda each: each.startswith("-"), words[at + 1 :])
+            if option := next(filter(re.compile("-[bBdiOPqsuv]*[IES]").match, options), None):
+                terminal.warn(f"`{word} {option}` gets no tools unless it imports pyroctx itself.")
 
 
 def _wait_for(words: Sequence[str]) -> int:

@@ -1,6 +1,5 @@
 """PYROCTX_INSTRUMENT: instrumentation for the life of a process, and for all of a run's."""
 
-import atexit
 import contextlib
 import hashlib
 import os
@@ -11,7 +10,7 @@ from pathlib import Path
 from pyroctx.hooks.loading import toolset
 from pyroctx.hooks.loading.place import Place
 from pyroctx.instrument import patterns, switch
-from pyroctx.runtime import job
+from pyroctx.runtime import exits, job
 from pyroctx.runtime import process as runtime
 from pyroctx.support import variables
 
@@ -37,24 +36,25 @@ def start() -> None:
     pid = os.getpid()
 
     def on_match(entry: str) -> None:
-        if entry != patterns.SCRIPT and not (place.prints_warnings and pid == os.getpid()):
+        if (
+            place
+            and entry != patterns.SCRIPT
+            and not (place.prints_warnings and pid == os.getpid())
+        ):
             with contextlib.suppress(OSError):
                 _mark(place, entry).mkdir(parents=True, exist_ok=True)
 
     def after_the_table() -> None:
-        if pid == os.getpid():
+        if place and pid == os.getpid():
             warn_unmatched(place, instrumentation.unmatched)
             runtime.stay_interrupted()
 
     entries = patterns.parse([variables.get(variables.INSTRUMENT)], variables.INSTRUMENT)
     instrumentation = switch.Instrumentation(entries, on_match)
-    atexit.register(after_the_table)
-    try:
-        runtime.start()
-    except BaseException:
-        atexit.unregister(after_the_table)
-        raise
+    place: Place | None = None
+    exits.at_end(after_the_table)
+    runtime.start()
     # None runs if a C program that embeds Python has started the tools.
     place = toolset.running()[-1].place if toolset.running() else job.join()
     instrumentation.start()
-    atexit.register(instrumentation.stop)
+    exits.at_end(instrumentation.stop)

@@ -1,14 +1,21 @@
 """Which run this process belongs to, and its place in it."""
 
-import itertools
+from __future__ import annotations
+
 import json
 import os
 import re
+import stat
+import sys
 import time
 
-from pyroctx.hooks.loading.place import Place
-from pyroctx.runtime import launchers
+from pyroctx.hooks.loading.place import Place, Process
 from pyroctx.support import variables
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pyroctx.runtime.launchers import Launch
+    from pyroctx.runtime.schedulers import Allocation
 
 # How the first process tells its descendants. Not for users, hence the underscore.
 _INHERITED = "_PYROCTX_RUN"
@@ -25,56 +32,140 @@ def output_folder() -> str:
     return _absolute(variables.get(variables.OUTPUT) or "pyroctx-out")
 
 
-def new_place(output: str) -> Place:
+def _why_unwritable(folder: str) -> str | None:
+    """Makes no folder where it could, since the tools may need none."""
+    above = folder
+    while not os.path.exists(above):
+        above = os.path.dirname(above)
+    if os.access(f"{above}/.", os.W_OK | os.X_OK):
+        return None
+    try:
+        os.makedirs(probe := os.path.join(folder, os.urandom(4).hex()))
+        os.rmdir(probe)
+    except OSError as error:
+        return f"cannot write {folder}: {error.strerror}."
+    return None
+
+
+def writable(output: str) -> tuple[str, str]:
+    """That output folder, or else a spare one and a warning. Memory would lose the children."""
+    if cause := _why_unwritable(output):
+        spare = _absolute(f"{os.environ.get('TMPDIR') or '/tmp'}/pyroctx-{os.geteuid()}")
+        try:
+            os.makedirs(spare, 0o700, exist_ok=True)
+            found = os.lstat(spare)
+        except OSError:
+            return output, ""  # the tools will say so, and record in memory
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid():
+            return (
+                spare,
+                f"{cause} Recording in {spare}; set {variables.OUTPUT} to choose a folder.",
+            )
+    return output, ""
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^\.|[^\w.+=-]", "_", name)
+
+
+def new_place(output: str, prefix: str = "") -> Place:
     # Names sort by time, to tell the newest of runs whose folders' coarse times are equal.
     seconds, micro = divmod(time.time_ns() // 1000, 10**6)
     began = time.strftime("%Y%m%d-%H%M%S", time.localtime(seconds))
-    name = f"{began}-{micro:06}-{os.urandom(4).hex()}"
+    name = f"{prefix and _plain(prefix) + '-'}{began}-{micro:06}-{os.urandom(4).hex()}"
     return Place(os.path.join(output, name), _absolute(), first=True)
 
 
-def _next_unclaimed(folder: str, rank: int) -> str:
-    """Each rank of a job passes over the same earlier jobs, so all end up in one folder."""
-    for number in itertools.count(1):
-        try:
-            os.makedirs(f"{folder}-{number}/.ranks/{rank}")
-        except FileExistsError:
-            continue
-        except OSError:
-            pass  # the tools will say that the folder cannot be written
-        break
-    return f"{folder}-{number}"
-
-
-def _new_folder(launch: launchers.Launch | None) -> str:
-    output = output_folder()
-    if name := variables.get(variables.RUN_ID):
-        return os.path.join(output, re.sub(r"^\.|[^\w.+=-]", "_", name))
-    if not launch:
-        return new_place(output).folder
+def _digest(launch: Launch) -> str:
     import hashlib  # here, since loading OpenSSL would slow every start
 
-    digest = hashlib.sha256(os.fsencode(launch.secret)).hexdigest()[:10]
-    folder = os.path.join(output, f"{launch.name}-{digest}")
-    return _next_unclaimed(folder, launch.rank) if launch.may_repeat else folder
+    key = json.dumps([launch.launcher, launch.ranks, launch.key])
+    return hashlib.sha256(key.encode()).hexdigest()[:10]
 
 
-def join() -> Place:
-    """Join the run of the process that started this one, or of its launcher, or else begin one."""
-    launch = launchers.detect()
-    # A process that sets either variable for its child means a run of its own.
+def _named_folder(output: str, launch: Launch | None, job: Allocation | None) -> tuple[str, str]:
+    """That of PYROCTX_RUN_ID, and a warning if another job has it."""
+    from pyroctx.runtime import claims
+
+    name = variables.get(variables.RUN_ID)
+    wanted = os.path.join(output, _plain(name))
+    # Ranks that are given one name may be jobs of their own. Other processes have only their job.
+    key, whole = (_digest(launch), "") if launch else ("", job.whole if job else "")
+    folder = claims.folder_for(wanted, key, whole, launch, named=True)
+    taken = f"another job has used {variables.RUN_ID}={name}, so this one records in {folder}."
+    return folder, "" if folder == wanted else taken
+
+
+def _unnamed_folder(output: str, launch: Launch | None, job: Allocation | None) -> str:
+    if not launch and not job:
+        return new_place(output).folder
+    from pyroctx.runtime import claims, schedulers
+
+    if not launch:
+        return new_place(output, schedulers.slurm_step() or (job.name if job else "")).folder
+    # Other hosts' ranks may lack the scheduler's variables, and all must agree on the name.
+    name = f"{job.name}-{launch.name}" if job and launch.on_one_host else launch.name
+    if launch.ranks == 1 and not launch.agents_meet:  # it may be a shell, with many programs
+        return new_place(output, name).folder
+    wanted = os.path.join(output, f"{_plain(name)}-{_digest(launch)}")
+    if launch.is_unique:
+        return wanted
+    return claims.folder_for(wanted, "", job.id if job else "", launch, named=False)
+
+
+def _begin(launch: Launch | None, job: Allocation | None) -> tuple[dict[str, object], list[str]]:
+    """What descendants need to know of a new run, and warnings about it."""
+    output, local = output_folder(), variables.get(variables.LOCAL)
+    run: dict[str, object] = {"base": _absolute()}
+    warnings = []
+    if local and (cause := _why_unwritable(_absolute(local))):
+        run["bad_local"], local = local, ""
+        warnings.append(f"{cause} {variables.LOCAL} is ignored.")
+    if not local:
+        output, moved = writable(output)
+        run["spare"] = bool(moved)
+        warnings.append(moved)
+    if variables.get(variables.RUN_ID):
+        run["folder"], taken = _named_folder(output, launch, job)
+        warnings.append(taken)
+    else:
+        run["folder"] = _unnamed_folder(output, launch, job)
+    return run, [*filter(None, warnings)]
+
+
+def join(program: int | None = None) -> Place:
+    """Join the run of the process that started this one, or of its launcher, or else begin one.
+
+    `program` is the process to stand in for, in a C program's helper.
+    """
+    process = Process(program or os.getpid())
+    launch, job, batch = None, None, ""
+    # Every launcher and scheduler sets such a variable. Without one, their modules stay unloaded.
+    if any(map(" ".join(os.environ).__contains__, ("RANK", "JOB", "FLUX_"))):
+        from pyroctx.runtime import launchers, schedulers
+
+        launch, job = launchers.detect(process), schedulers.allocation()
+        batch = schedulers.batch_job()
+    # A process that sets either variable for its child, or submits it, means a run of its own.
     asked = [variables.get(variables.OUTPUT), variables.get(variables.RUN_ID)]
-    run = json.loads(os.environ.get(_INHERITED, "{}"))
-    first = run.get("asked") != asked
-    if first:
-        run = {"asked": asked, "folder": _new_folder(launch), "base": _absolute()}
-        os.environ[_INHERITED] = json.dumps(run)
+    run, warnings = json.loads(os.environ.get(_INHERITED, "{}")), list[str]()
+    if run.get("asked") != asked or (batch and batch != run.get("batch")):
+        run, warnings = _begin(launch, job)
+        run |= {"asked": asked, "batch": batch, "first": str(process)}
+    seat = [launch.launcher, launch.rank, launch.ranks] if launch else [None, 0, None]
+    # A program that set RANK for its own use has not launched its pool's workers as ranks.
+    is_worker = "from multiprocessing." in " ".join(sys.orig_argv)
+    if "seat" not in run or (run["seat"] != seat and not (is_worker and seat[0] == "ranks")):
+        run |= {"seat": seat, "top": str(process) if launch or asked[1] else None}
+    os.environ[_INHERITED] = json.dumps(run)
+
+    # After `exec`, the first process is still the first.
+    place = Place(run["folder"], run["base"], first=run.get("first") == str(process))
+    place.program, place.first_process, place.top = program, run.get("first", ""), run["top"]
+    place.is_spare, place.warnings = run.get("spare", False), warnings
+    place.job = (launch and launch.job) or (job and job.id) or None
+    place.launcher, place.rank, place.ranks = run["seat"]
     local = variables.get(variables.LOCAL)
-    return Place(
-        run["folder"],
-        run["base"],
-        first,
-        launch.rank if launch else 0,
-        launch.ranks if launch else None,
-        os.path.join(_absolute(local), os.path.basename(run["folder"])) if local else None,
-    )
+    if local and local != run.get("bad_local"):
+        place.local = os.path.join(_absolute(local), os.path.basename(place.folder))
+    return place

@@ -1,122 +1,228 @@
-"""A process's job and rank, from the variables that its launcher sets. Nothing is communicated."""
+"""A process's job and rank, from the variables that its launcher sets. Nothing is communicated.
+
+docs/jobs.md says what each line of the table was checked against.
+"""
+
+from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 
-# Slurm numbers its batch, extern and interactive steps from here up.
-_SPECIAL_STEPS = 0xFFFFFFF0
+from pyroctx.hooks.loading.place import Process
+from pyroctx.runtime import schedulers
+from pyroctx.runtime.schedulers import number, text
 
-_program: int | None = None
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Launcher:
+    """A line of the table. Each text lists variables; of several, the first that is set counts."""
+
+    def __init__(
+        self,
+        name: str,
+        rank: str,
+        size: str = "",
+        on_this_host: str = "",
+        needs: str = "",
+        shared: str = "",
+        unique: str = "",
+        refine: Callable[[Launch], bool] = lambda _: True,
+    ) -> None:
+        self.name = name
+        self.rank, self.size, self.on_this_host = rank, size, on_this_host
+        self.needs = needs  # it tells this launcher from others with the same rank variable
+        self.shared = shared  # the same in all ranks of a job, but perhaps in a later job too
+        self.unique = unique  # the same in all ranks of a job, and in no other job
+        self.refine = refine  # adds what no variable says. False: it is not this launcher after all
 
 
 class Launch:
-    def __init__(
-        self, name: str, secret: str, rank: int, ranks: int | None, may_repeat: bool = False
-    ) -> None:
-        self.name = name  # for people; it starts the name of the run's folder
-        self.secret = secret  # whatever else all ranks of this job, and of no other, agree on
-        self.rank = rank
-        self.ranks = ranks
-        self.may_repeat = may_repeat  # a later job can have the same name and secret
+    def __init__(self, line: Launcher, process: Process, rank: int) -> None:
+        self.launcher = line.name
+        self.name = line.name  # for people; it starts the name of the run's folder
+        self.job: str | None = None  # the launcher's id for it, if that is not the scheduler's
+        self.rank, self.ranks = rank, number(line.size)
+        self.on_one_host = self.ranks is not None and self.ranks == number(line.on_this_host)
+        # What all ranks of this job agree on.
+        self.key = [text(each) for each in f"{line.shared} {line.unique}".split()]
+        self.is_unique = bool(text(line.unique))  # no other job has that key
+        self.process = process
+        # The process that started this host's ranks, if it serves no other job.
+        self.agent: Process | None = None
+        self.agents_meet = False  # no rank starts before all agents have
+        self._variables = f"{line.rank} {line.size} {line.needs}".split()
+
+    def find_agent(self) -> Process | None:
+        """The nearest ancestor that is not part of this rank, as a wrapper script is."""
+        ours = {f"{name}={os.environ[name]}" for name in self._variables if name in os.environ}
+        ancestor = self.process.parent()
+        # The environment of another user's process, such as slurmstepd, reads as empty.
+        while ancestor and ours <= {*ancestor.read("environ").split("\0")}:
+            ancestor = ancestor.parent()
+        return ancestor
 
 
-def _number(*variables: str) -> int | None:
-    texts = (os.environ.get(variable, "").strip() for variable in variables)
-    return next((int(text) for text in texts if text.isdecimal()), None)
+def _torchrun(launch: Launch) -> bool:
+    """The restart count is no part of the key: only an agent whose worker failed raises its own."""
+    agent = launch.find_agent()
+    # Only an agent sets this one. The others also reach processes that were started otherwise.
+    if agent and "TORCHELASTIC_ERROR_FILE" in os.environ:
+        launch.agent, launch.agents_meet = agent, True
+    if agent and launch.on_one_host:
+        # A restart may change the port.
+        launch.key = [str(agent), *launch.key[: 1 if launch.agent else None]]
+        launch.is_unique = True
+    elif launch.agent:
+        # A dynamic rendezvous picks a random port. The static one is the same in job after job.
+        options = f"{launch.agent.read('cmdline')}\0{text('PET_RDZV_BACKEND')}\0"
+        launch.is_unique = bool(re.search("[=\0](c10d|etcd|etcd-v2)\0", options))
+    return True
 
 
-def _texts(*variables: str) -> str:
-    return " ".join(os.environ.get(variable, "") for variable in variables)
+def _by_hand(launch: Launch) -> bool:
+    """Jobs on many hosts can each name their own host as the master, with the same port."""
+    if text("MASTER_ADDR").lower() in ("localhost", "127.0.0.1", "::1"):
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            launch.key += [boot.read(), os.readlink("/proc/self/ns/net")]
+    return True
 
 
-def stand_in_for(pid: int) -> None:
-    """For a C program's helper, which has no parent: take that program's ancestors as ours."""
-    global _program
-    _program = pid
+def _pmix(launch: Launch) -> bool:
+    """A namespace is made of a host and a process id, or in Open MPI 4 of 16 bits: it can recur."""
+    namespace = text("PMIX_NAMESPACE")
+    launch.agent = launch.find_agent() if namespace else None
+    return not (namespace.startswith("slurm.") and schedulers.slurm_step())
 
 
-def _read_proc(pid: str, name: str) -> str:
-    with open(f"/proc/{pid}/{name}", "rb") as file:
-        return os.fsdecode(file.read())
+def _hydra(launch: Launch) -> bool:
+    """MPICH's names the job in no variable, but all its proxies report to one port."""
+    agent = launch.find_agent()
+    port = re.search("\0--control-port\0([^\0]+)", agent.read("cmdline") if agent else "")
+    if port or launch.on_one_host:
+        launch.key.append(port[1] if port else str(agent))
+        launch.agent = agent
+    return bool(port or launch.is_unique or text("MPI_LOCALNRANKS"))
 
 
-def _ancestors() -> Iterator[tuple[str, str]]:
-    """The process id of each, and a text that no other process has had."""
-    pid = str(_program or os.getppid())
-    while pid != "0":
-        fields = _read_proc(pid, "stat").rpartition(")")[2].split()
-        yield pid, f"{os.uname().nodename} {pid} {fields[19]}"
-        pid = fields[1]
+def _flux(launch: Launch) -> bool:
+    """An id counts the time since its instance started, so it can recur in another instance."""
+    launch.job = text("FLUX_JOB_ID").replace("ƒ", "f")
+    launch.name = f"flux-{launch.job}"
+    launch.agent = launch.find_agent()
+    return True
 
 
-def _local_launcher(rank_variable: str) -> tuple[str, str]:
-    """The identity and the command line of the nearest ancestor that is not part of this rank."""
-    try:
-        for pid, identity in _ancestors():
-            if f"\0{rank_variable}=" not in "\0" + _read_proc(pid, "environ"):
-                return identity, _read_proc(pid, "cmdline")
-    except OSError:  # another user's process, such as slurmstepd
-        pass
-    return "", ""
+def _srun(launch: Launch) -> bool:
+    step = schedulers.slurm_step()
+    launch.name, launch.is_unique = step or "", True
+    launch.key.append(launch.name)
+    return step is not None and launch.ranks != 1
 
 
-def _slurm_step() -> str | None:
-    step = _number("SLURM_STEP_ID", "SLURM_STEPID")
-    job = _number("SLURM_JOB_ID", "SLURM_JOBID")
-    # One shell can run many programs in an interactive step.
-    if job is None or step is None or step >= _SPECIAL_STEPS or "SLURM_PTY_PORT" in os.environ:
+def _blaunch(launch: Launch) -> bool:
+    launch.rank -= 1  # LSF counts tasks from 1
+    return launch.rank >= 0
+
+
+# The first that fits wins, so a launcher stands before those that may have started it.
+LAUNCHERS = (
+    Launcher(
+        "torchrun",
+        rank="RANK",
+        size="WORLD_SIZE",
+        on_this_host="LOCAL_WORLD_SIZE",
+        needs="TORCHELASTIC_RUN_ID",
+        shared="TORCHELASTIC_RUN_ID MASTER_ADDR MASTER_PORT",
+        refine=_torchrun,
+    ),
+    Launcher(
+        "jsrun",
+        rank="JSM_NAMESPACE_RANK",
+        size="JSM_NAMESPACE_SIZE",
+        shared="LSB_JOBID LSB_JOBINDEX PMIX_NAMESPACE",
+    ),
+    Launcher(
+        "openmpi",
+        rank="OMPI_COMM_WORLD_RANK PMIX_RANK",
+        size="OMPI_COMM_WORLD_SIZE",
+        on_this_host="OMPI_COMM_WORLD_LOCAL_SIZE",
+        needs="OMPI_COMM_WORLD_SIZE",
+        shared="PMIX_NAMESPACE",
+        unique="OMPI_MCA_orte_precondition_transports",
+        refine=_pmix,
+    ),
+    Launcher(
+        "hydra",
+        rank="PMI_RANK",
+        size="PMI_SIZE",
+        on_this_host="MPI_LOCALNRANKS",
+        unique="I_MPI_HYDRA_UUID",
+        refine=_hydra,
+    ),
+    Launcher(
+        "flux",
+        rank="FLUX_TASK_RANK",
+        size="FLUX_JOB_SIZE",
+        needs="FLUX_JOB_ID",
+        shared="FLUX_JOB_ID FLUX_JOB_ID_PATH",
+        refine=_flux,
+    ),
+    Launcher(
+        "pmix",
+        rank="PMIX_RANK OMPI_COMM_WORLD_RANK",
+        size="PMIX_SIZE PMI_SIZE",
+        shared="PMIX_NAMESPACE",
+        unique="PALS_APID",
+        refine=_pmix,
+    ),
+    Launcher(
+        "srun",
+        rank="SLURM_PROCID",
+        size="SLURM_STEP_NUM_TASKS SLURM_NTASKS",
+        shared="SLURM_CLUSTER_NAME SLURM_JOB_ID",
+        refine=_srun,
+    ),
+    Launcher(
+        "pmi",
+        rank="PMI_RANK PALS_RANKID",
+        size="PMI_SIZE",
+        unique="PALS_APID PMI_JOBID PMI_KVSNAME",
+    ),
+    Launcher("blaunch", rank="LSF_PM_TASKID", shared="LSB_JOBID LSB_JOBINDEX", refine=_blaunch),
+)
+# DeepSpeed, Kubeflow and many scripts. It has no place in the order: see `detect`.
+BY_HAND = Launcher(
+    "ranks",
+    rank="RANK",
+    size="WORLD_SIZE",
+    on_this_host="LOCAL_WORLD_SIZE LOCAL_SIZE",
+    needs="WORLD_SIZE",
+    shared="MASTER_ADDR MASTER_PORT",
+    refine=_by_hand,
+)
+
+
+def _fit(line: Launcher, process: Process) -> Launch | None:
+    rank = number(line.rank)
+    if rank is None or (line.needs and line.needs not in os.environ):
         return None
-    restarts = _number("SLURM_RESTART_COUNT")
-    return f"slurm-{job}.{step}" + (f"-restart{restarts}" if restarts else "")
-
-
-def _torchelastic() -> Launch | None:
-    rank, ranks = _number("RANK"), _number("WORLD_SIZE")
-    if "TORCHELASTIC_RUN_ID" not in os.environ or rank is None:
+    launch = Launch(line, process, rank)
+    if not line.refine(launch):
         return None
-    # The run id is "none" unless the user gave one, so it cannot stand alone.
-    secret = _texts(
-        "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT"
-    )
-    one_host = ranks == _number("LOCAL_WORLD_SIZE")
-    unique = _local_launcher("TORCHELASTIC_RUN_ID")[0] if one_host else _slurm_step()
-    return Launch("torchrun", f"{secret} {unique}", rank, ranks, may_repeat=not unique)
+    if launch.ranks is not None and launch.rank >= launch.ranks:
+        launch.ranks = None  # so it is not this job's size
+    return launch
 
 
-def _pmix() -> Launch | None:
-    rank = _number("PMIX_RANK", "OMPI_COMM_WORLD_RANK")
-    namespace = os.environ.get("PMIX_NAMESPACE", "")
-    if rank is None or (namespace.startswith("slurm.") and _slurm_step()):
-        return None
-    # Open MPI 4's namespace has only 16 bits of its own, but the transport key is random.
-    secret = _texts("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_JOB_ID")
-    ranks = _number("OMPI_COMM_WORLD_SIZE", "PMIX_SIZE", "PMI_SIZE")
-    return Launch("mpi", secret, rank, ranks, may_repeat=not namespace)
-
-
-def _pmi() -> Launch | None:
-    rank = _number("PMI_RANK", "PALS_RANKID")
-    if rank is None:
-        return None
-    identity, command = _local_launcher("PMI_RANK")
-    # MPICH's Hydra names the job in no variable, but all its proxies report to one port.
-    port = re.search(r"\0--control-port\0([^\0]+)", command)
-    hydra = os.environ.get("I_MPI_HYDRA_UUID") or (port and port[1])
-    if not hydra and _slurm_step():
-        return None
-    secret = hydra or _texts("PMI_JOBID", "PALS_APID", "PMI_KVSNAME").strip() or identity
-    return Launch("mpi", secret, rank, _number("PMI_SIZE"), may_repeat=bool(port) or not secret)
-
-
-def _slurm() -> Launch | None:
-    step, rank = _slurm_step(), _number("SLURM_PROCID")
-    ranks = _number("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
-    if step is None or rank is None or ranks == 1:
-        return None
-    return Launch(step, _texts("SLURM_CLUSTER_NAME"), rank, ranks)
-
-
-def detect() -> Launch | None:
-    """The innermost launcher wins: srun may start mpirun or torchrun, but not the other way."""
-    return _torchelastic() or _pmix() or _pmi() or _slurm()
+def detect(process: Process) -> Launch | None:
+    """The innermost launcher of that process, whose variables are ours."""
+    launch = next(filter(None, (_fit(line, process) for line in LAUNCHERS)), None)
+    # Scripts often copy RANK from a launcher, which knows its job better. They are a launch of
+    # their own only where they count more ranks.
+    if (number(BY_HAND.size) or 0) > ((launch and launch.ranks) or 1):
+        by_hand = _fit(BY_HAND, process)
+        return by_hand if by_hand and by_hand.ranks else launch
+    return launch

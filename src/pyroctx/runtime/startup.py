@@ -29,3 +29,7 @@ def on_import() -> None:
         start_tools()
     else:
         variables.warn_misspelt_without_tools()
+    if variables.SESSIONS in os.environ:
+        from pyroctx.runtime import spawned
+
+        spawned.join_inherited()

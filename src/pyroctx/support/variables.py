@@ -26,6 +26,7 @@ KNOWN = (
     *(PREFIX + option.upper() for option in FILTER_OPTIONS),
 )
 
+SESSIONS = "_PYROCTX_SESSIONS"  # those that child processes are to join
 _WARNED = "_PYROCTX_WARNED"  # keeps child processes from warning again
 
 NOTHING = ("", "0", "none", "off")

@@ -119,9 +119,9 @@ class Merger:
             whole.add_rank_columns(self.rank_times, layout)
         whole.fill_rows(tree)
 
-        report._gaps += census.missing_notes()
+        report._gaps += census.missing_notes() + census.repeat_notes()
         report._gaps += census.state_notes("running") + census.state_notes("unknown")
-        said = [*report._gaps, *census.state_notes("killed"), *report.notes]
+        said = [*report._gaps, *census.size_notes(), *census.state_notes("killed"), *report.notes]
         said += (note for tool in tools for note in tool.notes())
         said += notes.unknown_notes(self._unknown) + notes.fault_notes(census.faults())
         report.notes = list(dict.fromkeys(said))

@@ -29,6 +29,8 @@ class Census:
         self.processes: dict[tuple[str, int], Member] = {}
         self.ranks: set[int] = set()
         self.size = 1  # how many ranks the job has, heard of or not
+        self._is_size_unknown = self._has_launcher = False
+        self._starts: dict[int, set[str]] = {}  # the processes that were started as each rank
 
     def add(self, file: File) -> Member:
         process = self.processes.setdefault((file.host, file.pid), Member(file))
@@ -38,6 +40,12 @@ class Census:
         process.faults = tuple(map(max, file._faults, process.faults or file._faults))
         self.ranks.add(file.rank)
         self.size = max(self.size, file._ranks or 0, len(self.ranks))
+        if file._run.get("launcher"):
+            self._has_launcher = True
+            if file._ranks is None:
+                self._is_size_unknown, self.size = True, max(self.size, file.rank + 1)
+        if isinstance(top := file._run.get("top"), str):
+            self._starts.setdefault(file.rank, set()).add(top)
         return process
 
     def faults(self) -> list[int]:
@@ -54,6 +62,28 @@ class Census:
         of = f" of {listed}" if self.size > 1 else ""
         return f"{notes.count(len(processes), 'process')}{of} (pid {pids})"
 
+    def size_notes(self) -> list[str]:
+        """Where nothing tells whether ranks are missing."""
+        if self._is_size_unknown:
+            has = notes.rank_list(notes.spans(self.ranks))
+            return [f"the launcher gave no job size, so this may be partial: it has {has}."]
+        if not self._has_launcher and (started := len(self._starts.get(0, ()))) > 1:
+            return [
+                f"{started:,} programs were started with this PYROCTX_RUN_ID, and are added up."
+                " Nothing says how many belong to the job, so this may be partial."
+            ]
+        return []
+
+    def repeat_notes(self) -> list[str]:
+        again = [rank for rank, starts in self._starts.items() if len(starts) > 1]
+        if not again or not self._has_launcher:
+            return []
+        most = max(len(self._starts[rank]) for rank in again)
+        return [
+            f"{notes.rank_list(notes.spans(again))} started more than once, as after a restart."
+            f" The figures add up all {most:,} starts."
+        ]
+
     def missing_notes(self) -> list[str]:
         gaps: list[range] = []
         start = 0
@@ -64,8 +94,8 @@ class Census:
         if not gaps or not self.ranks:
             return []
         return [
-            f"{sum(map(len, gaps)):,} of {self.size:,} ranks missing, with no readable file:"
-            f" {notes.rank_list(gaps)}."
+            f"{sum(map(len, gaps)):,} of {'at least ' * self._is_size_unknown}{self.size:,} ranks"
+            f" missing, with no readable file: {notes.rank_list(gaps)}."
         ]
 
     def state_notes(self, state: str) -> list[str]:
