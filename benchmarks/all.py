@@ -8,8 +8,8 @@ import sys
 
 from harness import measured, show
 
-NAMES = """marks hooks dispatch memory_tool hotspots resources from_c instrumenting tracing reporting
-    gate heartbeat startup free_threads gpu_step"""
+NAMES = """marks hooks dispatch memory_tool hotspots resources mpi_calls from_c instrumenting
+    tracing reporting gate heartbeat startup free_threads gpu_step"""
 
 if __name__ == "__main__":
     ratios = []
