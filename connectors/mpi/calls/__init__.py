@@ -1,0 +1,1 @@
+"""The library that turns the calls of MPI and torch.distributed into regions."""

@@ -1,0 +1,1 @@
+"""The library that `pyroctx run` preloads, to start the tools in an MPI program with no marks."""

@@ -1,0 +1,17 @@
+"""The mpi tool's description. The source `mpi` sends the calls, and mpi.c records."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pyroctx.hooks import Native
+
+
+class Mpi:
+    """The time that each path waits in MPI or torch.distributed, and the bytes that it sends."""
+
+    pyroctx_sources = ("mpi",)
+    pyroctx_options: dict[str, Any] = {}
+
+    def pyroctx_native(self, options: Mapping[str, Any]) -> Native:
+        return Native(os.path.join(os.path.dirname(__file__), "libmpi.so"))
