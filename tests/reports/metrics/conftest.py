@@ -72,6 +72,6 @@ def serve(job, running):
 
 @pytest.fixture(scope="session")
 def prometheus_programs(root):
-    command = [root / "tests/get-prometheus.sh", root / "build/prometheus"]
+    command = [root / "tests/get-debian.sh", root / "build/prometheus", "prometheus"]
     env = os.environ | {"LD_PRELOAD": ""}  # apt's gpgv hangs under a preloaded sanitizer
-    return subprocess.check_output(command, env=env, text=True, timeout=600).strip()
+    return subprocess.check_output(command, env=env, text=True, timeout=600).strip() + "/usr/bin"

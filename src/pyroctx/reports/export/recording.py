@@ -56,7 +56,8 @@ class Recording:
                 census.add(file)
                 found.append((file.rank, file.host, file.start_ns, file._wall_offset_ns, path))
                 self._size += len(file.data)
-        self.notes += census.missing_notes() + notes.fault_notes(census.faults())
+        self.notes += census.missing_notes() + census.repeat_notes() + census.size_notes()
+        self.notes += notes.fault_notes(census.faults())
         for state in ("running", "killed", "unknown"):
             self.notes += census.state_notes(state)
 

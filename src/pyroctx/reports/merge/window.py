@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from pyroctx.reports.read.tree import Tree
     from pyroctx.reports.views import View
 
-_OF_THIS_MOMENT = ("open", "open_since", OPEN_TIME)  # the roles that are no running totals
+# The roles of the columns that are no running totals.
+_OF_THIS_MOMENT = ("open", "open_since", "waiting", OPEN_TIME)
 
 
 class Totals:

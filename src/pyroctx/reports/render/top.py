@@ -70,7 +70,7 @@ def lines(watcher: Watcher) -> list[Line]:
     lines = [Line(f"pyroctx: {', '.join(counts)}, {watcher.run}", "bold")]
     if look.places:
         lines.append(Line(_verdict(watcher.tree, look), "bold red"))
-    said = [*look.census.missing_notes(), *look.notes]
+    said = [*look.census.missing_notes(), *look.census.size_notes(), *look.notes]
     if "silent" in states:
         said.append("a silent process has given no sign of life for 90 s: it is dead or stopped.")
     if any(each.process.state == "unknown" and not each.silent for each in look.sightings.values()):
