@@ -1,10 +1,15 @@
-"""How a report's time and memory grow with the number of ranks, and what percentiles add."""
+"""How a report's time and memory grow with the number of ranks, and what percentiles add.
+
+The peer reads the same calls from files in the released format. It is this pyroctx, or that of
+BASELINE_PYTHON if that is set: the path of a Python with a pyroctx from before percentiles.
+"""
 
 import os
-import shutil
+import statistics
 import struct
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import Ratio, output, show
@@ -85,22 +90,24 @@ def copy(data: bytes, run: Path, ranks: int) -> Path:
     return run
 
 
-def report(data: bytes, run: Path, ranks: int, rounds: int = 1) -> list[float]:
-    """The least seconds, and their megabytes."""
-    command = [sys.executable, "-c", MEASURED, copy(data, run, ranks), ranks]
-    taken = [[*map(float, output(command).split())] for _ in range(rounds)]
-    shutil.rmtree(run)
-    return min(taken)
+def report(run: Path, ranks: int, python: str = sys.executable) -> list[float]:
+    """Its seconds and its megabytes."""
+    return [*map(float, output([python, "-c", MEASURED, run, ranks]).split())]
 
 
 def measure() -> list[Ratio]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        few, _ = report(record(folder, 1_000), folder / "few", 1_000, rounds=2)
+        small = copy(record(folder, 1_000), folder / "few", 1_000)
         data = record(folder, RANKS)
         old = as_released(data)
-        many, megabytes = report(data, folder / "many", RANKS)
-        released, _ = report(old, folder / "released", RANKS)
+        large, peer = copy(data, folder / "many", RANKS), copy(old, folder / "released", RANKS)
+        # All at once, because a machine's speed drifts by more than the differences.
+        with ThreadPoolExecutor() as pool:
+            ours = pool.submit(report, large, RANKS)
+            theirs = pool.submit(report, peer, RANKS, os.getenv("BASELINE_PYTHON", sys.executable))
+            few = statistics.mean(report(small, 1_000)[0] for _ in range(5))
+        (many, megabytes), (released, _) = ours.result(), theirs.result()
     return [
         Ratio("report on 10,000 ranks of 200 paths / 1,000 ranks", many, few, "s", "<=", 12),
         Ratio("its resident memory / 1 GB", megabytes, 1000, "MB", "<=", 1),

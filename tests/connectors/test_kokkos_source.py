@@ -68,6 +68,7 @@ def test_an_unmodified_program_needs_only_the_two_variables(job, kokkos_program)
     assert {path: row["calls"] for path, row in rows.items()} == CALLS
     kinds = [rows[f"solve/{name}"]["kind"] for name in ("axpy", "dot", "prefix", "y", "wait")]
     assert kinds == ["for", "reduce", "scan", "deep_copy", "fence"]
+    assert rows["solve/y"]["count.bytes"] == 8 * 1000 and rows["solve/y"]["rate.bytes"]
     assert rows["section"]["kind"] == "range"
     assert job.report()["metadata"]["mesh"] == "fine"
 

@@ -196,6 +196,35 @@ def test_jax(job, run):
     assert launches(rows, "put", "Memcpy HtoD") == 1
 
 
+def test_a_copy_counts_its_bytes_and_a_count_waits_for_nothing(job, run):
+    run(
+        "torch",
+        """
+        host = torch.ones(25_000_000).pin_memory()
+        x = host.cuda()
+        total = x.sum()
+        torch.cuda._sleep(1), torch.cuda.synchronize()
+        with region("put"):
+            for _ in range(3):
+                x.copy_(host)
+        with region("queue"):
+            torch.cuda._sleep(2_000_000_000)
+            pyroctx.count("tokens", x.numel())
+            try:
+                pyroctx.count("tokens", total)
+            except TypeError:
+                assert not torch.cuda.current_stream().query()
+        torch.cuda.synchronize()
+    """,
+    )
+    rows = job.rows()
+    copy = rows["put/Memcpy HtoD"]
+    assert copy["count.bytes"] == 300_000_000 and 1e9 < copy["rate.bytes"] < 1e12
+    assert copy["min_ns"] <= copy["p50_ns"] <= copy["max_ns"]
+    assert rows["queue"]["count.tokens"] == 25_000_000
+    assert "by the device's time" in job.cli("report").stdout
+
+
 def test_triton(job, run):
     run(
         "torch, triton",
