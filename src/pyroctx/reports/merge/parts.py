@@ -25,7 +25,8 @@ def of_rows(file: File, tree: Tree, per: Sequence[str] = ()) -> Part:
         groups = {thread: tree.group(keys | {"thread": thread}) for thread in set(threads)}
         targets = list(map(tree.copy, targets, map(groups.__getitem__, threads)))
     part = _part(file, tree, targets, dict(columns))
-    part._by_thread = targets, threads, columns
+    sums = [name for name, rule in file.columns.items() if rule not in ("min", "max", "histogram")]
+    part._by_thread = targets, threads, {name: columns[name] for name in sums}
     return part
 
 

@@ -60,7 +60,10 @@ class Sheet:
     def select(self, name: str, nodes: Iterable[int]) -> list[Any]:
         """A column's value for each node, also for those that have no row here."""
         values, none = self.columns[name], empty(self.rules[name])
-        return [none if at is None else values[at] for at in map(self.places.get, nodes)]
+        places = [*map(self.places.get, nodes)]
+        if isinstance(values, HistogramColumn):
+            values = values.some(set(places))
+        return [none if at is None else values[at] for at in places]
 
 
 def _combine(rule: str, into: list[Any], pairs: Iterable[tuple[int, Any]]) -> None:

@@ -7,6 +7,7 @@ import mmap
 import os
 import stat
 import struct
+from array import array
 
 from pyroctx.reports.read import columns, counts, histogram_column, names
 
@@ -56,7 +57,7 @@ class File:
         self._notes: list[str] = []
         self._unknown: set[str] = set()  # what was skipped, since only a later version knows it
         self._declared: tuple[columns.Declared, ...] = ()
-        self._rows: list[int] = []  # offsets
+        self._rows = array("Q")  # offsets
         self._histograms: list[tuple[int, int]] = []  # where entries start and end
         self._counts: list[int] = []  # offsets
         self._shortest_row = 2**32
@@ -143,7 +144,7 @@ def _read_records(file: File) -> dict[str, str]:
     """Returns what the file says about itself. A large run spends most of its time in this loop."""
     data, pair = file.data, _PAIR.unpack_from
     about: dict[str, str] = {}
-    named, named_at, rows, shortest = [], [], file._rows, file._shortest_row
+    named, named_at, rows, shortest = [], array("Q"), file._rows, file._shortest_row
     offset, used = _HEADER.size, file._used
     try:
         while offset < used:

@@ -17,7 +17,7 @@ from pyroctx.reports.read.histograms import PER_OCTAVE, ZEROS, Histogram
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Container, Iterable, Iterator
     from typing import Any
 
 # The ids of its path and thread; its column, octave and width, here called its shape; its counts.
@@ -25,6 +25,7 @@ ENTRY = struct.Struct("<QQ64s")
 _WORDS = ENTRY.size // 8
 _ZEROS_OCTAVE = 64
 _MOST_PILED = 400_000  # entries, which take 32 MB
+_MOST_PASSES = 2  # over the pile for some of its rows, before it is decoded for good
 _WORTH_NUMPY = 30_000  # entries, which take as long to decode as NumPy does to import
 
 
@@ -56,17 +57,18 @@ def check(shape: int, entries: bytes) -> None:
                 raise ValueError
 
 
-def _one_by_one(rows: array[int], entries: bytearray) -> Iterator[tuple[int, int, Iterable[int]]]:
+def _one_by_one(rows: array[int], entries: list[bytes]) -> Iterator[tuple[int, int, Iterable[int]]]:
     """Each entry's row, shape and counts."""
-    for row, (_, shape, counts) in zip(rows, ENTRY.iter_unpack(entries), strict=True):
+    unpacked = itertools.chain.from_iterable(map(ENTRY.iter_unpack, entries))
+    for row, (_, shape, counts) in zip(rows, unpacked, strict=True):
         yield row, shape, counts if _is_narrow(shape) else array("I", counts)
 
 
-def _added_up(rows: array[int], entries: bytearray) -> Iterator[tuple[int, int, Iterable[int]]]:
+def _added_up(rows: array[int], entries: list[bytes]) -> Iterator[tuple[int, int, Iterable[int]]]:
     """The same, with one sum for all entries of a row and shape."""
     import numpy as np
 
-    table = np.frombuffer(entries, np.int64).reshape(-1, _WORDS)
+    table = np.frombuffer(b"".join(entries), np.int64).reshape(-1, _WORDS)
     keys = np.array(rows, np.int64) << 17 | table[:, 1] >> 16
     order = keys.argsort()
     cuts = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(order)]
@@ -80,7 +82,8 @@ class HistogramColumn(Sequence["Histogram | None"]):
     def __init__(self, length: int = 0, rows: Iterable[int] = (), entries: bytes = b"") -> None:
         """`rows` has the row of each entry."""
         self._decoded: list[Histogram | None] = [None] * length
-        self._rows, self._entries = array("I", rows), bytearray(entries)
+        self._rows, self._entries = array("I", rows), [entries]
+        self._passes = 0
 
     def __len__(self) -> int:
         return len(self._decoded)
@@ -104,12 +107,27 @@ class HistogramColumn(Sequence["Histogram | None"]):
         for row, histogram in itertools.compress(zip(targets, more, strict=False), more):
             self._decoded[row] = histograms.add(self._decoded[row], histogram or {})
 
+    def some(self, wanted: Container[int | None]) -> list[Histogram | None]:
+        """A list in which only these rows are sure to be filled. The table at exit needs few."""
+        self._passes += 1
+        if not self._rows or self._passes > _MOST_PASSES:
+            return self._decode()
+        found = [
+            each and dict(each) if row in wanted else None for row, each in enumerate(self._decoded)
+        ]
+        self._add_pile(found, wanted)
+        return found
+
     def _decode(self) -> list[Histogram | None]:
         if self._rows:
-            piled, self._rows, self._entries = (self._rows, self._entries), array("I"), bytearray()
-            many = len(piled[0]) > _WORTH_NUMPY + 10 * len(self)
-            for row, shape, counts in (_added_up if many else _one_by_one)(*piled):
+            self._add_pile(self._decoded, range(len(self)))
+            self._rows, self._entries = array("I"), []
+        return self._decoded
+
+    def _add_pile(self, into: list[Histogram | None], wanted: Container[int | None]) -> None:
+        many = len(self._rows) > _WORTH_NUMPY + 10 * len(self)
+        for row, shape, counts in (_added_up if many else _one_by_one)(self._rows, self._entries):
+            if row in wanted:
                 first = ZEROS if _octave(shape) == _ZEROS_OCTAVE else _octave(shape) * PER_OCTAVE
                 if found := dict(itertools.compress(enumerate(counts, first), counts)):
-                    self._decoded[row] = histograms.add(self._decoded[row], found)
-        return self._decoded
+                    into[row] = histograms.add(into[row], found)
