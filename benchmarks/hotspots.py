@@ -1,12 +1,14 @@
 """What sampling costs a program, beside py-spy and pyinstrument at their own default rates.
 
-Each side has a process of its own, and the timer on. A measurement spans many samples.
+Each side has the timer on. A measurement spans many samples.
 """
 
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from harness import ROOT, Ratio, best, loop, output, show, under
 
@@ -49,7 +51,7 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
-def program_ratios(what: str, source: str, folder: Path) -> list[Ratio]:
+def peer_ratios(what: str, source: str, folder: Path) -> list[Ratio]:
     def side(tools: str, *command: object, repeat: int = 8) -> Callable[[], float]:
         script = folder / f"job{repeat}.py"
         script.write_text(source + TIMED.format(repeat=repeat))
@@ -64,20 +66,28 @@ def program_ratios(what: str, source: str, folder: Path) -> list[Ratio]:
     # py-spy's status is 1 if it was looking just as the program ended.
     py_spy = "sh", "-c", '"$@"; true', "sh", Path(python).with_name("py-spy"), "record", "-o", "out"
     sides = {
-        "timer": side("timer", python),
         "hotspots": side("timer,hotspots", python),
         "py-spy": side("timer", *py_spy, "--", python),
         "pyinstrument": side("timer", python, "-m", "pyinstrument", "-o", "out.txt", repeat=2),
     }
-    ms = best(sides, rounds=5)
+    ms = best(sides, rounds=3)
     return [
-        Ratio(f"{what}, `timer,hotspots` / {name}", ms["hotspots"], ms[peer], "ms", "<=", target)
-        for name, peer, target in [
-            ("`timer`", "timer", 1.02),
-            ("`timer` under py-spy", "py-spy", 1),
-            ("`timer` under pyinstrument", "pyinstrument", 1),
-        ]
+        Ratio(f"{what}, `timer,hotspots` / {peer}", ms["hotspots"], ms[peer], "ms", "<=", 1)
+        for peer in ("py-spy", "pyinstrument")
     ]
+
+
+def timer_ratio(what: str, source: str) -> Ratio:
+    """In one process, since two runs of the same program differ by more than 2%."""
+    names: dict[str, Any] = {}
+    exec(source, names)
+
+    def once() -> float:
+        return 1e3 * timeit.timeit(names["work"], number=1)
+
+    ms = best({tools: under(tools, once) for tools in ("timer,hotspots", "timer")}, rounds=25)
+    ours, peer = ms.values()
+    return Ratio(f"{what}, `timer,hotspots` / `timer`", ours, peer, "ms", "<=", 1.02)
 
 
 def pair_ratio() -> Ratio:
@@ -96,10 +106,11 @@ def memory_ratio() -> Ratio:
 
 
 def measure() -> list[Ratio]:
+    ratios = []
     with tempfile.TemporaryDirectory() as folder:
-        calls = program_ratios("call-heavy Python", CALLS, Path(folder))
-        solver = program_ratios("the solver", SOLVER, Path(folder))
-    return [*calls, *solver, pair_ratio(), memory_ratio()]
+        for what, source in ("call-heavy Python", CALLS), ("the solver", SOLVER):
+            ratios += timer_ratio(what, source), *peer_ratios(what, source, Path(folder))
+    return [*ratios, pair_ratio(), memory_ratio()]
 
 
 if __name__ == "__main__":

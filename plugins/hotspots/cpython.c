@@ -14,9 +14,9 @@
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-#include "internal/pycore_frame.h"
+#include <internal/pycore_frame.h>
 #if SINCE(14)
-#include "internal/pycore_interpframe.h"
+#include <internal/pycore_interpframe.h>
 #endif
 #pragma GCC diagnostic pop
 

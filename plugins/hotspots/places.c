@@ -1,6 +1,7 @@
 #include "places.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include "cpython.h"
 
@@ -108,6 +109,17 @@ void places_forked(places *all) {
     all->first = NULL;
     if (atomic_exchange(&all->has_carriers, false))
         memset(all->carriers, 0, sizeof all->carriers);
+}
+
+void place_trim(place *own) {
+    if (own->trimmed)
+        return;
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    uintptr_t start = ((uintptr_t)own->changes + page - 1) & -page;
+    uintptr_t end = (uintptr_t)(own->changes + CHANGES) & -page;
+    if (start < end)
+        madvise((void *)start, end - start, MADV_DONTNEED);
+    own->trimmed = true;
 }
 
 uint32_t place_path_at(const place *own, uint64_t time_ns) {

@@ -17,6 +17,7 @@ typedef struct place {
     _Atomic uint64_t change_count;
     pyroctx_thread *thread;
     struct place *next;
+    bool trimmed; /* the sampler's */
     uint32_t moving_count;
     uintptr_t moving[8]; /* the generators whose spans are about to go on under another path */
     /* The last changes of path: the low half of the time, then the new path. */
@@ -40,6 +41,8 @@ uint64_t places_begin(pyroctx_tool *tool, const pyroctx_event *event);
 void places_end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data);
 void places_forked(places *all);
 
+/* Gives back most of the memory of a thread that has ended. A later one can still use it. */
+void place_trim(place *own);
 /* Where the thread was a moment ago, or UNKNOWN_PATH if it has marked too much since. */
 uint32_t place_path_at(const place *own, uint64_t time_ns);
 /* The path of a thread whose own spans say `nested`, and that runs these frames, innermost first.

@@ -65,10 +65,12 @@ static void add_python(void *context, uint32_t id, cpython_thread found) {
 static void add_places(threads *self, const places *places) {
     for (size_t i = 0; i < self->count; i++)
         self->each[i].place = NULL;
-    for (const place *each = ACQUIRE(places->first); each; each = each->next) {
+    for (place *each = ACQUIRE(places->first); each; each = each->next) {
         /* Most are of threads that have ended, so the kernel is asked only if it gave no list. */
         thread *known = (self->error ? thread_of : find)(self, ACQUIRE(each->thread_id));
-        if (known && !known->place)
+        if (!known)
+            place_trim(each);
+        else if (!known->place)
             known->place = each;
     }
 }

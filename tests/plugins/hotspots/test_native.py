@@ -73,6 +73,7 @@ def test_a_stripped_function_gets_its_offset_and_not_its_neighbours_name(job, sa
     assert run.top("native", path="r") == f"libwork.so+{offset:#x}"
 
 
+@pytest.mark.unsanitized
 def test_numpy_and_blas_are_named_and_the_interpreter_is_not(sampled, native):
     source = """
         import numpy as np
