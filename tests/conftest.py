@@ -127,7 +127,7 @@ def pytest_make_collect_report(collector):
 
 def pytest_configure():
     for name in list(os.environ):
-        if name.startswith(("PYROCTX_", "_PYROCTX_", "KOKKOS_")):
+        if name.startswith(("PYROCTX_", "_PYROCTX_", "KOKKOS_", "COLUMNS")):
             del os.environ[name]
     # A background job ignores these, and the programs that tests signal would inherit that.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):

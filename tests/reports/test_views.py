@@ -313,3 +313,18 @@ def test_bottom_up_counts_a_recursion_once_and_keeps_the_ranks(written):
         (12, 6),
         (2, 1),
     ]
+
+
+def test_the_table_at_exit_fits_100_columns_with_its_tail_and_a_rate(job):
+    source = """
+        import pyroctx
+        for _ in range(20):
+            with pyroctx.region("a training step with a long name"):
+                pyroctx.count("tokens", 4096)
+    """
+    done = job.run(source, tools="timer,trace", COLUMNS=" 100 ", PYROCTX_SKIP=2)
+    lines = done.stderr.splitlines()
+    assert max(map(len, lines[1:3])) <= 100 and {"p99", "tokens/s"} <= {*lines[1].split()}
+    assert [line.split(" skipped")[0] for line in lines if "warm-up" in line] == [
+        "pyroctx: timer, trace"
+    ]

@@ -51,8 +51,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import shutil
-
     from pyroctx.reports import load, views
     from pyroctx.reports.merge.merger import public
     from pyroctx.reports.read import files
@@ -73,8 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     screen = contextlib.nullcontext(stdout(None if format == "table" else "utf-8"))
     with output.open("w", encoding="utf-8") if output else screen as into:
         if format == "table":
-            width = shutil.get_terminal_size((table.WIDTH, 0)).columns
-            into.write(table.render(report, width=width))
+            into.write(table.render(report, width=terminal.width(1, table.WIDTH)))
         elif format == "html":
             from pyroctx.reports.render import page
 

@@ -62,14 +62,16 @@ def is_sampled(chosen: Mapping[str, Any]) -> bool:
     return "every" in chosen or "share" in chosen
 
 
+def skip_note(tools: str, skip: str) -> str:
+    calls = "call" if skip == "1" else f"{skip} calls"
+    return (
+        f"{tools} skipped the first {calls} of each path in each process, as a warm-up."
+        " A path with no more calls than that has no figures."
+    )
+
+
 def filter_notes(tool: str, chosen: Mapping[str, Any]) -> list[str]:
-    notes = []
-    if skip := chosen.get("skip"):
-        calls = "call" if skip == 1 else f"{skip} calls"
-        notes.append(
-            f"{tool} skipped the first {calls} of each path in each process, as a warm-up."
-            " A path with no more calls than that has no figures."
-        )
+    notes = [skip_note(tool, str(chosen["skip"]))] if chosen.get("skip") else []
     if is_sampled(chosen):
         part = (
             f"one call in {chosen['every']}"

@@ -251,6 +251,7 @@ def _print_table(folder: str, recorded: Recorded) -> None:
     if len(files) > EXIT_FILES:
         terminal.warn(f"the run has {len(files):,} files. {_later(folder)}")
     elif files:
-        terminal.write(table.render(load.from_files(folder, files, most=EXIT_ROWS), most=EXIT_ROWS))
+        report = load.from_files(folder, files, most=EXIT_ROWS)
+        terminal.write(table.render(report, EXIT_ROWS, terminal.width(2, table.WIDTH)))
     else:
         warn_of_faults(recorded)

@@ -11,6 +11,16 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
+def width(descriptor: int, default: int) -> int:
+    """`COLUMNS`, or that of the terminal. shutil's function can ask only that of stdout."""
+    if (given := os.environ.get("COLUMNS", "").strip()).isdecimal() and int(given):
+        return int(given)
+    try:
+        return os.get_terminal_size(descriptor).columns or default
+    except OSError:
+        return default
+
+
 def _write_past_the_buffer(text: str) -> None:
     """What a failed write leaves in the buffer would turn the program's exit status into 120."""
     import select

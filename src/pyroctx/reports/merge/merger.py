@@ -38,6 +38,7 @@ class Merger:
         self._walls = Walls()
         self._declared_by: dict[str, int] = {}  # the lowest rank's metadata stands
         self._unknown: set[str] = set()
+        self._skipping: dict[str, set[str]] = {}  # the tools that skip so many calls share a note
 
     def read(self, files: Iterable[tuple[str, bytes | None]]) -> None:
         for path, image in files:
@@ -78,7 +79,9 @@ class Merger:
         for key, value in file.metadata.items():
             if file.rank < self._declared_by.get(key, file.rank + 1):
                 report.metadata[key], self._declared_by[key] = value, file.rank
-        report.notes += file._notes + notes.filter_notes(file.tool, file._filter)
+        report.notes += file._notes + notes.filter_notes(file.tool, file._filter | {"skip": 0})
+        if skip := file._filter.get("skip"):
+            self._skipping.setdefault(str(skip), set()).add(file.tool)
         if file._cut:
             name = os.path.basename(file.name)
             report._gaps.append(f"{name} lacks its later paths: its disk could not be written.")
@@ -122,6 +125,7 @@ class Merger:
         report._gaps += census.missing_notes() + census.repeat_notes()
         report._gaps += census.state_notes("running") + census.state_notes("unknown")
         said = [*report._gaps, *census.size_notes(), *census.state_notes("killed"), *report.notes]
+        said += (notes.skip_note(", ".join(sorted(who)), n) for n, who in self._skipping.items())
         said += (note for tool in tools for note in tool.notes())
         said += notes.unknown_notes(self._unknown) + notes.fault_notes(census.faults())
         report.notes = list(dict.fromkeys(said))
