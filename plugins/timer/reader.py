@@ -68,7 +68,7 @@ class TimerReader(Reader):
         "stddev_ns": _Detail("ns", priority=0),
         "p50_ns": _Detail("ns", priority=65),
         "p90_ns": _Detail("ns", priority=0),
-        "p99_ns": _Detail("ns", priority=55),
+        "p99_ns": _Detail("ns", priority=62),
         "first_ns": _Detail("ns", "max", priority=0),
         "slowest_call": _Detail("count", priority=0),
         "cpu_ns": _Detail("ns", inclusive=True, priority=80),

@@ -76,7 +76,8 @@ with pyroctx.region("solve"):
     with pyroctx.region("next"):
         die_after_a_reading()
 """
-    assert job.run(source, "quiet", tools="memory", status=-signal.SIGKILL).stdout == "1\n"
+    done = job.run(source, "quiet", tools="memory", status=-signal.SIGKILL, PYROCTX_HEARTBEAT=0)
+    assert done.stdout == "1\n"
     memory = job.report()["memory"]
     assert memory["processes"][0]["resident_bytes"] is None
     assert [host["resident_peak_bytes"] for host in memory["hosts"].values()] == [None]

@@ -223,7 +223,7 @@ def test_work_in_a_pool_is_the_other_threads_and_the_table_says_whose_each_figur
         with region("outer"), region("pool"):
             in_threads(2, lambda: (spin(0.15), read(10**6)))
     """
-    said, rows = run(job, source).stderr, job.rows()
+    said, rows = run(job, source, PYROCTX_HEARTBEAT=0).stderr, job.rows()
     pool = rows["outer/pool"]
     assert pool["other_threads_ns"] == approx(300 * MS, rel=0.1)
     assert rows["alone"]["other_threads_ns"] == 0
@@ -361,7 +361,9 @@ def test_many_threads_leave_the_program_its_descriptors(job, events):
             time.sleep(0.01)
         print(seen[0] - before, descriptors() - before)
     """
-    most, left = map(int, run(job, source, PYROCTX_RESOURCES_EVENTS=events).stdout.split())
+    most, left = map(
+        int, run(job, source, PYROCTX_RESOURCES_EVENTS=events, PYROCTX_HEARTBEAT=0).stdout.split()
+    )
     assert 0 < most <= 128 // 32 + 128 // 8 * bool(events) and left == 0
     rows = job.rows()
     assert (rows["short"]["calls"], rows["short"]["read_bytes"]) == (2000, 2000)

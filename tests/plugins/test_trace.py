@@ -270,7 +270,8 @@ def test_sessions_follow_one_another(job):
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_trace(job):
-    done = job.run(NUMBERED, 10_000, tools="trace", PYROCTX_OUTPUT_DIR=job.write("file", ""))
+    file = job.write("file", "")
+    done = job.run(NUMBERED, 10_000, tools="trace", PYROCTX_OUTPUT_DIR=file, TMPDIR=file)
     assert "cannot be exported" in done.stderr and "pyroctx export" not in done.stderr
 
 

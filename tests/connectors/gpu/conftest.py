@@ -38,7 +38,8 @@ FORKS = """
     with region("idle"):
         fork(True)
     assert not gpu.started() and not variable("contexts").value
-    assert len(os.listdir("/proc/self/task")) == 1
+    names = [open(f"/proc/self/task/{each}/comm").read() for each in os.listdir("/proc/self/task")]
+    assert len([name for name in names if "pyroctx-alive" not in name]) == 1
     gpu.use_device(0)
     with region("parent"):
         gpu.launch(b"k", 2000, 0)

@@ -81,7 +81,7 @@ def test_bad_files_are_named_and_the_rest_is_exported(job, format):
         "short": (data[:2000], "truncated: 2000 of"),
         "other": (b"x" * 200, "not a pyroctx file"),
         "container": (changed(data, 8, "<I", 9), "format version 9 is newer"),
-        "newer": (changed(data, 12, "<I", 2), "trace format version 2 is newer than 1; upgrade"),
+        "newer": (changed(data, 12, "<I", 9), "trace format version 9 is newer than 2; upgrade"),
         "clock": (changed(data, 40, "<q", -(2**62)), "damaged: its clock"),
         "type": (changed(data, first(data, 65) + 4, "<I", 99), "damaged: the record at byte"),
     }
