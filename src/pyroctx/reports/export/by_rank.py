@@ -43,7 +43,7 @@ class CallTree:
             )
         self._time = key_of(self.report, "time")
         self.merged = _metrics(self.report, self._time)  # for each row
-        self.facts = Facts(recording.folder)
+        self.facts = Facts(recording.folder, recording._skipped)
         self.ranks = sorted(self.facts.files)
 
     def metadata(self) -> Row:

@@ -50,6 +50,7 @@ class Recording:
         self._unknown: set[str] = set()
         self._size = 0
         self._sampled: list[str] = []  # the files whose readers have stacks
+        self._skipped: set[str] = set()
         census, found = Census(), []
         for path in runs.files_of(folder):
             if file := self._survey(path):
@@ -89,6 +90,7 @@ class Recording:
                     return file
             self.notes += tool.notes()
         except BadFile as error:
+            self._skipped.add(path)
             self.notes.append(notes.skipped(path, error))
         return None
 

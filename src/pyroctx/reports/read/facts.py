@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+from collections.abc import Container
 from pathlib import Path
 
 from pyroctx.reports.read import runs
@@ -20,7 +21,7 @@ def _texts(found: object) -> dict[str, str]:
 class Facts:
     """Where processes differ, the lowest rank stands, and then its process that started first."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, skipped: Container[str] = ()) -> None:
         self.folder = folder
         self.name = folder.resolve().name
         self.metadata: dict[str, str] = {}
@@ -28,7 +29,7 @@ class Facts:
         self._census = Census()
         self._first: tuple[tuple[bool, int, int], dict[str, object]] | None = None
         self._declared_by: dict[str, int] = {}
-        for path in runs.files_of(folder):
+        for path in (each for each in runs.files_of(folder) if each not in skipped):
             with contextlib.suppress(BadFile):  # a report of the run says why
                 self._add(open_file(path))
         members = self._census.processes.values()
