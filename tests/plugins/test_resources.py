@@ -468,7 +468,7 @@ def test_a_forked_child_counts_its_own(job, events):
             if not (child := os.fork()):
                 assert descriptors() == before
                 with region("child"):
-                    read(10)
+                    read(5000)
                     block = touch(20_000_000)
                     spin(0.1)
                 os._exit(0)
@@ -476,7 +476,8 @@ def test_a_forked_child_counts_its_own(job, events):
     """
     run(job, source, PYROCTX_RESOURCES_EVENTS=events)
     parent, child = (job.rows()[name] for name in ("parent", "child"))
-    assert (parent["read_bytes"], child["read_bytes"]) == (1000, 10)
+    # From Python 3.12, os.fork itself reads a line of /proc to count the threads.
+    assert 1000 <= parent["read_bytes"] < 2000 and child["read_bytes"] == 5000
     assert cpu(child) >= 99 * MS > cpu(parent)
     assert child["resident_change_bytes"] > 18e6 > parent["resident_change_bytes"]
 
