@@ -85,8 +85,8 @@ def test_numpy_and_blas_are_named_and_the_interpreter_is_not(sampled, native):
         with pyroctx.region("python"):
             spin(0.2)
     """
-    run = sampled(source, OPENBLAS_NUM_THREADS=1)
-    assert "blas" in run.top("library", path="product").lower()
+    run = sampled(source, OPENBLAS_NUM_THREADS=1, MKL_NUM_THREADS=1)
+    assert re.search("blas|mkl", run.top("library", path="product").lower())
     assert run.top("native", path="python") is None
     assert not [name for name in run.samples("native", path="python") if "PyEval" in str(name)]
 
