@@ -169,6 +169,17 @@ def test_on_a_busy_machine_the_fastest_call_decides(run, fails):
     assert fails(side(1, busy), side(2, busy)) == []  # a shortcut, unlike the other calls
 
 
+def test_a_slower_path_is_told_from_a_machine_whose_speed_varies(run, fails):
+    def side(paces, **times):
+        paths = {"a": 10, "b": 10, "c": 10, "d": 10} | times
+        return [run({name: steps(ms * pace) for name, ms in paths.items()}) for pace in paces]
+
+    before, paces = side((1, 1.5, 1.4, 1.1, 1.5)), (1.5, 1, 1, 1.6, 1.3)
+    assert fails(before, side(paces, a=12.5)) == ["a: p50"]
+    assert fails(before, side(paces)) == []
+    assert fails(side([1] * 5), side([1] * 5, b=5, c=5, d=5)) == []  # "a" is only left behind
+
+
 def test_a_slower_tail_needs_more_evidence_than_slower_calls(run, fails):
     def side(fast, slow):
         return [run({"a": [fast] * 600 + [slow + more] * 400}) for more in (0, 2, 4, 6, 8)]

@@ -1,11 +1,13 @@
 """Whether a comparison should fail a build."""
 
+import functools
 from collections.abc import Iterator, Mapping
 
 from pyroctx.reports import notes
 from pyroctx.reports.compare.calls import FENCE
 from pyroctx.reports.compare.comparison import Comparison
 from pyroctx.reports.compare.measures import Measure
+from pyroctx.reports.compare.pace import Pace
 from pyroctx.reports.figure import adds_up
 from pyroctx.reports.model import Row
 from pyroctx.reports.read import readers
@@ -28,6 +30,7 @@ class Gate:
         usual = map(found.columns.with_role, _USUAL_ROLES)
         self.judged = chosen or dict.fromkeys(filter(None, usual), RISE)
         self.obstacles = list(dict.fromkeys(self._obstacles()))
+        self.at_even_pace: dict[int, float] = {}  # by a row's id, where only this fails it
         self.failures: list[tuple[Row, Measure]] = []
         self.doubts: list[tuple[Row, Measure]] = []  # above the limit, but perhaps by chance
         for node, row in found.by_node.items() if not self.obstacles else ():
@@ -75,9 +78,26 @@ class Gate:
         if not self._chosen:  # those of one call would all say the same
             repeats = [each for each in failed if each.is_of_one_call][1:]
             failed = [each for each in failed if each not in repeats]
+        pace = None if failed else self._pace
+        if pace and self._is_open(node, row, pace.measure) and pace.growth(node) > self.share:
+            failed.append(pace.measure)
+            self.at_even_pace[id(row)] = pace.growth(node)
         self.failures += ((row, each) for each in failed)
         if doubted and not failed:
             self.doubts.append((row, doubted[0]))
+
+    @functools.cached_property
+    def _pace(self) -> Pace | None:
+        median = self._found.columns.with_role("median")
+        if not median or self.judged.get(median) != RISE:
+            return None
+        return Pace(self._found.before, self._found.after, median)
+
+    def _is_open(self, node: int, row: Row, measure: Measure) -> bool:
+        """Whether the spread may hide a failure. If not, the other paths just got faster."""
+        keys = map(measure.key, ("before", "change", "spread"))
+        before, change, spread = (row.get(key) or 0 for key in keys)
+        return bool(change + spread > max(self.share * before, self._least(node, measure)))
 
     def _applies(self, node: int, row: Row, measure: Measure) -> bool:
         """Whether one of the usual measures says something about this path."""

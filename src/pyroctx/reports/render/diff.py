@@ -43,9 +43,12 @@ def _percent(row: Row, measure: Measure) -> str:
     return f"{change / abs(before):+,.1%}" if before and change is not None else ""
 
 
-def sentence(row: Row, measure: Measure) -> str:
+def sentence(gate: Gate, row: Row, measure: Measure) -> str:
     before, after = (measure.figure.text(row[measure.key(side)]) for side in ("before", "after"))
-    return f"{_name(measure)} {before} -> {after} ({_percent(row, measure) or 'from nothing'})"
+    change = _percent(row, measure) or "from nothing"
+    if growth := gate.at_even_pace.get(id(row)):
+        change += f", but {growth:+.1%} at an equal speed of the machine"
+    return f"{_name(measure)} {before} -> {after} ({change})"
 
 
 def title(side: Side) -> str:
