@@ -130,6 +130,6 @@ def run(arguments: argparse.Namespace) -> int:
     for obstacle in gate.obstacles:
         terminal.warn(f"cannot judge: {obstacle}")
     for row, measure in gate.failures:
-        what = diff.sentence(gate, row, measure)
+        what = diff.sentence(row, measure, gate)
         terminal.warn(f"above {diff.limit(gate)}: {diff.path(row)}: {what}")
     return gate.status

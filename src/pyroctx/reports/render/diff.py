@@ -43,10 +43,10 @@ def _percent(row: Row, measure: Measure) -> str:
     return f"{change / abs(before):+,.1%}" if before and change is not None else ""
 
 
-def sentence(gate: Gate, row: Row, measure: Measure) -> str:
+def sentence(row: Row, measure: Measure, gate: Gate | None = None) -> str:
     before, after = (measure.figure.text(row[measure.key(side)]) for side in ("before", "after"))
     change = _percent(row, measure) or "from nothing"
-    if growth := gate.at_even_pace.get(id(row)):
+    if gate and (growth := gate.at_even_pace.get(id(row))):
         change += f", but {growth:+.1%} at an equal speed of the machine"
     return f"{_name(measure)} {before} -> {after} ({change})"
 

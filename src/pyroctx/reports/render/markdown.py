@@ -45,7 +45,7 @@ def _verdict(gate: Gate | None) -> list[str]:
     if gate.obstacles:
         return _list("### pyroctx diff: cannot judge", gate.obstacles)
     failures, doubts = (
-        [f"{diff.path(row, _WIDEST_PATH)}: {diff.sentence(gate, row, each)}" for row, each in pairs]
+        [f"{diff.path(row, _WIDEST_PATH)}: {diff.sentence(row, each, gate)}" for row, each in pairs]
         for pairs in (gate.failures, gate.doubts)
     )
     paths = notes.count(len({id(row) for row, _ in gate.failures}), "path")
