@@ -191,6 +191,14 @@ def test_a_readers_timeline_reaches_the_exports(run, install, cli, tmp_path, the
         assert b"read" in (tmp_path / "out").read_bytes()
 
 
+def test_sigterm_inside_a_reader_ends_the_export(run, install, job):
+    kill = "import signal; signal.raise_signal(signal.SIGTERM)"
+    site = install("readers", reader(f"{TIMELINE}|    {kill}"), disk="R")
+    run.file("disk", "", {})
+    done = job.cli("export", run, "-f", "chrome", "-o", "out", PYTHONPATH=site, status=143)
+    assert not done.stderr and not (job.folder / "out").exists()
+
+
 EXPORTER = "from pyroctx.reports.export import Exporter\nclass E(Exporter):\n    "
 
 
@@ -206,6 +214,7 @@ EXPORTER = "from pyroctx.reports.export import Exporter\nclass E(Exporter):\n   
             "ZeroDivisionError",
         ),
         (EXPORTER + "def write(self, r, stream): open('absent.cfg')", "absent.cfg"),
+        (EXPORTER + "def write(self, r, stream): raise SystemExit(0)", "SystemExit: 0"),
     ],
 )
 def test_an_exporter_that_fails_gives_one_line_and_no_file(

@@ -19,6 +19,14 @@ from pyroctx.support import terminal
 _DEFAULT = "perfetto"
 
 
+class _Terminated(BaseException):
+    """SIGTERM came. A SystemExit would pass for a fault of the reader or exporter that it hit."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
     parser.add_argument(
@@ -50,7 +58,7 @@ def _whole_or_nothing(output: str) -> Iterator[BinaryIO]:
         return
     target = Path(os.path.realpath(output))
     unfinished = target.with_name(f".pyroctx-export-{os.urandom(8).hex()}")
-    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         with open(unfinished, "xb", buffering=1 << 18) as stream:
             yield stream
@@ -115,6 +123,8 @@ def run(arguments: argparse.Namespace) -> int:
             notes = recording.notes
             with exporter.blaming(chosen):
                 writer.write(recording, stream)
+    except _Terminated:
+        return 128 + signal.SIGTERM
     finally:
         for note in dict.fromkeys(notes):
             terminal.warn(str(note))

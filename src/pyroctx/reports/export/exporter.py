@@ -29,8 +29,7 @@ def blaming(name: str, writing: bool = True) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         # The output's own errors name no file, and nor does "this run lacks what I need".
-        is_ours = isinstance(error, OSError) and not error.filename
-        if writing and (is_ours or isinstance(error, SystemExit)):  # SIGTERM ends in the latter
+        if writing and isinstance(error, OSError) and not error.filename:
             raise
         cause = f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
         raise ConfigError(f"the exporter {name} failed: {cause}.") from error
