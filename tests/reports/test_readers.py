@@ -195,7 +195,7 @@ def test_sigterm_inside_a_reader_ends_the_export(run, install, job):
     kill = "import signal; signal.raise_signal(signal.SIGTERM)"
     site = install("readers", reader(f"{TIMELINE}|    {kill}"), disk="R")
     run.file("disk", "", {})
-    done = job.cli("export", run, "-f", "chrome", "-o", "out", PYTHONPATH=site, status=143)
+    done = job.cli("export", run.folder, "-f", "chrome", "-o", "out", PYTHONPATH=site, status=143)
     assert not done.stderr and not (job.folder / "out").exists()
 
 
