@@ -74,6 +74,8 @@ class Report(list[Row]):
         super().__init__()
         self.folder = folder
         self.notes: list[str] = []
+        # What to fix, the largest loss first. Each has kind, path, text and perhaps rank.
+        self.findings: list[dict[str, Any]] = []
         self.metadata: dict[str, str] = {}
         self.columns: dict[str, Figure] = {}  # the keys of a row that hold figures, in order
         self._origins: dict[str, tuple[ToolId, str]] = {}  # each key's tool, and its name there

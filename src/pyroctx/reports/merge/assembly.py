@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # No section may have these names.
 _JSON_KEYS = (
-    *("format_version", "rows", "notes", "metadata"),
+    *("format_version", "rows", "findings", "notes", "metadata"),
     *("wall_ns", "unmarked_ns", "unmarked_at_most", "wall_at_least"),
 )
 _DURATIONS = "_durations"  # the histogram of a built-in tool that has the time of each call

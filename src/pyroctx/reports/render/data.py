@@ -27,7 +27,8 @@ def write_json(report: Report, stream: TextIO) -> None:
         wall["unmarked_at_most"] = True
     if report._wall.at_least:
         wall["wall_at_least"] = True
-    beside = {**wall, "notes": report.notes, "metadata": report.metadata, **sections}
+    said = {"findings": report.findings, "notes": report.notes, "metadata": report.metadata}
+    beside = {**wall, **said, **sections}
     write_rows(report, beside, stream)
 
 
