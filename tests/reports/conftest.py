@@ -156,7 +156,7 @@ def install(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     webdriver = pytest.importorskip("selenium.webdriver")
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
@@ -173,3 +173,77 @@ def browser():
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
         browser.implicitly_wait(20)
         yield browser
+
+
+class Page:
+    """One of our pages, open in the browser."""
+
+    def __init__(self, browser):
+        self.browser = browser
+        self.js = browser.execute_script
+
+    def find(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
+        return self.js(script, selector)
+
+    def wait(self, condition):
+        from selenium.webdriver.support.wait import WebDriverWait
+
+        return WebDriverWait(self.browser, 60, 0.02).until(lambda _: condition())
+
+    def settle(self):
+        """Until the page has drawn what a resize or a scroll asked for."""
+        for _ in range(3):
+            self.browser.execute_async_script("requestAnimationFrame(arguments[0])")
+
+    def look(self, width=1400, dark=False):
+        size = {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
+        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [scheme]})
+        self.settle()
+
+    def point(self, selector, x, y, click=False):
+        """Moves the real mouse to a point in the element. Returns the tooltip's lines."""
+        script = """
+            const [element, x, y] = [document.querySelector(arguments[0]), ...arguments[1]];
+            scrollBy(0, element.getBoundingClientRect().top + y - innerHeight / 2);
+            const { left, top } = element.getBoundingClientRect();
+            return { x: left + x, y: top + y };
+        """
+        place = self.js(script, selector, [x, y])
+        self.settle()
+        for kind in ["mouseMoved", *["mousePressed", "mouseReleased"] * click]:
+            button = {} if kind == "mouseMoved" else {"button": "left", "clickCount": 1}
+            event = {"type": kind, **place, **button}
+            self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+        return self.texts("#tooltip:not([hidden]) > div")
+
+    def press(self, *keys):
+        """To whatever has the focus. A key is a text, or a name such as "ARROW_UP"."""
+        from selenium.webdriver import ActionChains, Keys
+
+        ActionChains(self.browser).send_keys(*(getattr(Keys, k, k) for k in keys)).perform()
+
+
+@pytest.fixture
+def open_page(browser, cli, tmp_path):
+    """Runs a command such as ("report", run) with `-o`, and opens the page that it writes."""
+    numbers = itertools.count()
+
+    def load(*command, status=0):
+        file = tmp_path / f"page{next(numbers)}.html"
+        cli(*command, "-o", file, status=status)
+        page = Page(browser)
+        page.look()
+        browser.get(file.as_uri())
+        page.settle()
+        return page
+
+    browser.get_log("browser")
+    yield load
+    # A script's error is logged, as is each fetch, which the page's policy forbids.
+    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []

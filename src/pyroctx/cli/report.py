@@ -24,6 +24,12 @@ def stdout(encoding: str | None = None) -> TextIO:
     return sys.stdout
 
 
+def format_of(output: Path | None) -> str:
+    """What a file's suffix asks for, as in "html"."""
+    suffix = word(output.suffix[1:]) if output else ""
+    return "html" if suffix == "htm" else suffix
+
+
 def add_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", nargs="?", help="a run's folder, or the output folder for its newest run"
@@ -57,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pyroctx.reports.render import data, table
 
     a = arguments
-    suffix = word(a.output.suffix[1:]) if a.output else ""
+    suffix = format_of(a.output)
     format = a.format or (suffix if suffix in _FORMATS else "table")
     if a.output and a.output.suffix == files.SUFFIX:
         raise ConfigError(f"-o {a.output}: only a run's own files end in {files.SUFFIX}.")

@@ -1,0 +1,27 @@
+// Fitting a name into a box. Its end says most, as in "…KMeans.fit", so it is the start that goes.
+
+// The text, or as much as fits in `width` pixels in the context's font, or "".
+// With `keepStart`, for the names of GPU kernels, it is the end that goes.
+function fitLabel(context, text, width, keepStart = false) {
+  const fits = (candidate) => context.measureText(candidate).width <= width;
+  const most = Math.floor(width / 2); // no letter is narrower
+  if (text.length <= most && fits(text)) return text;
+  // A letter keeps its accents, and an emoji its parts.
+  const letters = (keepStart ? text.slice(0, most) : text.slice(-most)).match(
+    /\p{RI}{2}|[^\p{Cs}](?:[\p{M}\p{Emoji_Modifier}]|\u200d.?)*/gsu,
+  );
+  if (most < 4 || !letters) return "";
+  const cut = (count) => (keepStart ? `${letters.slice(0, count).join("")}…` : `…${letters.slice(-count).join("")}`);
+  let [low, high] = [0, letters.length];
+  while (low < high) {
+    const middle = (low + high + 1) >> 1;
+    if (fits(cut(middle))) low = middle;
+    else high = middle - 1;
+  }
+  if (low < 2) return "";
+  if (keepStart) return cut(low);
+  // Half a word helps nobody, if whole ones follow it.
+  const kept = cut(low);
+  const word = kept.search(/[./:][^./:]{3}/);
+  return word > 0 && word < kept.length / 2 ? `…${kept.slice(word + 1)}` : kept;
+}
