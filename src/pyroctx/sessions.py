@@ -27,6 +27,7 @@ def report(
     ranks: "int | str | Iterable[int] | None" = None,
     kind: "str | Iterable[str] | None" = None,
     bottom_up: bool = False,
+    fold: bool = False,
     since: "Report | None" = None,
 ) -> "Report":
     """The rows of a run's folder, or of the newest run in an output folder, as a list of dicts.
@@ -41,6 +42,7 @@ def report(
     ranks: read only these, as in `[0, 4]` or "0,4-7".
     kind: only rows of these kinds, as in "for,reduce". Ancestors stay.
     bottom_up: one row for each name, by self time, with its callers beneath it.
+    fold: names that differ only in a number, as `layers.0` and `layers.1`, count as one.
     since: an earlier report of the same run. Only what happened after it counts.
 
     Raises FileNotFoundError if no run can be read there, and ValueError for a wrong view.
@@ -49,7 +51,7 @@ def report(
     from pyroctx.reports import load, views
     from pyroctx.reports.read import runs
 
-    view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up)
+    view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up, fold)
     if folder is None:
         folder = getattr(since, "folder", None)
         # The newest run may be another job's.
@@ -128,6 +130,7 @@ class session:
         ranks: "int | str | Iterable[int] | None" = None,
         kind: "str | Iterable[str] | None" = None,
         bottom_up: bool = False,
+        fold: bool = False,
         since: "Report | None" = None,
     ) -> "Report":
         """What the tools have recorded, inside the block or after it. Printed, it is the table.
@@ -141,7 +144,7 @@ class session:
             raise RuntimeError("this session has not run: use it in a `with` statement")
         folder = self._toolset.place.folder
         files = self._files or runs.files_of(folder, self._toolset.recorded().images)
-        view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up)
+        view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up, fold)
         return load.from_files(folder, files, view, since=since)
 
 

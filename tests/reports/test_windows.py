@@ -112,7 +112,7 @@ def test_a_wrong_earlier_report_is_refused(written):
     first = pyroctx.report(one)
     with pytest.raises(ValueError, match=f"since: that report is of {one.folder}"):
         pyroctx.report(other, since=first)
-    with pytest.raises(ValueError, match="the same `per` and `ranks`"):
+    with pytest.raises(ValueError, match="the same `per`, `ranks` and"):
         pyroctx.report(one, since=first, per="rank")
     with pytest.raises(TypeError, match="since: give an earlier report of this run, not list"):
         pyroctx.report(one, since=list(first))

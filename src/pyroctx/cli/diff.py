@@ -110,7 +110,9 @@ def run(arguments: argparse.Namespace) -> int:
     if (a.gate or a.gate_fall) and a.fail_above is None:
         raise ConfigError("--gate and --gate-fall need a limit. Add, say, --fail-above 10%.")
     pattern = views.pattern(a.filter) if a.filter else None
-    found = Comparison(*_sides(a), views.View.of(a.flat, None, None, None, None, a.ranks), pattern)
+    found = Comparison(
+        *_sides(a), views.View.of(a.flat, None, None, None, None, a.ranks, fold=a.fold), pattern
+    )
     chosen = {each: FALL if each.is_rate else RISE for each in found.columns.named(a.gate)}
     chosen |= dict.fromkeys(found.columns.named(a.gate_fall), FALL)
     found.fill([*chosen])

@@ -39,6 +39,7 @@ def add_folder(parser: argparse.ArgumentParser) -> None:
 def add_row_choices(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--flat", action="store_true", help="one row for each name, whoever called it")
+    add("--fold", action="store_true", help="take layers.0, layers.1 and so on for one name")
     add("--filter", metavar="REGEX", help="only paths, as in solve/axpy, in which this is found")
     add("--top", metavar="N", type=int, help="only the N largest rows")
     add("--ranks", metavar="LIST", help="only these ranks, as in 0,4-7")
@@ -67,7 +68,9 @@ def run(arguments: argparse.Namespace) -> int:
     format = a.format or (suffix if suffix in _FORMATS else "table")
     if a.output and a.output.suffix == files.SUFFIX:
         raise ConfigError(f"-o {a.output}: only a run's own files end in {files.SUFFIX}.")
-    view = views.View.of(a.flat, a.sort, a.filter, a.top, a.per, a.ranks, a.kind, a.bottom_up)
+    view = views.View.of(
+        a.flat, a.sort, a.filter, a.top, a.per, a.ranks, a.kind, a.bottom_up, a.fold
+    )
     merger = load.merger_of(a.folder, view, progress=True)
     report = merger.finish()
     output = a.output

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     a = arguments
     views.check_top(a.top)
     pattern = views.pattern(a.filter) if a.filter else None
-    view = views.View.of(a.flat, None, None, None, None, a.ranks)
+    view = views.View.of(a.flat, None, None, None, None, a.ranks, fold=a.fold)
     study = Study(series.select(a.runs, a.where), a.by, a.ideal, view, pattern)
     if a.format == "table":
         stdout().write(scaling.render(study, a.top))

@@ -43,8 +43,9 @@ def _merger(folder: str, view: View, since: Report | None) -> Merger:
         raise TypeError(f"since: give an earlier report of this run, not {type(since).__name__}.")
     if os.path.realpath(since.folder) != os.path.realpath(folder):
         raise BadView(f"since: that report is of {since.folder}, and this one of {folder}.")
-    if (since._totals.view.per, since._totals.view.ranks) != (view.per, view.ranks):
-        raise BadView("since: both reports need the same `per` and `ranks`.")
+    earlier = since._totals.view
+    if (earlier.per, earlier.ranks, earlier.fold) != (view.per, view.ranks, view.fold):
+        raise BadView("since: both reports need the same `per`, `ranks` and `fold`.")
     return Merger(PrintableReport(folder), view, since._totals)
 
 

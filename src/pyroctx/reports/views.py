@@ -44,6 +44,11 @@ def pattern(text: str) -> re.Pattern[str]:
         ) from None
 
 
+def folded(name: str) -> str:
+    """`layers.7.fc1` becomes `layers.*.fc1`: a number that touches a letter is part of a word."""
+    return re.sub(r"(?<![^\W_])\d+(?![^\W_])", "*", name)
+
+
 def check_top(top: int | None) -> None:
     if top is not None and top < 1:
         raise BadView(f"top: {top} rows are too few. Give a whole number from 1 up.")
@@ -84,7 +89,9 @@ class View:
         ranks: tuple[range, ...] = (),
         kinds: frozenset[str] = frozenset(),
         bottom_up: bool = False,
+        fold: bool = False,
     ) -> None:
+        self.fold = fold
         self.flat, self.sort, self.filter, self.top = flat, sort, filter, top
         self.per, self.ranks, self.kinds, self.bottom_up = per, ranks, kinds, bottom_up
         self.levels = 1 + _CALLERS if bottom_up else int(flat)  # of rows by name; 0 for the tree
@@ -100,6 +107,7 @@ class View:
         ranks: int | str | Iterable[int] | None,
         kind: str | Iterable[str] | None = None,
         bottom_up: bool = False,
+        fold: bool = False,
     ) -> Self:
         """From the arguments of `pyroctx.report`."""
         check_top(top)
@@ -110,7 +118,7 @@ class View:
             raise BadView(f"per: {per!r} is unknown. Choose from {', '.join(_PER)}.")
         chosen = () if ranks is None else _ranks(ranks)
         sought = pattern(filter) if filter else None
-        return cls(flat, sort, sought, top, keys, chosen, _kinds(kind or ""), bottom_up)
+        return cls(flat, sort, sought, top, keys, chosen, _kinds(kind or ""), bottom_up, fold)
 
     def matches(self, row: Row) -> bool:
         if self.kinds and row["kind"] not in self.kinds:

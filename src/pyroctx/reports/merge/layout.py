@@ -7,7 +7,7 @@ from pyroctx.reports import shapes
 from pyroctx.reports.figure import adds_up
 from pyroctx.reports.merge.sheet import Sheet
 from pyroctx.reports.merge.tool import Tool
-from pyroctx.reports.model import OUTSIDE
+from pyroctx.reports.model import DEVICE_KIND, OUTSIDE
 from pyroctx.reports.read.tree import Tree
 
 TYPE_CHECKING = False
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _KNOWN = frozenset(NAMES)
+_TOP_KERNELS = 8
 
 
 def complete(tree: Tree, sheet: Sheet) -> None:
@@ -52,6 +53,7 @@ class Layout:
         # the outermost call covers the others, and only it counts in an inclusive column.
         self._every: list[dict[int, int]] = []
         self._outermost: list[dict[int, int]] = []
+        self._kernels: dict[int, int] = {}  # the row of each, if they are listed apart
         if levels:
             self._list_by_name(levels)
             for tool in tools:
@@ -90,11 +92,25 @@ class Layout:
             flat.add([every[node] for node in nodes], columns, deep.rules)
         return flat
 
+    def list_kernels_apart(self, tools: Sequence[Tool]) -> None:
+        """One row for each kernel's name, after the regions, which hundreds of them would bury."""
+        tree = self._tree
+        self._kernels = {
+            node: tree.child(tree.chain(node)[0], tree.names[node], DEVICE_KIND)
+            for node in self.nodes
+            if tree.kinds[node] == DEVICE_KIND
+        }
+        for sheet in (tool.sheet for tool in tools):
+            if moved := [n for n, row in self._kernels.items() if n != row and n in sheet.places]:
+                columns = {name: sheet.select(name, moved) for name in sheet.rules}
+                sheet.add([self._kernels[node] for node in moved], columns, {})
+        self.nodes = [*dict.fromkeys(self._kernels.get(node, node) for node in self.nodes)]
+
     def counted_as(self, inclusive: bool) -> list[dict[int, int]]:
         """For each node, the rows in which its figure is."""
         if self._every:
             return self._outermost if inclusive else self._every
-        return [{node: node for node in self.nodes}]
+        return [{node: node for node in self.nodes} | self._kernels]
 
     def sort(self, columns: Iterable[tuple[Sequence[Any], float]], most: int | None) -> int:
         """Group by group, depth first, the heaviest child first. Returns how many `most` left out.
@@ -107,7 +123,10 @@ class Layout:
             for node, value in zip(nodes, values, strict=True):
                 weights[node] = max(weights[node], (value or 0) * scale)
         shapes.lift(tree.parents, weights)
-        kept = shapes.heaviest(nodes, weights, most) if most and len(nodes) > most else nodes
+        kernels = set(self._kernels.values())
+        kept = [node for node in nodes if node not in kernels]
+        kept = shapes.heaviest(kept, weights, most) if most and len(kept) > most else kept
+        kept += shapes.heaviest(kernels, weights, _TOP_KERNELS)
         groups = sorted(
             tree.groups, key=lambda n: [(v is None, v) for v in tree.groups[n].values()]
         )
@@ -115,7 +134,7 @@ class Layout:
         order = shapes.depth_first(
             tree.parents,
             [*kept, *groups[1:]],
-            lambda node: (place.get(node, 0), -weights[node], tree.names[node]),
+            lambda node: (place.get(node, 0), node in kernels, -weights[node], tree.names[node]),
         )
         self.nodes = [node for node in order if node not in place]
         return len(nodes) - len(kept)

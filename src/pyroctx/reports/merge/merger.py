@@ -11,7 +11,7 @@ from pyroctx.reports.merge.layout import Layout
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool, Tools
 from pyroctx.reports.merge.wall import Walls
-from pyroctx.reports.model import OPEN_TIME, PRIVATE_KEYS, Report, Row
+from pyroctx.reports.model import DEVICE_KIND, OPEN_TIME, PRIVATE_KEYS, Report, Row
 from pyroctx.reports.read.census import Census
 from pyroctx.reports.read.files import BadFile, File, open_file
 from pyroctx.reports.read.reader import Part
@@ -54,6 +54,11 @@ class Merger:
         if not self.view.has_rank(file.rank):
             self.census.add(file)
             return
+        if self.view.fold:
+            file.paths = {
+                number: (above, name if kind == DEVICE_KIND else views.folded(name), kind, hidden)
+                for number, (above, name, kind, hidden) in file.paths.items()
+            }
         tool, rank = self._tools.of(file), file.rank
         part = self.part(file, tool)
         part.group = {key: getattr(file, key, None) for key in self.view.per}
@@ -152,6 +157,8 @@ class Merger:
         if counted := next((each for each in figures if figures[each].role == "open"), None):
             self.report._open = sum(filter(None, counted[0].sheet.columns[counted[1]]))
         layout = Layout(self.tree, tools, self.view.levels)
+        if most and not self.view.levels:
+            layout.list_kernels_apart(tools)
         time, *others = roles.leading(figures)
         if self.view.bottom_up:
             time = next((each for each in figures if figures[each].role == "self_time"), time)

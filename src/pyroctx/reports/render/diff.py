@@ -11,7 +11,7 @@ from pyroctx.reports.compare.gate import Gate
 from pyroctx.reports.compare.measures import Measure
 from pyroctx.reports.compare.side import Side
 from pyroctx.reports.model import Row
-from pyroctx.reports.render import data, table
+from pyroctx.reports.render import data, labels, table
 from pyroctx.support.terminal import printable
 
 _WIDEST_PATH = 50
@@ -140,7 +140,7 @@ def left_out(found: Comparison, shown: Sequence[Row]) -> list[str]:
 
 def render(found: Comparison, gate: Gate | None, top: int | None) -> str:
     shown = found.rows[:top]
-    names = ["path", *map(path, shown)]
+    names = ["path", *labels.paths(shown, _WIDEST_PATH)]
     grid = [[name, *rest] for name, rest in zip(names, cells(found, gate, shown), strict=True)]
     lines = [
         f"before: {title(found.before)}",

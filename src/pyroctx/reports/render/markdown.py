@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pyroctx.reports import notes
 from pyroctx.reports.compare.comparison import Comparison
 from pyroctx.reports.compare.gate import Gate
-from pyroctx.reports.render import diff, table
+from pyroctx.reports.render import diff, labels, table
 from pyroctx.support.terminal import printable
 
 # These keep a comment short. GitHub refuses one of more than 65,536 characters.
@@ -68,8 +68,8 @@ def render(found: Comparison, gate: Gate | None, top: int | None) -> str:
         _line(["path", *(h if re.fullmatch("[a-z0-9 %]*", h) else _code(h) for h in heads)]),
         _line([":--", *["--:"] * (len(heads) - 1), ":--"]),
         *(
-            _line([_code(diff.path(row, _WIDEST_PATH)), *cells])
-            for row, cells in zip(shown, rows, strict=True)
+            _line([_code(path), *cells])
+            for path, cells in zip(labels.paths(shown, _WIDEST_PATH), rows, strict=True)
         ),
     ]
     blocks = [

@@ -6,7 +6,7 @@ from typing import TextIO
 from pyroctx.reports import notes, units
 from pyroctx.reports.compare.study import GOOD, Curve, Study, Times
 from pyroctx.reports.model import Row
-from pyroctx.reports.render import data, table
+from pyroctx.reports.render import data, labels, table
 from pyroctx.support.terminal import printable
 
 _ROWS = 15  # in the table, unless --top says otherwise
@@ -49,7 +49,10 @@ def _verdict(study: Study) -> Iterator[str]:
 
 def render(study: Study, top: int | None) -> str:
     shown = study.curves[: top or _ROWS]
-    named = [(_name(each), each.times) for each in (*shown, study.unmarked) if any(each.times)]
+    timed = [each for each in shown if any(each.times)]
+    names = labels.paths([{"path": each.path, "kind": each.kind} for each in timed], _WIDEST_PATH)
+    named = [(name, each.times) for name, each in zip(names, timed, strict=True)]
+    named += [(_name(study.unmarked), study.unmarked.times)] * any(study.unmarked.times)
     named += [("(wall time)", study.wall)] * any(study.wall)
     blocks: list[tuple[str, Callable[[Times], Times], Callable[[float], str]]] = [
         ("time", list, units.duration),

@@ -17,7 +17,11 @@ from pyroctx.reports.model import (
     identity,
     open_time_of,
 )
-from pyroctx.reports.render import wall
+from pyroctx.reports.render import labels, wall
+from pyroctx.reports.render.labels import cell_len as cell_len
+from pyroctx.reports.render.labels import joined as joined
+from pyroctx.reports.render.labels import legible as legible
+from pyroctx.reports.render.labels import shorten as shorten
 from pyroctx.support.terminal import printable
 
 TYPE_CHECKING = False
@@ -32,26 +36,6 @@ _PRIORITIES = {"kind": 60, wall.SHARE: 85}
 _MOST_NOTES = 20  # at exit
 
 
-def cell_len(text: str) -> int:
-    """How wide a terminal draws the text. Importing rich takes longer than a whole small table."""
-    if text.isascii():
-        return len(text)
-    from rich import cells
-
-    return cells.cell_len(text)
-
-
-def shorten(text: str, width: int) -> str:
-    text = printable(text[: 2 * width + 1])
-    if cell_len(text) <= width:
-        return text
-    if text.isascii():
-        return text[: width - 3] + "..."
-    from rich import cells
-
-    return cells.set_cell_size(text, width - 3) + "..."
-
-
 def grid(lines: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
     """Cells in columns: those in `left` flush left, the others flush right. None is cut."""
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
@@ -61,25 +45,6 @@ def grid(lines: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
         return cell + space if index in left else space + cell
 
     return ["  ".join(itertools.starmap(pad, enumerate(line))).rstrip() for line in lines]
-
-
-def legible(name: str, kind: str) -> str:
-    if kind == DEVICE_KIND:
-        from pyroctx.reports.render import kernel_names
-
-        name = kernel_names.short(name)
-    return name or '""'
-
-
-def joined(path: Sequence[str], kind: str, width: int) -> str:
-    """The end of a path says most, so it is the start that is cut."""
-    text = shorten(legible(path[-1], kind), width)
-    for name in reversed(path[:-1]):
-        longer = f"{shorten(name, width)}/{text}"
-        if cell_len(longer) > width:
-            return f".../{text}"
-        text = longer
-    return text
 
 
 def columns_of(report: Report, rows: Sequence[Row]) -> list[str]:
@@ -152,18 +117,35 @@ def footer(report: Report, left_out: int) -> list[str]:
     """What stands below the rows, but for the notes."""
     lines = ["* covers only the sampled calls."] if report._sampled else []
     if left_out := left_out + report._left_out:
-        lines.append(f"{notes.count(left_out, 'lighter row')} left out: see `pyroctx report`.")
+        names = {row["path"][-1] for row in report if row["kind"] != DEVICE_KIND}
+        fold = " --fold" * (len(names) > 2 * len(set(map(views.folded, names))))
+        lines.append(
+            f"{notes.count(left_out, 'lighter row')} left out: see `pyroctx report{fold}`."
+        )
     lines += wall.lines(report)
     lines += (f"  {text}" for text in report._under.get(None, ()))
     return lines + [line for section in report._sections.values() for line in section.lines]
 
 
-def _name(report: Report, row: Row, room: int, longest: int = _NAMES[-1]) -> str:
+def _indent(report: Report, row: Row) -> str:
     depth = len(row["path"]) - 1
     indent = "  " * min(depth, _DEEPEST_INDENT) + (f"[{depth}] " * (depth > _DEEPEST_INDENT))
-    indent += "in " * (report._bottom_up and depth > 0)
-    width = min(max(room - len(indent), _NAMES[0]), longest)
-    return indent + shorten(legible(row["path"][-1], row["kind"]), width)
+    return indent + "in " * (report._bottom_up and depth > 0)
+
+
+def _own_name(report: Report, row: Row) -> str:
+    *above, name = row["path"]
+    return labels.own_part(name, above[-1]) if above and not report._bottom_up else name
+
+
+def _names(report: Report, rows: Sequence[Row], rooms: Sequence[int]) -> list[str]:
+    """Indented, and each cut to its room."""
+    indents = [_indent(report, row) for row in rows]
+    widths = [max(room - len(each), _NAMES[0]) for room, each in zip(rooms, indents, strict=True)]
+    own = [_own_name(report, row) for row in rows]
+    whole = [legible(name, row["kind"]) for name, row in zip(own, rows, strict=True)]
+    shown = labels.told_apart(own, whole, [*map(labels.fit, whole, widths)], widths)
+    return [indent + name for indent, name in zip(indents, shown, strict=True)]
 
 
 def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
@@ -172,8 +154,12 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
     priorities = {key: priority for key, priority in priorities.items() if priority > 0}
     columns = {key: [heads[key], *(cell(report, key, row) for row in rows)] for key in priorities}
     widths = {key: 2 + max(map(cell_len, cells)) for key, cells in columns.items()}
-    wanted = min(_ROOM_FOR_NAMES, max(len(_name(report, row, width)) for row in rows))
-    wanted = max(wanted, *(len(_name(report, row, 0)) for row in rows))  # deep ones need more
+    indents = [len(_indent(report, row)) for row in rows]
+    lengths = [cell_len(shorten(legible(_own_name(report, r), r["kind"]), width)) for r in rows]
+    wanted = max(
+        indent + min(length, max(_ROOM_FOR_NAMES - indent, _NAMES[0]))  # deep ones need more
+        for indent, length in zip(indents, lengths, strict=True)
+    )
     dropped = []
     # Of equal ones, the last goes first.
     for key in sorted(priorities, key=priorities.__getitem__, reverse=True)[::-1]:
@@ -182,20 +168,27 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
             del columns[key], widths[key]
             dropped.append(column_names(report)[key])
 
-    names = [_name(report, row, width - sum(widths.values())) for row in rows]
-    # Kernels differ late in their names, so one that is cut gets a line to itself.
-    alone = {
-        index: _name(report, row, width, longest=width)
+    rooms = [min(width - sum(widths.values()), indent + _NAMES[-1]) for indent in indents]
+    # Kernels differ late in their names, so one that would be cut gets a line to itself.
+    long = {
+        index
         for index, row in enumerate(rows)
-        if row["kind"] == DEVICE_KIND and names[index].endswith("...")
+        if row["kind"] == DEVICE_KIND
+        and lengths[index] > max(rooms[index] - indents[index], _NAMES[0])
     }
+    names = _names(report, rows, [width if at in long else room for at, room in enumerate(rooms)])
+    alone = {index: names[index] for index in long}
     names = ["path", *("" if index in alone else name for index, name in enumerate(names))]
     lines = grid([*zip(names, *columns.values(), strict=True)], range(1 + ("kind" in columns)))
     yield lines[0]
     group: Row = {}
+    kernels = (at for at, row in enumerate(rows) if report._brief and row["kind"] == DEVICE_KIND)
+    first_kernel = next(kernels, None)
     for index, row in enumerate(rows):
         if group != (group := group_of(row)):
             yield f"-- {group_title(group)}"
+        if index == first_kernel:
+            yield "-- the top kernels, summed over all regions"
         if index in alone:
             yield alone[index]
         yield lines[index + 1]
@@ -206,7 +199,7 @@ def _lines(report: Report, rows: list[Row], width: int) -> Iterable[str]:
 
 
 def render(report: Report, most: int | None = None, width: int = WIDTH) -> str:
-    rows, left_out = views.arrange(report, views.View(top=most))
+    rows, left_out = views.arrange(report, views.View(top=None if report._brief else most))
     said = report.notes[: _MOST_NOTES if most else None]
     if more := len(report.notes) - len(said):
         said.append(f"and {notes.count(more, 'more note')}: see `pyroctx report`.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyroctx.reports import units
 from pyroctx.reports.merge.live import Innermost, Look, Sighting, Watcher
 from pyroctx.reports.read.tree import Tree
-from pyroctx.reports.render import table
+from pyroctx.reports.render import labels, table
 
 _LINKS = 4  # of a chain of open regions, in one line
 _CHAIN_WIDTH = 64
@@ -43,7 +43,7 @@ def _chain(tree: Tree, sighting: Sighting, innermost: Innermost) -> str:
     """A screen cuts a line at its end, so outer regions give way to the innermost call."""
     links = []
     for node, count, age in innermost.chain[-_LINKS:]:
-        name = table.shorten(table.legible(tree.names[node], tree.kinds[node]), 40)
+        name = labels.fit(labels.legible(tree.names[node], tree.kinds[node]), 40)
         facts = [f"{count:,} open"] * (count > 1) + [_age(sighting, age)] * (node != innermost.node)
         links.append(f"{name} ({', '.join(facts)})" if facts else name)
     while len(links) > 1 and len(" > ".join(links)) > _CHAIN_WIDTH:
