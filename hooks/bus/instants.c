@@ -5,7 +5,8 @@
 
 /* Their source has filled in the time, the path and the thread. */
 static bool tells_of_the_past(int kind) {
-    return kind == PYROCTX_GPU || kind == PYROCTX_DEVICE_TIME || kind == PYROCTX_LOST;
+    return kind == PYROCTX_GPU || kind == PYROCTX_DEVICE_TIME || kind == PYROCTX_LOST ||
+           kind == PYROCTX_WINDOW || kind == PYROCTX_COVERED;
 }
 
 void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {

@@ -90,8 +90,8 @@ static tool *create(const char *const *settings) {
 
 /* A tool that asks for every kind must get none that is newer than its header. */
 static uint32_t kinds_known_to(uint32_t abi) {
-    static const int last_kind[PYROCTX_ABI + 1] = {[1] = PYROCTX_RESUME,
-                                                   [PYROCTX_ABI] = PYROCTX_KINDS - 1};
+    static const int last_kind[PYROCTX_ABI + 1] = {
+        [1] = PYROCTX_RESUME, [2] = PYROCTX_COUNT, [PYROCTX_ABI] = PYROCTX_KINDS - 1};
     return (uint32_t)(((uint64_t)2 << last_kind[abi]) - 1);
 }
 

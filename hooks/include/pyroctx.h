@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* The bus loads tools that were built for this version of the header, or for an earlier one. */
-#define PYROCTX_ABI 2
+#define PYROCTX_ABI 3
 #define PYROCTX_API __attribute__((visibility("default")))
 
 /* ---- Marking a program: as the Python functions of the same purpose ---- */
@@ -60,19 +60,30 @@ PYROCTX_API void pyroctx_finalize(void);
     X(PYROCTX_RESUME, "resume", false)           \
     X(PYROCTX_DEVICE_TIME, "device_time", false) \
     X(PYROCTX_LOST, "lost", false)               \
-    X(PYROCTX_COUNT, "count", false)
+    X(PYROCTX_COUNT, "count", false)             \
+    X(PYROCTX_WINDOW, "window", false)           \
+    X(PYROCTX_COVERED, "covered", false)
 
 /* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
  * PYROCTX_COUNT has a name and an `amount`, which is finite.
  *
- * These three tell of the past, so their source fills in time_ns, path and thread_id:
+ * The rest tell of the past, so their source fills in time_ns, path and thread_id:
  * PYROCTX_GPU is finished device work: time_ns is its start, and track its stream. thread_id is
  * that of its launch, or 0 if the launch was not seen.
  * PYROCTX_DEVICE_TIME says that the device spent elapsed_ns on one call of `path`, its children
  * included, which began on the host at time_ns. A call's time may come in several parts.
  * `space` names the API that measured it, such as "CUDA".
  * PYROCTX_LOST says that `nbytes` events of the kind `id` could not be sent, the last of them with
- * about this time_ns. `space` is as in those events. */
+ * about this time_ns. `space` is as in those events.
+ *
+ * A source that measures only now and then sends three things after each window, in this order:
+ * PYROCTX_WINDOW says that the work launched from time_ns on, for elapsed_ns, was measured. `id`
+ * counts the windows from 1, and `amount` is the share of the time that was asked for. `space` is
+ * null, or says why the source stays attached to the driver between windows.
+ * PYROCTX_COVERED, for each call of `path` that the window covered whole. On the host it began at
+ * time_ns, and took elapsed_ns.
+ * PYROCTX_GPU, for each piece of the window's work. Its `parent` is the innermost path around the
+ * launch whose call was not covered whole, so the work belongs to the covered calls below that. */
 #define PYROCTX_CONSTANT_(kind, name, is_span) kind,
 typedef enum { PYROCTX_EACH_KIND(PYROCTX_CONSTANT_) PYROCTX_KINDS } pyroctx_kind;
 
