@@ -34,12 +34,31 @@ SHARE = 24
 MEMORY_STEPS = 100
 
 
-class Near(Ratio):
-    """The ratio may be as far below 1 as the target is above it."""
+def cuda_devices(benchmark: str) -> list[dict[str, Any]]:
+    listed = json.loads(output([sys.executable, "-m", "pyroctx", "devices", "--format", "json"]))
+    if not (devices := [each for each in listed["devices"] if each["api"] == "CUDA"]):
+        print(f"{benchmark} needs an NVIDIA GPU.", *listed["notes"], file=sys.stderr)
+    return devices
 
-    @property
-    def met(self) -> bool:
-        return abs(self.value - 1) <= self.target - 1
+
+def launches_of(report: Any) -> tuple[Counter[str], float]:
+    """How often each kernel, copy and memset ran, and the ms of them all."""
+    launches: Counter[str] = Counter()
+    rows = [row for row in report if row["kind"] == "gpu"]
+    for row in rows:
+        launches[row["path"][-1]] += row["calls"]
+    return launches, sum(row["device_ns"] for row in rows) / 1e6
+
+
+def as_torch_profiled(profile: Any) -> tuple[Counter[str], float]:
+    import torch
+
+    events = [
+        each
+        for each in profile.events()
+        if each.device_type == torch.autograd.DeviceType.CUDA and not each.is_user_annotation
+    ]
+    return Counter(each.name for each in events), sum(each.device_time for each in events) / 1e3
 
 
 # Each of these yields its scope, then its table once the work is over, then what it counted.
@@ -54,11 +73,7 @@ def ours() -> Iterator[Any]:
         yield pyroctx.region
     report = session.report()
     yield str(report)
-    launches: Counter[str] = Counter()
-    rows = [row for row in report if row["kind"] == "gpu"]
-    for row in rows:
-        launches[row["path"][-1]] += row["calls"]
-    yield launches, sum(row["device_ns"] for row in rows) / 1e6
+    yield launches_of(report)
 
 
 def proton() -> Iterator[Any]:
@@ -78,12 +93,7 @@ def torch_profiler() -> Iterator[Any]:
     with torch.profiler.profile() as profile:
         yield torch.profiler.record_function
     yield profile.key_averages().table()
-    events = [
-        each
-        for each in profile.events()
-        if each.device_type == torch.autograd.DeviceType.CUDA and not each.is_user_annotation
-    ]
-    yield Counter(each.name for each in events), sum(each.device_time for each in events) / 1e3
+    yield as_torch_profiled(profile)
 
 
 def serve(profiler: Callable[[], Iterator[Any]], pipe: Connection) -> None:
@@ -141,8 +151,8 @@ def profilers() -> list[Ratio]:
     counts = our_launches.total(), their_launches.total()
     theirs = "against torch.profiler"
     return [
-        Near(f"gpu: kernels, copies and memsets, {theirs}", *counts, "", "<=", 1),
-        Near(f"gpu: total device time, {theirs}", our_ms, their_ms, "ms", "<=", 1.03),
+        Ratio(f"gpu: kernels, copies and memsets, {theirs}", *counts, "", "~", 1),
+        Ratio(f"gpu: total device time, {theirs}", our_ms, their_ms, "ms", "~", 1.03),
         Ratio("gpu: a step, against no tool", step[ours], step[no_profiler], "ms", "<=", 1.12),
         Ratio("gpu: slowdown, against Proton", slowdown[ours], slowdown[proton], "%", "<=", 1),
         Ratio(
@@ -181,9 +191,7 @@ def long_job() -> None:
 
 
 def measure() -> list[Ratio]:
-    listed = json.loads(output([sys.executable, "-m", "pyroctx", "devices", "--format", "json"]))
-    if not (devices := [each for each in listed["devices"] if each["api"] == "CUDA"]):
-        print("gpu_step needs an NVIDIA GPU.", *listed["notes"], file=sys.stderr)
+    if not (devices := cuda_devices("gpu_step")):
         return []
     ratios = profilers()
     command = [sys.executable, Path(__file__).resolve(), "long-job"]
@@ -193,12 +201,12 @@ def measure() -> list[Ratio]:
         *ratios,
         *tensor_ratios("cuda"),
         Ratio("gpu: peak host memory, ten times the steps", long, short, "MB", "<=", 1.2),
-        Near(
+        Ratio(
             f"devices: properties of an {torchs['name']} as in PyTorch",
             same,
             len(torchs),
             "",
-            "<=",
+            "~",
             1,
         ),
     ]

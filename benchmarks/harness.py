@@ -23,15 +23,18 @@ class Ratio:
     peer: float
     unit: str
     # "<=": ours / peer must not exceed the target. ">=": peer / ours must reach it.
-    test: Literal["<=", ">="]
+    # "~": ours / peer may be as far below 1 as the target is above it.
+    test: Literal["<=", ">=", "~"]
     target: float
 
     @property
     def value(self) -> float:
-        return self.ours / self.peer if self.test == "<=" else self.peer / self.ours
+        return self.ours / self.peer if self.test != ">=" else self.peer / self.ours
 
     @property
     def met(self) -> bool:
+        if self.test == "~":
+            return abs(self.value - 1) <= self.target - 1
         return self.value <= self.target if self.test == "<=" else self.value >= self.target
 
 
@@ -91,7 +94,7 @@ def show(ratios: Sequence[Ratio]) -> None:
     """As a Markdown table."""
     print("| What | pyroctx | Peer | Ratio | Target | Met |\n|---|--:|--:|--:|--:|---|")
     for each in ratios:
-        sign, times = ("≤", "x") if each.test == "<=" else ("≥", "x faster")
+        sign, times = ("≤", "x") if each.test != ">=" else ("≥", "x faster")
         print(
             f"| {each.what} | {each.ours:,.1f} {each.unit} | {each.peer:,.1f} {each.unit}"
             f" | {each.value:.2f}{times} | {sign} {each.target:g} | {'yes' if each.met else 'no'} |"
