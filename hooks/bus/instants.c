@@ -6,7 +6,8 @@
 /* Their source has filled in the time, the path and the thread. */
 static bool tells_of_the_past(int kind) {
     return kind == PYROCTX_GPU || kind == PYROCTX_DEVICE_TIME || kind == PYROCTX_LOST ||
-           kind == PYROCTX_WINDOW || kind == PYROCTX_COVERED;
+           kind == PYROCTX_WINDOW || kind == PYROCTX_COVERED || kind == PYROCTX_DEVICE_BUSY ||
+           kind == PYROCTX_CAUGHT_UP;
 }
 
 void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
@@ -29,7 +30,15 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
     }
     toolset unfiltered = event->kind == PYROCTX_GPU ? tools & table->all_device_work : 0;
     tools &= ~unfiltered;
-    unfiltered = filter_device_work(table, event, unfiltered);
+    toolset skipping = unfiltered & ~filter_device_work(table, event, unfiltered);
+    if (skipping) {
+        pyroctx_event busy = *event;
+        busy.kind = PYROCTX_DEVICE_BUSY;
+        deliver_instant(table, stack, skipping, &busy);
+        unfiltered &= ~skipping;
+    }
+    if (event->kind == PYROCTX_DEVICE_BUSY) /* its name is no reason to hide it */
+        unfiltered = tools, tools = 0;
     if (event->kind == PYROCTX_METADATA)
         for (toolset rest = tools; rest; rest &= rest - 1)
             pyroctx_bus_file_declare(table->tools[__builtin_ctz(rest)], event->name, event->space);

@@ -62,7 +62,9 @@ PYROCTX_API void pyroctx_finalize(void);
     X(PYROCTX_LOST, "lost", false)               \
     X(PYROCTX_COUNT, "count", false)             \
     X(PYROCTX_WINDOW, "window", false)           \
-    X(PYROCTX_COVERED, "covered", false)
+    X(PYROCTX_COVERED, "covered", false)         \
+    X(PYROCTX_DEVICE_BUSY, "device_busy", false) \
+    X(PYROCTX_CAUGHT_UP, "caught_up", false)
 
 /* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
  * PYROCTX_COUNT has a name and an `amount`, which is finite.
@@ -75,6 +77,10 @@ PYROCTX_API void pyroctx_finalize(void);
  * `space` names the API that measured it, such as "CUDA".
  * PYROCTX_LOST says that `nbytes` events of the kind `id` could not be sent, the last of them with
  * about this time_ns. `space` is as in those events.
+ * PYROCTX_DEVICE_BUSY comes in place of a PYROCTX_GPU that was launched during a pause, or that
+ * PYROCTX_SKIP keeps from a tool with PYROCTX_ALL_DEVICE_WORK. It has the same fields.
+ * PYROCTX_CAUGHT_UP says that all the work that started before time_ns has been sent. Work comes
+ * in no order, so only then is a gap in it known to be one.
  *
  * A source that measures only now and then sends three things after each window, in this order:
  * PYROCTX_WINDOW says that the work launched from time_ns on, for elapsed_ns, was measured. `id`

@@ -15,6 +15,7 @@ typedef struct {
     size_t valid;
     uint64_t turn; /* the order of their return */
     enum { FREE, LENT, FULL } state;
+    uint64_t lent_ns;
 } buffer;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -36,8 +37,10 @@ void buffers_lend(uint8_t **bytes, size_t *size, size_t *most_records) {
     buffer *lent = first(FREE);
     if (!lent && count < MAX_BUFFERS && (buffers[count].bytes = malloc(BUFFER_BYTES)))
         lent = &buffers[count++];
-    if (lent)
+    if (lent) {
         lent->state = LENT;
+        lent->lent_ns = pyroctx_now();
+    }
     pthread_mutex_unlock(&lock);
     *bytes = lent ? lent->bytes : NULL;
     *size = lent ? BUFFER_BYTES : 0;
@@ -50,7 +53,7 @@ void buffers_take_back(void *context, uint32_t stream, uint8_t *bytes, size_t si
     pthread_mutex_lock(&lock);
     for (buffer *each = buffers; each < buffers + count; each++)
         if (each->bytes == bytes)
-            *each = (buffer){bytes, valid, turns++, FULL};
+            *each = (buffer){bytes, valid, turns++, FULL, each->lent_ns};
     pthread_mutex_unlock(&lock);
 }
 
@@ -59,6 +62,15 @@ bool buffers_lent(void) {
     bool any = first(LENT);
     pthread_mutex_unlock(&lock);
     return any;
+}
+
+uint64_t buffers_read_until(uint64_t now) {
+    pthread_mutex_lock(&lock);
+    for (const buffer *each = buffers; each < buffers + count; each++)
+        if (each->state != FREE && each->lent_ns < now)
+            now = each->lent_ns;
+    pthread_mutex_unlock(&lock);
+    return now;
 }
 
 /* Once the label table is full, this is the overflow label. */

@@ -52,6 +52,9 @@ buffer_request buffers_lend;
 buffer_return buffers_take_back;
 /* Whether CUPTI still has one, which after a flush means that work is under way. */
 bool buffers_lent(void);
+/* `now`, or when the oldest unread buffer was lent. CUPTI takes a record's room at the launch, so
+ * all work that started before then has been read. */
+uint64_t buffers_read_until(uint64_t now);
 /* Reads the buffers that have come back. `work` has its name, place and times; its end is 0 if
  * CUPTI could not time it. One thread at a time. */
 void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns));

@@ -18,12 +18,11 @@ static void send_lost(uint64_t count) {
 static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
     launch from = {.heard = true};
     launches_finish(id, &from);
-    if (!from.heard)
-        return;
     if (!work->time_ns || end_ns < work->time_ns) {
-        send_lost(1);
+        send_lost(from.heard);
         return;
     }
+    work->kind = from.heard ? PYROCTX_GPU : PYROCTX_DEVICE_BUSY;
     work->elapsed_ns = end_ns - work->time_ns;
     work->path = from.path;
     work->thread_id = from.thread_id;
@@ -33,12 +32,14 @@ static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
 
 static void send(uint32_t flush_flags) {
     size_t dropped = 0;
+    uint64_t began = pyroctx_now();
     cupti.ActivityFlushAll(flush_flags);
     cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped);
     pthread_mutex_lock(&lock);
     buffers_read(send_work);
     send_lost(dropped);
     dropped_so_far += dropped;
+    pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_CAUGHT_UP, .time_ns = buffers_read_until(began)});
     pthread_mutex_unlock(&lock);
 }
 
