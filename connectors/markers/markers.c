@@ -1,21 +1,10 @@
-/* rocTX and NVTX: the same five calls under two sets of names, which the settings give.
- * What nests becomes push and pop, and what may overlap becomes start and stop. */
+/* rocTX and NVTX: the same five calls under two sets of names, which the settings give. */
+#include "markers.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "pyroctx.h"
-
-typedef struct {
-    int (*push)(const char *);
-    int (*pop)(void);
-    uint64_t (*start)(const char *);
-    void (*stop)(uint64_t);
-    void (*mark)(const char *);
-    int (*pause)(uint64_t thread); /* these two may be null; thread 0 stands for all */
-    int (*resume)(uint64_t thread);
-} library;
-
-static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
+uint64_t markers_begin(pyroctx_tool *tool, const pyroctx_event *event) {
     const library *calls = tool->context;
     if (event->flags & PYROCTX_OVERLAPS)
         return calls->start(event->name->text);
@@ -23,7 +12,7 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     return 0;
 }
 
-static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t range) {
+void markers_end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t range) {
     const library *calls = tool->context;
     if (event->flags & PYROCTX_OVERLAPS)
         calls->stop(range);
@@ -32,13 +21,9 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t range) 
         calls->pop();
 }
 
-static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+void markers_mark(pyroctx_tool *tool, const pyroctx_event *event) {
     const library *calls = tool->context;
-    int (*control)(uint64_t) = event->kind == PYROCTX_PAUSE ? calls->pause : calls->resume;
-    if (event->kind == PYROCTX_MARK)
-        calls->mark(event->name ? event->name->text : "");
-    else if (control)
-        control(0);
+    calls->mark(event->name ? event->name->text : "");
 }
 
 static void close_tool(pyroctx_tool *tool) {
@@ -65,12 +50,13 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
         return "out of memory";
     *(library *)tool->context = found;
     tool->abi = PYROCTX_ABI;
-    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_MARK) | PYROCTX_BIT(PYROCTX_PAUSE) |
-                  PYROCTX_BIT(PYROCTX_RESUME);
+    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_MARK);
     tool->flags = PYROCTX_UNTIMED_SPANS; /* the profiler takes its own times */
-    tool->begin = begin;
-    tool->end = end;
-    tool->mark = mark;
+    tool->begin = markers_begin;
+    tool->end = markers_end;
+    tool->mark = markers_mark;
     tool->close = close_tool;
+    if (found.pause && found.resume)
+        pausing_take_over(tool);
     return NULL;
 }

@@ -54,6 +54,12 @@ def _find(options: Mapping[str, Any]) -> str:
     return found
 
 
+def _selects_regions() -> bool:
+    """Whether this is `rocprofv3 --selected-regions`. The variable is read as that reads it."""
+    text = os.environ.get("ROCPROF_SELECTED_REGIONS", "").lower()
+    return text.lstrip("0") != "" and text not in ("off", "false", "no", "n", "f")
+
+
 class Roctx:
     """Regions, ranges and marks for AMD's profilers, through rocTX."""
 
@@ -65,4 +71,8 @@ class Roctx:
     }
 
     def pyroctx_native(self, options: Mapping[str, Any]) -> Native:
-        return markers.connect(_find(options), _SYMBOLS | _CONTROLS)
+        selects = _selects_regions()
+        # Under --collection-period the profiler stops by its own clock, and a pause could be fatal.
+        keeps_time = os.environ.get("ROCPROF_COLLECTION_PERIOD") and not selects
+        symbols = _SYMBOLS if keeps_time else _SYMBOLS | _CONTROLS
+        return markers.connect(_find(options), symbols, starts_stopped=selects)

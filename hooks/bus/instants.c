@@ -18,6 +18,8 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
     toolset tools = event->kind == PYROCTX_MARK ? pyroctx_bus_listening : pyroctx_bus_attached;
     const table *table = ACQUIRE(current_table);
     tools &= table->present;
+    if ((event->kind == PYROCTX_PAUSE || event->kind == PYROCTX_RESUME) && event->id)
+        tools &= table->every_pause;
     event->span_id = event->parent_id = 0;
     if (tells_of_the_past(event->kind)) {
         stack = NULL;

@@ -210,6 +210,7 @@ static void add_tool(table *next, tool *added) {
     next->untimed |= flags & PYROCTX_UNTIMED_SPANS ? bit : 0;
     next->needing_ids |= flags & PYROCTX_NEEDS_IDS ? bit : 0;
     next->all_device_work |= flags & PYROCTX_ALL_DEVICE_WORK ? bit : 0;
+    next->every_pause |= flags & PYROCTX_EVERY_PAUSE ? bit : 0;
 }
 
 bool pyroctx_bus_attach(tool *const *tools, int count, const uint8_t *order) {
@@ -264,6 +265,7 @@ table *tools_remove(toolset gone) {
     next->untimed &= ~gone;
     next->needing_ids &= ~gone;
     next->all_device_work &= ~gone;
+    next->every_pause &= ~gone;
     swap_table(next);
     unused = retired;
     retired = NULL;
@@ -292,9 +294,8 @@ static void set_paused(bool pause) {
     pauses_set(pause);
     pthread_mutex_unlock(&lock);
     pyroctx_thread *thread = thread_self();
-    pyroctx_event event = {.kind = pause ? PYROCTX_PAUSE : PYROCTX_RESUME};
-    if (changed)
-        pyroctx_bus_instant(thread, thread_stack(thread), &event);
+    pyroctx_event event = {.kind = pause ? PYROCTX_PAUSE : PYROCTX_RESUME, .id = !changed};
+    pyroctx_bus_instant(thread, thread_stack(thread), &event);
 }
 
 void pyroctx_pause(void) {

@@ -34,7 +34,7 @@ typedef struct {
 
 typedef struct table {
     toolset hears[PYROCTX_KINDS];
-    toolset present, filtered, untimed, needing_ids, all_device_work;
+    toolset present, filtered, untimed, needing_ids, all_device_work, every_pause;
     uint32_t epoch;
     calling_order order[PYROCTX_KINDS];
     tool *tools[MAX_TOOLS];

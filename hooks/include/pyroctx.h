@@ -217,6 +217,7 @@ enum {
     PYROCTX_UNTIMED_SPANS = 4,    /* the times of a begin or end may be anything, which is faster */
     PYROCTX_NEEDS_IDS = 8,        /* fill in span_id and parent_id */
     PYROCTX_ALL_DEVICE_WORK = 16, /* no filter but SKIP keeps a PYROCTX_GPU from the tool */
+    PYROCTX_EVERY_PAUSE = 32, /* also hear a pause or resume that changes nothing: its id is 1 */
 };
 
 /* A tool's callbacks. They run on the program's threads, several at once, and must not run Python.
