@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "pyroctx.h"
 
@@ -26,6 +27,9 @@ typedef struct {
     int (*capture_mode)(int *mode);
     /* Null for CUDA. Any HIP call starts the runtime, so the layer below it is asked first. */
     int (*system_info)(int attribute, void *value);
+    /* Null for CUDA. The thread's last error, which the second also clears. */
+    int (*peek_error)(void), (*take_error)(void);
+    unsigned timing_flags; /* for an event that only takes the time. An old HIP refuses them */
 } driver;
 
 static inline void *driver_symbol(const pyroctx_tool *tool, void *library, const char *role,
@@ -46,17 +50,25 @@ static inline const char *driver_load(driver *calls, const pyroctx_tool *tool) {
     FIND(current_context), FIND(set_context), FIND(context_device), FIND(context_state);
     FIND(name), FIND(is_capturing), FIND(capture_mode), FIND(system_info);
     FIND(event_create), FIND(event_record), FIND(event_query), FIND(event_elapsed);
+    const char *flags = pyroctx_setting(tool, "timing_flags");
+    calls->timing_flags = flags ? (unsigned)strtoul(flags, NULL, 10) : 0;
+    FIND(peek_error), FIND(take_error);
 #undef FIND
     return whole ? NULL : "the GPU's driver lacks a function";
 }
 
+/* False if a call would start HIP's runtime. */
+static inline bool driver_started(const driver *calls) {
+    uint64_t version;
+    return !calls->system_info || calls->system_info(0, &version) == 0;
+}
+
 /* The calling thread's context, if the program has made one. */
 static inline void *driver_context(const driver *calls, int *device) {
-    uint64_t version;
     void *context;
     unsigned flags;
     int active;
-    if (calls->system_info && calls->system_info(0, &version))
+    if (!driver_started(calls))
         return NULL;
     if (calls->current_context(&context) || !context || calls->context_device(device))
         return NULL;

@@ -39,6 +39,8 @@ _FUNCTIONS = {
     "launch": ("cuLaunchKernel", "hipModuleLaunchKernel"),
     "wait": ("cuStreamSynchronize", "hipStreamSynchronize"),
 }
+# Only HIP has these: CUDA's driver keeps no last error.
+LAST_ERROR = {"peek_error": "hipPeekAtLastError", "take_error": "hipGetLastError"}
 # CUdevice_attribute, and hipDeviceAttribute_t, whose numbers hold since HIP 5.
 _ATTRIBUTES = {
     "major": (75, 23),
@@ -70,6 +72,7 @@ class Vendor:
     visible: str  # the variable that chooses among its devices
     functions: Mapping[str, str]
     attributes: Mapping[str, int]
+    timing_flags: int = 0  # for an event that only takes the time
 
 
 def _hip_candidates(names: Sequence[str]) -> Iterator[str | Path]:
@@ -101,6 +104,7 @@ HIP = Vendor(
     {role: names[1] for role, names in _FUNCTIONS.items()}
     | {"properties": "hipGetDeviceProperties", "system_info": "hsa_system_get_info"},
     {key: numbers[1] for key, numbers in _ATTRIBUTES.items()},
+    timing_flags=0x20000000,  # hipEventDisableSystemFence: else each record flushes the caches
 )
 ALL = (CUDA, HIP)
 
@@ -137,6 +141,12 @@ class Driver:
         self.call(role, ctypes.byref(value), *arguments)
         return value
 
+    def timing_event(self) -> ctypes.c_void_p:
+        try:
+            return self.handle("event_create", self.vendor.timing_flags)
+        except DriverError:  # HIP 5.2 does not know the flag
+            return self.handle("event_create", 0)
+
     def _name_of(self, error: int) -> str:
         name = ctypes.c_char_p()
         if self.vendor is HIP:
@@ -148,7 +158,9 @@ class Driver:
 
     def settings(self) -> dict[str, object]:
         """For driver.h."""
-        return {"driver": self.path, **self.vendor.functions}
+        errors = {role: name for role, name in LAST_ERROR.items() if hasattr(self.library, name)}
+        flags = self.vendor.timing_flags
+        return {"driver": self.path, "timing_flags": flags, **self.vendor.functions, **errors}
 
 
 def given(path: str, vendors: Sequence[Vendor] = ALL) -> Driver:

@@ -47,7 +47,7 @@ class EmptyKernel:
             code = compile_for_hip(driver.path, properties.architecture(driver, index))
         function = driver.handle("get_function", driver.handle("load_module", code), NAME)
         self._arguments = (function, *map(ctypes.c_uint, (*_SHAPE, 0)), None, None, None)
-        self._events = [driver.handle("event_create", 0) for _ in range(2)]
+        self._events = [driver.timing_event() for _ in range(2)]
         # The events' own first use is not the kernel's.
         for event in self._events:
             driver.call("event_record", event, None)

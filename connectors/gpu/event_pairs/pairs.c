@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "../background.h"
+#include "errors.h"
 #include "pool.h"
 
 enum { PERIOD_MS = 20, MAX_TIMES = 64 };
@@ -193,22 +194,34 @@ static void start_reading(source *self) {
 static void *context_for(source *self, const pyroctx_event *span, int *device) {
     if (unusable || span->parent == PYROCTX_OVERFLOW)
         return NULL;
-    void *context = driver_context(&self->calls, device);
+    void *context = errors_context(&self->calls, device);
     return context && *device >= 0 && *device < DRIVER_MAX_DEVICES ? context : NULL;
+}
+
+typedef struct {
+    void *context;
+    int device;
+    pair *made;
+} opening;
+
+static bool open_pair(const driver *calls, void *argument) {
+    opening *wanted = argument;
+    if (!(wanted->made = pool_take(calls, wanted->context, wanted->device)))
+        return false;
+    used = true;
+    if (record(calls, wanted->made->begin))
+        return true;
+    pool_give_back(wanted->made);
+    return false;
 }
 
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *span) {
     source *self = tool->context;
-    int device;
-    void *context = context_for(self, span, &device);
-    pair *made = context ? pool_take(&self->calls, context, device) : NULL;
-    if (!made)
+    opening wanted;
+    wanted.context = context_for(self, span, &wanted.device);
+    if (!wanted.context || !errors_guard(&self->calls, wanted.context, open_pair, &wanted))
         return 0;
-    used = true;
-    if (!record(&self->calls, made->begin)) {
-        pool_give_back(made);
-        return 0;
-    }
+    pair *made = wanted.made;
     made->path = span->path;
     made->thread_id = span->thread_id;
     made->began_ns = span->time_ns;
@@ -233,14 +246,15 @@ static void remove_from_open(source *self, pair *open) {
 static void end(pyroctx_tool *tool, const pyroctx_event *span, uint64_t data) {
     source *self = tool->context;
     pair *open = (pair *)(uintptr_t)data;
-    int device;
+    int device = 0;
     void *context = context_for(self, span, &device);
-    if (!open && !context)
+    if (!open && !context && device != ERRORS_UNKNOWN_DEVICE)
         return;
     used = true;
     if (open)
         remove_from_open(self, open);
-    bool timed = open && open->context == context && record(&self->calls, open->end);
+    bool timed =
+        open && open->context == context && errors_guard(&self->calls, context, record, open->end);
     pthread_mutex_lock(&lock);
     if (timed) {
         open->next = self->ended;

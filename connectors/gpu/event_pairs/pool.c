@@ -16,6 +16,11 @@ void pool_give_back(pair *done) {
     pthread_mutex_unlock(&lock);
 }
 
+static bool create(const driver *calls, void **event) {
+    return calls->event_create(event, calls->timing_flags) == 0 ||
+           calls->event_create(event, 0) == 0; /* HIP 5.2 does not know the flag */
+}
+
 pair *pool_take(const driver *calls, void *context, int device) {
     pthread_mutex_lock(&lock);
     pair *found = spare[device];
@@ -31,7 +36,7 @@ pair *pool_take(const driver *calls, void *context, int device) {
     if (!room || !(found = malloc(sizeof *found)))
         return found;
     *found = (pair){.context = context, .device = device};
-    if (calls->event_create(&found->begin, 0) == 0 && calls->event_create(&found->end, 0) == 0)
+    if (create(calls, &found->begin) && create(calls, &found->end))
         return found;
     free(found);
     return NULL;

@@ -50,11 +50,11 @@ FORKS = """
 @pytest.fixture(scope="session")
 def standins(root, tmp_path_factory):
     folder = tmp_path_factory.mktemp("standins")
-    source = Path(__file__).with_name("standin.c")
     as_hip = [
         f"-D{name}={drivers.HIP.functions[role]}" for role, name in drivers.CUDA.functions.items()
     ]
     for name, flags in (("cuda", []), ("hip", ["-DHIP", *as_hip])):
+        source = Path(__file__).with_name("standin_hip.c" if flags else "standin.c")
         command = ["cc", "-O1", "-shared", "-fPIC", "-Wl,-Bsymbolic", f"-I{root}/connectors"]
         subprocess.run([*command, *flags, source, "-o", folder / f"{name}.so"], check=True)
     return {name: folder / f"{name}.so" for name in ("cuda", "hip")}

@@ -161,7 +161,10 @@ def test_hip(check):
         "sizeof(hipDeviceProp_t) <= 1 << 14",
     ]
     flags = ["-D__HIP_PLATFORM_AMD__", f"-I{include}"]
-    check(["hip/hip_runtime_api.h", "hsa/hsa.h"], flags, conditions, calls_of(drivers.HIP))
+    if "hipEventDisableSystemFence" in (include / "hip/hip_runtime_api.h").read_text():
+        conditions.append(f"hipEventDisableSystemFence == {drivers.HIP.timing_flags}")
+    calls = [*calls_of(drivers.HIP), *(f"{name}()" for name in drivers.LAST_ERROR.values())]
+    check(["hip/hip_runtime_api.h", "hsa/hsa.h"], flags, conditions, calls)
 
 
 @pytest.fixture
