@@ -5,12 +5,13 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 
-from pyroctx.plugins.memory import reader_text
-from pyroctx.plugins.memory.reader_file import Data, Recording
+from pyroctx.plugins.memory import reader_charts, reader_text
+from pyroctx.plugins.memory.reader_file import Course, Data, Recording
 from pyroctx.reports import BadFile, Figure, File, Part, Reader, Summary
 
 _RULES = {"allocated_bytes": "tree", "peak_bytes": "max", "allocations": "tree", "_open": "sum"}
-_PROCESSES, _CHARTED_PROCESSES = 16, 12
+_PROCESSES = 16  # with all their details
+_FINE, _COARSE = 256, 32  # the intervals on a chart of those processes, and of the others
 # What a source declares as metadata when it cannot see everything, and the note for that.
 _BLIND_SPOTS = {
     "numpy.untracked": "memory did not know this NumPy, and missed {}.",
@@ -53,24 +54,6 @@ def _fullest_first(host: tuple[str, Data]) -> tuple[float, str]:
     return -(host[1]["resident_peak_bytes"] or float("inf")), host[0]
 
 
-def _draw(summary: Summary, processes: list[Data], count: int) -> None:
-    with_points = [each for each in processes if each["timeline"]]
-    largest = sorted(with_points, key=lambda each: -each["peak_bytes"])[:_CHARTED_PROCESSES]
-    by = "rank" if len(largest) == len({each["rank"] for each in largest}) > 1 else "pid"
-    lines: dict[str, dict[str, list[tuple[float, float]]]] = {}
-    for each in sorted(largest, key=lambda each: (each["rank"], each["pid"])):
-        label = f"{by} {each[by]}"
-        lines[f"{label} on {each['host']}" if label in lines else label] = {
-            "tracked": [(seconds, tracked) for seconds, tracked, _ in each["timeline"]],
-            "resident": [(seconds, resident) for seconds, _, resident in each["timeline"]],
-        }
-    among = f" The {len(lines)} largest of {count:,} processes." * (len(lines) < count)
-    if lines:
-        summary.chart(
-            "Memory over time", "bytes", lines, f"solid: tracked, dotted: resident.{among}"
-        )
-
-
 class MemoryReader(Reader):
     version = 2
     order = 30
@@ -82,7 +65,8 @@ class MemoryReader(Reader):
 
     def __init__(self) -> None:
         self._count = 0
-        self._kept: list[tuple[tuple[int, ...], Data]] = []  # a heap, the lightest on top
+        self._kept: list[tuple[tuple[int, ...], Data, Course]] = []  # a heap, the lightest on top
+        self._courses: dict[tuple[int, ...], Course] = {}  # of all processes, by their weight
         self._spaces: dict[str, dict[str, int]] = {}
         self._hosts: dict[str, _Host] = {}
         self._notes: dict[str, str] = {}
@@ -101,10 +85,10 @@ class MemoryReader(Reader):
             recording.peak,
             -self._count,
         )
-        if len(self._kept) < _PROCESSES:
-            heapq.heappush(self._kept, (weight, recording.details()))
-        elif weight > self._kept[0][0]:
-            heapq.heapreplace(self._kept, (weight, recording.details()))
+        if len(self._kept) < _PROCESSES or weight > self._kept[0][0]:
+            keep = heapq.heappush if len(self._kept) < _PROCESSES else heapq.heapreplace
+            keep(self._kept, (weight, recording.details(), Course(recording, _FINE)))
+        self._courses[weight] = Course(recording, _COARSE)
         self._count += 1
         self._hosts.setdefault(file.host, _Host()).add(file, recording)
         for key in _BLIND_SPOTS.keys() & file.metadata.keys():
@@ -118,7 +102,7 @@ class MemoryReader(Reader):
     def finish(self, summary: Summary) -> None:
         for row in summary.rows:
             row["peak_bytes"] = row["peak_bytes"] or 0
-        processes = [process for _, process in sorted(self._kept, reverse=True)]
+        processes = [process for _, process, _ in sorted(self._kept, reverse=True)]
         by_name = ((name, host.data()) for name, host in self._hosts.items())
         hosts = dict(sorted(by_name, key=_fullest_first))
         summary.data = {
@@ -128,5 +112,7 @@ class MemoryReader(Reader):
             "processes": processes,
         }
         summary.lines = reader_text.lines(processes, self._count, hosts)
-        _draw(summary, processes, self._count)
+        if not summary.brief:
+            courses = self._courses | {weight: fine for weight, _, fine in self._kept}
+            reader_charts.draw(summary, [courses[each] for each in sorted(courses, reverse=True)])
         summary.notes += sorted(self._notes.values())

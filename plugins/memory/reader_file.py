@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import re
 import struct
+from array import array
 from collections import Counter
 
 from pyroctx.reports import BadFile, File, Part
@@ -29,6 +30,7 @@ _NUMBER = re.compile(r"\b\d+\b")
 ROOT = 0  # as a path
 OUTSIDE = "(outside regions)"
 _PATHS = 100  # in each list
+_OPEN_PATHS = 5  # on a chart
 
 Data = dict[str, "Any"]
 
@@ -220,6 +222,31 @@ def _failures(process: _Process, start_ns: int) -> list[Data]:
     return list(found.values())
 
 
+class Course:
+    """One process's memory over time, for charts. Seconds count from its own start."""
+
+    def __init__(self, recording: Recording, intervals: int) -> None:
+        process, start_ns = recording._process, recording._start_ns
+        file, whole = process.file, recording._whole
+        self.host, self.pid, self.rank, self.state = file.host, file.pid, file.rank, recording.state
+        self.start_unix_ns = file.unix_ns(start_ns)
+        self.peak, self.peak_path = whole.peak, _path(process, whole.peak_node)
+        self.peak_seconds = max(0, whole.peak_ns - start_ns) / 1e9
+        self.failures = recording.failures
+        self.is_troubled = bool(self.failures) or self.state in ("killed", "unknown")
+        self.open = _innermost_open(process)[:_OPEN_PATHS] if self.is_troubled else []
+
+        slot_ns, tracked, resident = recording._slots()
+        last_slot = (len(tracked) - 1) * slot_ns / 1e9
+        self.seconds = max(0, last_slot, recording._read_seconds or 0)  # of its last reading
+        merged = -(-len(tracked) // intervals) or 1
+        self.interval = merged * slot_ns / 1e9
+        self.tracked, self.resident = (
+            array("Q", [max(each[at : at + merged]) for at in range(0, len(each), merged)])
+            for each in (tracked, resident)
+        )
+
+
 class Recording:
     """What one process recorded. Its totals are read at once, and its details only on request."""
 
@@ -228,7 +255,8 @@ class Recording:
         self._ledgers = _ledgers(process)
         file = part.file
         self.state = file.state
-        self.peak = self._ledgers[0].peak if 0 in self._ledgers else 0
+        self._whole = self._ledgers.get(0) or _Ledger(None, 0, 0, 0, ROOT)
+        self.peak = self._whole.peak
         self.spaces = {
             ledger.space: _totals(ledger)
             for ledger in self._ledgers.values()
@@ -246,14 +274,16 @@ class Recording:
         self.resident_peak = peak or None
         self.failures = _failures(process, self._start_ns)
 
-    def _points(self) -> list[list[float]]:
+    def _slots(self) -> tuple[int, list[int], list[int]]:
+        """An interval's length, and the most that was tracked and resident in each."""
         if not self._timeline:
-            return []
+            return 0, [], []
         _, slot_ns, last, _, _, *slots = _TIMELINE.unpack_from(self._timeline)
-        return [
-            [index * slot_ns / 1e9, *slots[2 * index : 2 * index + 2]]
-            for index in range(min(last + 1, _SLOTS))
-        ]
+        return slot_ns, slots[: 2 * last + 2 : 2], slots[1 : 2 * last + 2 : 2]
+
+    def _points(self) -> list[list[float]]:
+        slot_ns, *columns = self._slots()
+        return [[at * slot_ns / 1e9, *each] for at, each in enumerate(zip(*columns, strict=True))]
 
     def details(self) -> Data:
         process, start_ns, file = self._process, self._start_ns, self._process.file
@@ -262,7 +292,7 @@ class Recording:
             "pid": file.pid,
             "rank": file.rank,
             "state": self.state,
-            **_summary(process, self._ledgers.get(0, _Ledger(None, 0, 0, 0, ROOT)), start_ns),
+            **_summary(process, self._whole, start_ns),
             "resident_bytes": self.resident,
             "resident_peak_bytes": self.resident_peak,
             "resident_seconds": self._read_seconds,

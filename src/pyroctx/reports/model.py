@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, "Any"]
 ToolId = tuple[str, str]  # the format of its files, and its name
+Mark = tuple[str, float, float, str]  # on a chart: a line's label, the seconds, the value, a text
 
 GROUP_KEYS = ("rank", "host", "pid", "thread")
 RANK_KEYS = ("rank_min_ns", "rank_mean_ns", "rank_max_ns", "slowest_rank")
@@ -40,8 +41,11 @@ class Chart:
         unit: str,
         lines: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
         remark: str,
+        marks: Sequence[Mark],
+        alerts: Sequence[Mark],
     ) -> None:
         self.title, self.unit, self.lines, self.remark = title, unit, lines, remark
+        self.marks, self.alerts = marks, alerts
 
 
 class Section:
@@ -83,6 +87,7 @@ class Report(list[Row]):
         self._device_time: str | None = None
         self._weight: str | None = None  # the key that orders the rows which have no time
         self._sorted_by: str | None = None  # the key that the user chose, which the table shows
+        self._start_unix_ns = 0  # when the first tool started, which is time 0 on the page
         self._processes = 0
         self._ranks = 0
         self._sections: dict[str, Section] = {}

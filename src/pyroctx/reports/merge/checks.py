@@ -54,7 +54,7 @@ def column(name: str, figure: Figure, values: Iterable[Any], rows: int) -> list[
 
 def summary(filled: Summary) -> None:
     filled.data = json.loads(json.dumps(filled.data, allow_nan=False))
-    json.dumps([chart.lines for chart in filled._charts], allow_nan=False)
+    json.dumps([vars(chart) for chart in filled._charts], allow_nan=False)
     for name in ("notes", "lines"):
         texts = getattr(filled, name)
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):

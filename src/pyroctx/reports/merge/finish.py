@@ -34,6 +34,7 @@ class Finished:
         sampled = {*self.figures, *tool.described} if tool.sampled else set()
         self.summary = Summary(report.folder, (), sampled)
         self.summary.brief, self.summary.flat = report._brief, report._flat
+        self.summary.start_unix_ns = report._start_unix_ns
         self.under: list[tuple[tuple[object, ...] | None, str]] = []
 
     def run_reader(self, heads: Sequence[Row], standard: Mapping[str, Sequence[Any]]) -> None:

@@ -114,6 +114,7 @@ class Merger:
         report, census, tree = self.report, self.census, self.tree
         chosen = [each for each in census.processes.values() if self.view.has_rank(each.rank)]
         report._processes, report._ranks = len(chosen), len({each.rank for each in chosen})
+        report._start_unix_ns = min((each.start_ns for each in chosen), default=0)
         report._brief, report._bottom_up = bool(most), self.view.bottom_up
         report._flat = bool(self.view.levels)
         tools = self._tools.in_order()

@@ -20,7 +20,7 @@ _OPEN_WAIT = "open wait"  # as a column: the open calls that are waiting for oth
 
 def is_wanted(figure: Figure, built_in: bool) -> bool:
     """Whether `RankTimes` may need the column."""
-    if figure.role in (OPEN_TIME, "wait", "waiting"):
+    if figure.role in (OPEN_TIME, "open", "wait", "waiting"):
         return True
     return may_be_time(figure) and bool(figure.role or not built_in)
 
@@ -66,6 +66,7 @@ class RankTimes:
         self._chosen: _Choices = []
         self._waits: _Choices = []
         self._waiting: dict[int, set[int]] = {}  # by rank, the nodes with open communication
+        self._unended: dict[int, set[int]] = {}  # by rank, the nodes with any open call
         self._open: set[Hashable] = set()  # the columns of open calls
 
     def add(
@@ -76,9 +77,10 @@ class RankTimes:
         nodes: Sequence[int],
         times: Sequence[float],
     ) -> None:
-        if figure.role == "waiting":
-            if open_now := [node for node, count in zip(nodes, times, strict=True) if count > 0]:
-                self._waiting.setdefault(rank, set()).update(open_now)
+        if figure.role in ("open", "waiting"):
+            if open_now := [n for n, count in zip(nodes, times, strict=True) if (count or 0) > 0]:
+                found = self._waiting if figure.role == "waiting" else self._unended
+                found.setdefault(rank, set()).update(open_now)
             return
         if figure.role == OPEN_TIME:
             if not any(times):
@@ -134,6 +136,16 @@ class RankTimes:
     def by_rank(self, rows: Sequence[int]) -> Iterator[tuple[int, dict[int, int]]]:
         """Each rank's time in each of these rows. It is 0 where the rank never came."""
         return ((rank, times) for rank, times, _ in self._with_waits(rows, []))
+
+    def with_waits(
+        self, rows: Sequence[int]
+    ) -> Iterator[tuple[int, dict[int, int], dict[int, int]]]:
+        """As `by_rank`, and the part of each time that is waiting. Empty if no tool has that."""
+        return self._with_waits(rows, self._waits)
+
+    def open_nodes(self) -> Mapping[int, set[int]]:
+        """For each rank that has open calls, their nodes in the tree."""
+        return self._unended
 
     def _with_waits(
         self, rows: Sequence[int], waits: _Choices

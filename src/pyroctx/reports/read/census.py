@@ -19,7 +19,7 @@ class Member:
 
     def __init__(self, file: File) -> None:
         self.host, self.pid, self.rank = file.host, file.pid, file.rank
-        self.start_ns = file.start_ns + file._wall_offset_ns  # since 1970
+        self.start_ns = file.unix_ns(file.start_ns)
         self.state = "finished"
         self.faults: tuple[int, ...] = ()
 
@@ -34,6 +34,7 @@ class Census:
 
     def add(self, file: File) -> Member:
         process = self.processes.setdefault((file.host, file.pid), Member(file))
+        process.start_ns = min(process.start_ns, file.unix_ns(file.start_ns))
         if process.state == "finished":
             process.state = file.state
         # Each tool of a process counted the same faults.

@@ -87,6 +87,10 @@ class File:
         # It may have finished since we opened the file.
         return "finished" if _HEADER.unpack_from(self.data)[7] else "killed"
 
+    def unix_ns(self, time_ns: int) -> int:
+        """A time in this file, as nanoseconds since 1970. Hosts share no other clock."""
+        return time_ns + self._wall_offset_ns
+
     def evict(self, offset: int) -> None:
         """Take what was read near `offset` out of resident memory, with the pages around it."""
         if isinstance(self.data, mmap.mmap):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from pyroctx.reports.figure import Figure
-from pyroctx.reports.model import Chart, Row
+from pyroctx.reports.model import Chart, Mark, Row
 from pyroctx.reports.read.files import File
 from pyroctx.reports.read.timeline import Batch, Process
 from pyroctx.reports.read.tree import Tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
     from typing import Any
 
 
@@ -55,6 +55,7 @@ class Summary:
         self.folder = folder
         self.brief = False  # whether this is the table at exit, which has little room
         self.flat = False  # whether a row stands for a name, whoever called it
+        self.start_unix_ns = 0  # when the run's first tool started, since 1970
         self.rows = rows
         self.sampled = sampled  # those of the tool's columns that cover only some calls
         self.notes: list[str] = []
@@ -81,8 +82,13 @@ class Summary:
         unit: str,
         lines: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
         remark: str = "",
+        marks: Iterable[Mark] = (),
+        alerts: Iterable[Mark] = (),
     ) -> None:
-        """Draw on the web page. Each label in `lines` has named series of (seconds, value)."""
+        """Draw on the web page. Each label in `lines` has named series of (seconds, value).
+
+        A mark is (label, seconds, value, text). An alert is a mark for what went wrong.
+        """
         Figure(unit)  # refuses an unknown one
         plain = {
             str(label): {
@@ -91,7 +97,11 @@ class Summary:
             }
             for label, named in lines.items()
         }
-        self._charts.append(Chart(str(title), unit, plain, str(remark)))
+        noted = (
+            [(str(label), float(at), float(value), str(text)) for label, at, value, text in given]
+            for given in (marks, alerts)
+        )
+        self._charts.append(Chart(str(title), unit, plain, str(remark), *noted))
 
 
 class Reader:
