@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cuts.h"
+#include "instants.h"
 #include "repair.h"
 
 static void cut_from(pyroctx_thread *thread, stack *stack, frame *first, uint32_t holder,
@@ -17,6 +18,11 @@ static uint32_t parent_path(const frame *open) {
     if (open->path == PYROCTX_OVERFLOW)
         return open[-1].path;
     return open->mode & NAMED ? pyroctx_parent_path(open->path) : open->path;
+}
+
+static void tell_of_move(pyroctx_thread *thread, stack *stack) {
+    if (UNLIKELY(instant_is_heard(PYROCTX_MOVED)))
+        pyroctx_bus_instant(thread, stack, &(pyroctx_event){.kind = PYROCTX_MOVED});
 }
 
 static bool reserve(suspended *into, uint32_t count) {
@@ -73,6 +79,7 @@ void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint32_t holder, 
     }
     if (UNLIKELY(others_stay) && !PEEK(thread->busy))
         cut_from(thread, stack, first, 0, flags);
+    tell_of_move(thread, stack);
 }
 
 bool pyroctx_bus_resume(pyroctx_thread *thread, stack *stack, suspended *from, bool may_move,
@@ -101,6 +108,7 @@ bool pyroctx_bus_resume(pyroctx_thread *thread, stack *stack, suspended *from, b
     }
     if (runs && moves)
         cut_from(thread, stack, stack->frames + first, 0, flags);
+    tell_of_move(thread, stack);
     return runs;
 }
 

@@ -64,10 +64,13 @@ PYROCTX_API void pyroctx_finalize(void);
     X(PYROCTX_WINDOW, "window", false)           \
     X(PYROCTX_COVERED, "covered", false)         \
     X(PYROCTX_DEVICE_BUSY, "device_busy", false) \
-    X(PYROCTX_CAUGHT_UP, "caught_up", false)
+    X(PYROCTX_CAUGHT_UP, "caught_up", false)     \
+    X(PYROCTX_MOVED, "moved", false)
 
 /* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
  * PYROCTX_COUNT has a name and an `amount`, which is finite.
+ * PYROCTX_MOVED says that the thread is now in `path` with no begin or end, since a generator or a
+ * coroutine with a region of its own was suspended or resumed.
  *
  * The rest tell of the past, so their source fills in time_ns, path and thread_id:
  * PYROCTX_GPU is finished device work: time_ns is its start, and track its stream. thread_id is

@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 import math
-import struct
 
-from pyroctx.reports import BadFile, Figure, Part, Reader, Summary, percentiles
+from pyroctx.plugins.gpu import reader_duty, reader_file
+from pyroctx.plugins.gpu.reader_devices import Devices
+from pyroctx.reports import Figure, Part, Reader, Summary, percentiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
-_RULES = {
-    **dict.fromkeys(["_launches", "_calls", "_pair_ns"], "sum"),
-    "device_ns": "tree",
-    "_shortest": "min",
-    "_longest": "max",
-    "_squares": "real",
-}
-_RULES_2 = _RULES | {"_bytes": "sum", "_durations": "histogram"}
 _PERCENTILES = {"p50_ns": 50, "p90_ns": 90, "p99_ns": 99}
+_TIMED = ("calls", "total_ns", "self_ns", "min_ns", "max_ns", "stddev_ns")
 _WORTH_A_LINE = 1.1  # the device's time over the host's
-_GAPS_RECORD = 64
-# In the order of `gap` in gpu.c.
-_GAPS = (
+# In the order of `miss` in rows.h.
+_MISSED = (
     ("record", "gpu lost {} of device work, whose time is in no row."),
     ("record", "gpu saw no launch for {} of device work, shown outside all regions."),
     ("call", "gpu has no event pair for {}, whose device time is missing."),
 )
-_GAP_COUNTS = struct.Struct(f"<{len(_GAPS)}Q")
+
+
+def _added(sums: Sequence[int], records: Sequence[Sequence[int]]) -> list[int]:
+    return [*map(sum, zip(sums, *records, strict=True))]
 
 
 def _beyond_children(part: Part) -> list[int]:
@@ -74,37 +71,36 @@ def _qualify_rates(summary: Summary) -> None:
     """A region that only launches work is over before the device is, and its rates flatter it."""
     for row in summary.rows:
         has_rate = any(value for key, value in row.items() if key.startswith("rate."))
-        if has_rate and (times := row["device_ns"] / row["total_ns"]) >= _WORTH_A_LINE:
+        if has_rate and (times := (row["device_ns"] or 0) / row["total_ns"]) >= _WORTH_A_LINE:
             summary.under(row, f"by the device's time, its rates are {times:,.1f} times lower")
 
 
 class GpuReader(Reader):
-    version = 2
+    version = 3
     order = 20
     columns = {
         "calls": Figure("count", role="calls", priority=100, flame=False),
         "device_ns": Figure("ns", role="device_time", priority=100),
+        "device_per_call_ns": Figure("ns", priority=100, flame=False),
+        "covered_calls": Figure("count", priority=88, diff=False, flame=False),
+        "device_idle_ns": Figure("ns", priority=95, hide_zeros=True),
         "_scatter": Figure(role="variance"),
+        **reader_duty.COLUMNS,
     }
 
     def __init__(self) -> None:
-        self._gaps = [0] * len(_GAPS)
-        self._launches = self._pairs = False
+        self._missed = [0] * len(_MISSED)
+        self._windows = [0, 0]  # their number, and their time
+        self._devices = Devices()
+        self._launches = self._pairs = self._has_old_file = False
 
     def add(self, part: Part) -> None:
-        file, columns = part.file, part.columns
-        rules = _RULES_2 if file.version > 1 else _RULES
-        if not file.columns.items() >= rules.items() or any(
-            min(filter(None, columns[name]), default=0) < 0 for name in _RULES
-        ):
-            raise BadFile("damaged: its columns are not the gpu tool's")
-        for kind, offset, size in file.records:
-            if kind == _GAPS_RECORD:
-                if size < _GAP_COUNTS.size:
-                    raise BadFile(f"damaged: the record at byte {offset} is too short")
-                counts = _GAP_COUNTS.unpack_from(file.data, offset)
-                self._gaps = [*map(sum, zip(self._gaps, counts, strict=True))]
-        self._launches |= any(columns["_launches"])
+        columns, records = part.columns, reader_file.read(part)
+        self._missed = _added(self._missed, records[reader_file.MISSED])
+        self._windows = _added(self._windows, records[reader_file.WINDOWS])
+        self._devices.add(part.file, records[reader_file.DEVICE])
+        self._has_old_file |= part.file.version < 3
+        self._launches |= any(columns["_launches"]) or any(columns.get("_cut_launches", ()))
         if any(columns["_pair_ns"]):
             self._pairs = True
             columns["device_ns"] = _beyond_children(part)
@@ -115,27 +111,46 @@ class GpuReader(Reader):
             columns[name] = [x * shown for x, shown in zip(columns[name], kernels, strict=True)]
         sums = zip(columns["_launches"], columns["device_ns"], columns["_squares"], strict=True)
         columns["_scatter"] = [x - total * total / n if n > 1 else 0 for n, total, x in sums]
+        if records[reader_file.WINDOWS]:
+            reader_duty.estimate(part)
+        else:
+            reader_duty.count_as_covered(part)
 
     def finish(self, summary: Summary) -> None:
+        sampled = any(self._windows)
+        if sampled:
+            reader_duty.finish(summary, *self._windows)
+        knows_idle = self._devices.found and not (self._pairs or self._has_old_file)
         for row in summary.rows:
-            if "total_ns" not in row:
+            is_kernel = row["kind"] == "gpu"
+            if is_kernel or not knows_idle:
+                row["device_idle_ns"] = None
+            if is_kernel and row["device_ns"] is None:
+                row |= dict.fromkeys(_TIMED if "total_ns" in row else ["calls"])
+            elif "total_ns" not in row:
                 row["calls"] = row["_launches"] or row["_calls"]
-            elif row["_launches"]:
+            elif row["_launches"] > 0:
                 row |= _as_timed(row)
         _qualify_rates(summary)
         _count_copies(summary)
+        self._devices.finish(summary, sampled)
+        self._add_notes(summary, sampled)
+
+    def _add_notes(self, summary: Summary, sampled: bool) -> None:
         if self._pairs:
             summary.notes.append(
                 "device times are from event pairs on the default stream: they include the time"
                 " that it stood idle, and no other stream's work."
             )
-        elif not (self._launches or any(self._gaps)):
+        elif not (self._launches or any(self._missed)):
             summary.notes.append(
                 "gpu saw no device work. If there should be some, try `pyroctx devices`."
             )
-        elif "device_ns" in summary.sampled:
+        elif "device_ns" in summary.sampled and not sampled:
             summary.sampled.remove("device_ns")
             summary.notes.append("device times and kernels are not sampled: every launch counts.")
-        for (noun, text), count in zip(_GAPS, self._gaps, strict=True):
+        for (noun, text), count in zip(_MISSED, self._missed, strict=True):
             if count:
                 summary.notes.append(text.format(f"{count:,} {noun}" + "s" * (count != 1)))
+        if self._missed[0] and self._devices.found:
+            summary.notes.append("the time of lost records counts as idle.")

@@ -115,7 +115,7 @@ def group_title(keys: Row) -> str:
 
 def footer(report: Report, left_out: int) -> list[str]:
     """What stands below the rows, but for the notes."""
-    lines = ["* covers only the sampled calls."] if report._sampled else []
+    lines = ["* is based on the sampled calls only."] if report._sampled else []
     if left_out := left_out + report._left_out:
         names = {row["path"][-1] for row in report if row["kind"] != DEVICE_KIND}
         fold = " --fold" * (len(names) > 2 * len(set(map(views.folded, names))))

@@ -1,0 +1,23 @@
+/* Finds the gaps in each device's work, and gives them to the regions that its launching threads
+ * were in meanwhile. Any thread may call. All but `idle_pause` run when the source sends records,
+ * and write to the calling thread's rows. */
+#ifndef PYROCTX_GPU_IDLE_H
+#define PYROCTX_GPU_IDLE_H
+
+#include "threads.h"
+
+typedef struct idle idle;
+
+/* Null when out of memory. Time before `start_ns` is left out. */
+idle *idle_create(pyroctx_tool *tool, threads *all, uint64_t start_ns);
+/* Settles the work that is left, and frees all. */
+void idle_finish(idle *self);
+
+/* Each takes an event of the kind that it is named for. */
+void idle_work(idle *self, const pyroctx_event *event); /* or a PYROCTX_DEVICE_BUSY */
+void idle_caught_up(idle *self, const pyroctx_event *event);
+void idle_window(idle *self, const pyroctx_event *event);
+void idle_covered(idle *self, const pyroctx_event *event);
+void idle_pause(idle *self, const pyroctx_event *event); /* or a PYROCTX_RESUME */
+
+#endif
