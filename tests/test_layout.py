@@ -22,7 +22,8 @@ FOLDERS = {
 EXTENSION = "pyroctx.hooks._bus"
 PUBLIC = ("pyroctx", "pyroctx.hooks", "pyroctx.instrument", "pyroctx.reports")
 TORCH_INTERNALS = "integrations.torch_internals"  # private names of PyTorch's, and none of ours
-OURS = ("pyroctx_", "kokkosp_", "InitializeInjection")
+NATIVE_MARKS = "connectors.native_marks"
+OURS = ("pyroctx_", "kokkosp_", "InitializeInjection", "__gmon_start__")
 
 # Each module of ours, and its file. os.walk passes over the links in src/pyroctx.
 MODULES = {
@@ -80,7 +81,8 @@ ALLOWED = {
     # Built-in tools, sources and instrumenters use what a third party can.
     "plugins": lambda module: [own_folder(module)],
     "connectors": lambda module: ["connectors"],
-    "instrument.nvtx": lambda module: [TORCH_INTERNALS],
+    "instrument.nvtx": lambda module: [TORCH_INTERNALS, NATIVE_MARKS],
+    "instrument.roctx": lambda module: [NATIVE_MARKS],
     "instrument.torch": lambda module: [TORCH_INTERNALS],
     "instrument.torch_ops": lambda module: [TORCH_INTERNALS],
     TORCH_INTERNALS: lambda module: [],
@@ -88,7 +90,9 @@ ALLOWED = {
     "reports": lambda module: ["reports", "support", "hooks.kinds", "runtime.job"],
     # A source knows no tool and no reader.
     "parallel": lambda module: ["parallel", "support", "hooks"],
-    "instrument": lambda module: ["instrument", "support", "hooks", "runtime", "integrations"],
+    "instrument": lambda module: [
+        *("instrument", "support", "hooks", "runtime", "integrations", NATIVE_MARKS)
+    ],
     "runtime": lambda module: [
         *("runtime", "support", "hooks", "reports", "instrument", "integrations")
     ],

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from importlib.machinery import ExtensionFileLoader
 from typing import Any
 
+from pyroctx.connectors import preloading
 from pyroctx.hooks import Native, echo
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
@@ -34,12 +35,6 @@ def _watch_for_libraries() -> None:
     _run_after(ctypes.CDLL, "__init__", look)
 
 
-def _append(variable: str, entry: str) -> None:
-    entries = os.environ.get(variable, "")
-    if entry not in entries:
-        os.environ[variable] = f"{entries}:{entry}".removeprefix(":")
-
-
 class MpiSource:
     """The calls of Open MPI, MPICH and torch.distributed, as regions. It loads none of them."""
 
@@ -54,12 +49,9 @@ class MpiSource:
 
     def before_command(self) -> None:
         """Lets an MPI program that has no marks and no Python start the tools."""
-        if " " in _PRELOAD or ":" in _PRELOAD:
+        if not (variables := preloading.variables(_PRELOAD)):
             echo(
                 f"pyroctx: LD_PRELOAD cannot hold {_PRELOAD!r}, so mpi sees no C program that lacks"
                 " marks. Install pyroctx under a path with no space or colon."
             )
-            return
-        _append("LD_PRELOAD", _PRELOAD)
-        # AddressSanitizer refuses to run after any preload, though ours replaces no function.
-        _append("ASAN_OPTIONS", "verify_asan_link_order=0")
+        os.environ.update(variables)

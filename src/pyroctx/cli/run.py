@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="PATTERN",
         help="a glob on qualified names, such as 'numpy.linalg.*'; an instrumenter, such as torch,"
-        " torch-ops or nvtx; or none. Repeat it for more (default: PYROCTX_INSTRUMENT)",
+        " torch-ops, nvtx or roctx; or none. Repeat it for more (default: PYROCTX_INSTRUMENT)",
     )
     parser.add_argument("-m", dest="module", action="store_true", help="run a module as a script")
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)

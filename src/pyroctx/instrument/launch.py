@@ -102,13 +102,16 @@ def command(words: Sequence[str], settings: Settings) -> int:
     place = job.join()
     sys.path.append(os.getcwd())
     tools = settings.check_tools(place)
+    listening = contextlib.ExitStack()
     if variables.tools_wanted():
         sources.Source(sources.select("kokkos")).acquire(place)
         for source in tools.wanted_sources():
             getattr(source.plugin, "before_command", lambda: None)()
+        listening = switch.Instrumentation(entries).listen(process.matches(place))
         runtime.arrive(place)
         _warn_if_out_of_reach(words)
-    status = _wait_for(words)
+    with listening:
+        status = _wait_for(words)
     if place.first and variables.tools_wanted():
         runtime.print_report(place, Recorded())
         process.warn_unmatched(place, entries)

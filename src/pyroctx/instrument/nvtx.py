@@ -1,7 +1,7 @@
-"""Marks made for NVIDIA's tools: the nvtx package, torch.cuda.nvtx and record_function.
+"""Marks for NVIDIA's tools: the nvtx package, torch.cuda.nvtx, record_function and native code.
 
-NVTX calls come to the bus instead of going to NVTX. So none arrives twice where a tool sends the
-bus's events to NVTX, or to rocTX, which PyTorch calls under the same names on AMD.
+Python's NVTX calls come to the bus instead of going to NVTX. So none arrives twice where a tool
+sends the bus's events to NVTX, or to rocTX, which PyTorch calls under the same names on AMD.
 """
 
 import threading
@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 import pyroctx
+from pyroctx.connectors import native_marks
 from pyroctx.instrument import Program
 from pyroctx.integrations import torch_internals
 
@@ -165,7 +166,12 @@ def _redirect_torch(program: Program, torch: Any) -> None:
         """PyTorch marks each optimizer step, and so does the instrumenter `torch`."""
         return "torch" in program.entries and torch_internals.is_optimizer_step(record)
 
+    def mute(record: Any) -> None:
+        """Under emit_nvtx, ATen pushes the same name from C++."""
+        native_marks.mute(True)
+
     def enter(record: Any) -> None:
+        native_marks.mute(False)
         if not is_shown_already(record):
             program.push(record, _text(record.name))
 
@@ -174,10 +180,13 @@ def _redirect_torch(program: Program, torch: Any) -> None:
             program.pop(record)
 
     # These are watched and not replaced, since PyTorch's own profiler needs them.
-    program.watch(torch.profiler.record_function.__enter__, after=enter)
+    program.watch(torch.profiler.record_function.__enter__, before=mute, after=enter)
     program.watch(torch.profiler.record_function.__exit__, before=leave)
 
 
 def instrument(program: Program) -> None:
     program.when_imported("nvtx", lambda nvtx: _redirect_package(program, nvtx))
     program.when_imported("torch", lambda torch: _redirect_torch(program, torch))
+
+
+instrument.pyroctx_listen = native_marks.nvtx  # type: ignore[attr-defined]

@@ -1,11 +1,9 @@
 """PYROCTX_INSTRUMENT: instrumentation for the life of a process, and for all of a run's."""
 
 import contextlib
-import hashlib
 import os
 import shutil
 from collections.abc import Iterable
-from pathlib import Path
 
 from pyroctx.hooks.loading import toolset
 from pyroctx.hooks.loading.place import Place
@@ -18,15 +16,19 @@ from pyroctx.support import variables
 _MATCHED = ".matched"
 
 
-def _mark(place: Place, entry: str) -> Path:
-    return Path(place.folder, _MATCHED, hashlib.sha256(entry.encode()).hexdigest()[:16])
+def matches(place: Place) -> str:
+    return os.path.join(place.folder, _MATCHED)
+
+
+def _mark(place: Place, entry: str) -> str:
+    return switch.match_folder(matches(place), entry)
 
 
 def warn_unmatched(place: Place, entries: Iterable[str]) -> None:
     """Of those that no other process has matched either."""
     if place.prints_warnings:
         switch.warn_unmatched(each for each in entries if not os.path.exists(_mark(place, each)))
-        shutil.rmtree(Path(place.folder, _MATCHED), ignore_errors=True)
+        shutil.rmtree(matches(place), ignore_errors=True)
         with contextlib.suppress(OSError):
             os.rmdir(place.folder)  # if it held nothing else
 
@@ -42,7 +44,7 @@ def start() -> None:
             and not (place.prints_warnings and pid == os.getpid())
         ):
             with contextlib.suppress(OSError):
-                _mark(place, entry).mkdir(parents=True, exist_ok=True)
+                os.makedirs(_mark(place, entry), exist_ok=True)
 
     def after_the_table() -> None:
         if place and pid == os.getpid():
@@ -56,5 +58,5 @@ def start() -> None:
     runtime.start()
     # None runs if a C program that embeds Python has started the tools.
     place = toolset.running()[-1].place if toolset.running() else job.join()
-    instrumentation.start()
+    instrumentation.start(matches(place))
     exits.at_end(instrumentation.stop)

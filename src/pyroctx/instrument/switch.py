@@ -1,5 +1,8 @@
 """Switching instrumentation on and off."""
 
+import contextlib
+import hashlib
+import os
 from collections.abc import Callable, Iterable, Sequence
 
 from pyroctx.hooks import ConfigError
@@ -7,6 +10,8 @@ from pyroctx.instrument import patterns
 from pyroctx.instrument.functions import Functions
 from pyroctx.instrument.program import Program
 from pyroctx.support import terminal, variables
+
+_Listen = Callable[[str], contextlib.AbstractContextManager[object]]
 
 
 def _load(name: str) -> Callable[[Program], None]:
@@ -16,6 +21,11 @@ def _load(name: str) -> Callable[[Program], None]:
         problem = f"{type(error).__name__}: {error}"
         raise ConfigError(f"cannot load the instrumenter {name!r}: {problem}") from error
     return instrument
+
+
+def match_folder(folder: str, entry: str) -> str:
+    """It exists once any process that shares `folder` has matched the entry."""
+    return os.path.join(folder, hashlib.sha256(entry.encode()).hexdigest()[:16])
 
 
 class Instrumentation:
@@ -30,6 +40,7 @@ class Instrumentation:
         self._programs = {
             Program(e, self._matched, entries): _load(e) for e in entries if e in known
         }
+        self._listening = contextlib.ExitStack()
         globs = [patterns.Pattern(entry) for entry in entries if entry not in known]
         self._functions = Functions(globs, self._matched) if globs else None
 
@@ -38,7 +49,27 @@ class Instrumentation:
             self.unmatched = [each for each in self.unmatched if each != entry]
             self._on_match(entry)
 
-    def start(self) -> None:
+    def listen(self, folder: str) -> contextlib.ExitStack:
+        """Start the parts of instrumenters that hear native code. Closing the result stops them."""
+        for program, instrument in self._programs.items():
+            if listen := getattr(instrument, "pyroctx_listen", None):
+                program._guard(self._listen, program, listen, match_folder(folder, program._name))
+        return self._listening
+
+    def _listen(self, program: Program, listen: _Listen, matched: str) -> None:
+        context = listen(matched)
+        context.__enter__()
+        self._listening.callback(lambda: os.path.exists(matched) and self._matched(program._name))
+        self._listening.callback(program._guard, context.__exit__, None, None, None)
+
+    def start(self, folder: str | None = None) -> None:
+        """`folder` is for `match_folder`, and need not exist. By default it is a temporary one."""
+        if not folder:
+            import tempfile
+
+            scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            folder = self._listening.enter_context(scratch)
+        self.listen(folder)
         for program, instrument in self._programs.items():
             program._guard(instrument, program)
         if self._functions:
@@ -49,12 +80,15 @@ class Instrumentation:
             self._functions.stop()
         for program in reversed(self._programs):
             program._stop()
+        self._listening.close()
 
 
 def warn_unmatched(entries: Iterable[str]) -> None:
     for entry in entries:
         known = patterns.instrumenters()
-        if entry in known:
+        if entry in known and hasattr(_load(entry), "pyroctx_listen"):
+            terminal.warn(f"{entry!r} matched nothing: the program made no such marks.")
+        elif entry in known:
             terminal.warn(f"{entry!r} matched nothing: the program did not import its framework.")
         elif entry != patterns.SCRIPT:
             hint = variables.suggestion(entry, known, cutoff=0.75)

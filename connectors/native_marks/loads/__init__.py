@@ -1,0 +1,1 @@
+"""The library that watches for libroctx64. It has no Python."""
