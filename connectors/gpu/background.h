@@ -19,18 +19,23 @@
 typedef struct {
     void (*task)(void *argument);
     void *argument;
-    long period_ms;
+    long period_ms; /* the task may change it */
     pthread_t thread;
     _Atomic int running;
+    _Atomic int woken;
 } background;
 
 static inline void *background_loop(void *argument) {
     background *self = argument;
-    struct timespec period = {self->period_ms / 1000, self->period_ms % 1000 * 1000000};
     pthread_setname_np(pthread_self(), "pyroctx-gpu");
-    while (syscall(SYS_futex, &self->running, FUTEX_WAIT_PRIVATE, 1, &period), self->running)
+    for (;;) {
+        struct timespec period = {self->period_ms / 1000, self->period_ms % 1000 * 1000000};
+        syscall(SYS_futex, &self->woken, FUTEX_WAIT_PRIVATE, 0, &period);
+        self->woken = 0;
+        if (!self->running)
+            return NULL;
         self->task(self->argument);
-    return NULL;
+    }
 }
 
 static inline void background_start(background *self, void (*task)(void *), void *argument,
@@ -45,10 +50,16 @@ static inline void background_start(background *self, void (*task)(void *), void
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* Has the task run now. Any thread may call it. */
+static inline void background_wake(background *self) {
+    self->woken = 1;
+    syscall(SYS_futex, &self->woken, FUTEX_WAKE_PRIVATE, 1);
+}
+
 static inline void background_stop(background *self) {
     if (!atomic_exchange(&self->running, 0))
         return;
-    syscall(SYS_futex, &self->running, FUTEX_WAKE_PRIVATE, 1);
+    background_wake(self);
     pthread_join(self->thread, NULL);
 }
 

@@ -1,11 +1,29 @@
 """The source `gpu`: device work from CUPTI, or the device time of spans from pairs of events."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from pyroctx.connectors.gpu import cupti, event_pairs
 from pyroctx.connectors.gpu.driver import drivers
-from pyroctx.hooks import ConfigError, Native, Option
+from pyroctx.hooks import ConfigError, Native, Option, echo
+
+_LONGEST_WINDOW_MS = 60_000
+
+
+def _duty(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        share = float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+        if 0 < share <= 1:
+            return share
+    raise ValueError("use a share of the time, above 0 and up to 100%, such as 5% or 0.05")
+
+
+def _window_ms(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (ms := float(text.lower().removesuffix("ms"))) <= _LONGEST_WINDOW_MS:
+            return ms
+    raise ValueError(f"use a number of milliseconds, above 0 and up to {_LONGEST_WINDOW_MS}")
 
 
 class GpuSource:
@@ -18,6 +36,10 @@ class GpuSource:
             choices=["auto", "cupti", "events"],
         ),
         "allocations": Option(False, "send device allocations too; needs CUPTI"),
+        "duty": Option(1.0, "measure this share of the time, such as 5%; needs CUPTI", parse=_duty),
+        "window_ms": Option(
+            0.0, "the shortest window, and the shortest pause that detaches", parse=_window_ms
+        ),
         "driver": Option("", "the path of the libcuda or libamdhip64 to call"),
         "cupti": Option("", "the path of the libcupti to call"),
     }
@@ -31,5 +53,10 @@ class GpuSource:
             )
         driver = drivers.choose(options["driver"], [drivers.CUDA] if needs_cupti else drivers.ALL)
         if driver.vendor is drivers.CUDA and options["backend"] != "events":
-            return cupti.describe(driver, options["cupti"], options["allocations"])
+            return cupti.describe(driver, options)
+        if options["duty"] < 1:
+            echo(
+                "pyroctx: gpu measures all the time, whatever PYROCTX_GPU_DUTY says: only CUPTI"
+                " has windows. For fewer event pairs, set PYROCTX_GPU_EVERY."
+            )
         return event_pairs.describe(driver)

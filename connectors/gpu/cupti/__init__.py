@@ -5,10 +5,12 @@ loaded first, and an older one would break their import. So theirs goes before a
 """
 
 import ctypes
+import math
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pyroctx.connectors import libraries
 from pyroctx.connectors.gpu.driver.drivers import Driver
@@ -79,10 +81,14 @@ def _check_free(driver: Driver, path: str) -> None:
     library.cuptiUnsubscribe(subscriber)
 
 
-def describe(driver: Driver, path: str, allocations: bool) -> Native:
-    """`path` is the libcupti that the user named, or empty."""
+def describe(driver: Driver, options: Mapping[str, Any]) -> Native:
+    """`options` are the source's."""
+    path = options["cupti"]
     path = libraries.given("PYROCTX_GPU_CUPTI", path, _SYMBOLS) if path else _find(driver)
     _check_free(driver, path)
-    settings = {"own_path": _LIBRARY, "cupti": path, "allocations": allocations}
+    settings = {"own_path": _LIBRARY, "cupti": path, "allocations": options["allocations"]}
+    # Whole numbers, since C reads a decimal point by the locale.
+    settings["duty_billionths"] = math.ceil(options["duty"] * 1e9)
+    settings["window_ns"] = math.ceil(options["window_ms"] * 1e6)
     settings["torch_source"] = allocators.LIBRARY
     return Native(_LIBRARY, settings | driver.settings())

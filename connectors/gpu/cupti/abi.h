@@ -96,6 +96,9 @@ typedef struct {
     int (*Subscribe)(void **subscriber, callback_function *callback, void *user);
     int (*Unsubscribe)(void *subscriber);
     int (*EnableCallback)(uint32_t enable, void *subscriber, uint32_t domain, uint32_t id);
+    int (*EnableDomain)(uint32_t enable, void *subscriber, uint32_t domain);
+    int (*Finalize)(void);
+    int (*GetVersion)(uint32_t *version);
     int (*GetCallbackName)(uint32_t domain, uint32_t id, const char **name);
     int (*GetResultString)(int result, const char **text);
     int (*ActivityRegisterCallbacks)(buffer_request *request, buffer_return *give_back);

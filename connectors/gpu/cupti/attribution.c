@@ -127,12 +127,12 @@ static caller *find_client(stream *on) {
     return on->client = client;
 }
 
-uint32_t attribution_of_launch(uintptr_t key, uint32_t *thread_id) {
+uint32_t attribution_of_launch(uintptr_t key, uint32_t *thread_id, uint32_t *owner_id) {
     uint32_t path = pyroctx_current_path();
     caller *thread = self ? self : register_thread();
     if (!thread)
         return path;
-    *thread_id = thread->id;
+    *thread_id = *owner_id = thread->id;
     stream *on = key ? &streams[key * 0x9e3779b97f4a7c15u >> (64 - STREAM_BITS)] : NULL;
     if (!is_worker(thread)) {
         set_path(thread, path);
@@ -149,7 +149,10 @@ uint32_t attribution_of_launch(uintptr_t key, uint32_t *thread_id) {
     caller *client = thread->client && PEEK(thread->client->path) ? thread->client : NULL;
     if (!on && !client)
         client = last_in_region;
-    return client ? PEEK(client->path) : PYROCTX_ROOT;
+    if (!client)
+        return PYROCTX_ROOT;
+    *owner_id = client->id;
+    return PEEK(client->path);
 }
 
 void attribution_forked(void) {

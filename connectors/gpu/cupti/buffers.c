@@ -64,6 +64,22 @@ bool buffers_lent(void) {
     return any;
 }
 
+bool buffers_half_used(void) {
+    size_t used = 0;
+    pthread_mutex_lock(&lock);
+    for (const buffer *each = buffers; each < buffers + count; each++)
+        used += each->state != FREE;
+    pthread_mutex_unlock(&lock);
+    return used > MAX_BUFFERS / 2;
+}
+
+void buffers_reclaim(void) {
+    pthread_mutex_lock(&lock);
+    for (buffer *each = buffers; each < buffers + count; each++)
+        each->state = FREE;
+    pthread_mutex_unlock(&lock);
+}
+
 uint64_t buffers_read_until(uint64_t now) {
     pthread_mutex_lock(&lock);
     for (const buffer *each = buffers; each < buffers + count; each++)
@@ -73,8 +89,7 @@ uint64_t buffers_read_until(uint64_t now) {
     return now;
 }
 
-/* Once the label table is full, this is the overflow label. */
-static const pyroctx_label *permanent_label(const char *text) {
+const pyroctx_label *buffers_label(const char *text) {
     const pyroctx_label *label = pyroctx_intern(text, strlen(text));
     uint32_t id = label->id;
     pyroctx_release(label);
@@ -83,8 +98,8 @@ static const pyroctx_label *permanent_label(const char *text) {
 
 static const pyroctx_label *kernel_name(const char *symbol) {
     if (!symbol)
-        return permanent_label("(unnamed kernel)");
-    return permanent_label(strncmp(symbol, "_Z", 2) == 0 ? demangled(symbol) : symbol);
+        return buffers_label("(unnamed kernel)");
+    return buffers_label(strncmp(symbol, "_Z", 2) == 0 ? demangled(symbol) : symbol);
 }
 
 static const pyroctx_label *copy_name(const copy_record *copy) {
@@ -92,8 +107,8 @@ static const pyroctx_label *copy_name(const copy_record *copy) {
         "Memcpy",      "Memcpy HtoD", "Memcpy DtoH", "Memcpy HtoA", "Memcpy AtoH", "Memcpy AtoA",
         "Memcpy AtoD", "Memcpy DtoA", "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
     if (copy->kind == ACTIVITY_KIND_MEMSET)
-        return permanent_label("Memset");
-    return permanent_label(names[copy->copyKind <= ACTIVITY_MEMCPY_KIND_PTOP ? copy->copyKind : 0]);
+        return buffers_label("Memset");
+    return buffers_label(names[copy->copyKind <= ACTIVITY_MEMCPY_KIND_PTOP ? copy->copyKind : 0]);
 }
 
 static void read_record(const void *record, void (*each)(pyroctx_event *, uint32_t, uint64_t)) {

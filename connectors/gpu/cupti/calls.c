@@ -50,6 +50,9 @@ static const struct {
 static uint8_t roles[MAX_CALLBACK_ID];
 /* A launch into a graph that is being captured runs nothing, so it needs no record. */
 static _Atomic int captures;
+static _Atomic uint32_t attachments; /* how often CUPTI has come back */
+static void *_Atomic first_context;
+static _Atomic bool wants_allocations;
 
 static role role_of(const char *name) {
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
@@ -58,29 +61,79 @@ static role role_of(const char *name) {
     return IGNORED;
 }
 
-void calls_watch(void *subscriber, bool allocations) {
-    for (uint32_t id = 1; id < MAX_CALLBACK_ID; id++) {
+void calls_prepare(void) {
+    first_context = NULL;
+    attachments = 0;
+}
+
+void calls_start(void) {
+    captures = 0;
+    for (uint32_t id = 1; !attachments && id < MAX_CALLBACK_ID; id++) {
         const char *name = NULL;
-        if (cupti.GetCallbackName(CB_DOMAIN_DRIVER_API, id, &name) || !name)
-            continue;
-        roles[id] = role_of(name);
+        if (cupti.GetCallbackName(CB_DOMAIN_DRIVER_API, id, &name) == 0 && name)
+            roles[id] = role_of(name);
+    }
+    attachments++;
+}
+
+void calls_watch(void *subscriber, bool allocations) {
+    wants_allocations = allocations;
+    for (uint32_t id = 1; id < MAX_CALLBACK_ID; id++)
         if (roles[id] != IGNORED && (allocations || roles[id] < ALLOC))
             cupti.EnableCallback(1, subscriber, CB_DOMAIN_DRIVER_API, id);
-    }
+}
+
+bool calls_capturing(void) {
+    return captures;
+}
+
+/* A capture may have begun while CUPTI was away. The default stream is never captured. */
+static void look_for_capture(void *stream) {
+    static __thread struct {
+        void *stream;
+        uint32_t attachment;
+    } asked;
+    int status = 0;
+    if (!stream || (asked.stream == stream && asked.attachment == attachments))
+        return;
+    asked.stream = stream;
+    asked.attachment = attachments;
+    if (cuda.is_capturing(stream, &status) == 0 && status)
+        atomic_compare_exchange_strong(&captures, &(int){0}, 1);
+}
+
+/* One thread may have to launch on a second device before the work on the first can end. */
+static void note_context(void *context) {
+    void *first = first_context;
+    if (first != context && context &&
+        (first || !atomic_compare_exchange_strong(&first_context, &first, context)) &&
+        first != context)
+        attachment_stay("the process launches in several contexts, as on several GPUs");
 }
 
 static void launching(role what, const callback_data *call) {
     const launch_params *plain = call->functionParams;
     const launch_ex_params *extended = call->functionParams;
-    uintptr_t stream = 0;
+    void *stream = NULL;
     if (what == KERNEL)
-        stream = (uintptr_t)call->context ^ (uintptr_t)plain->hStream;
+        stream = plain->hStream;
     else if (what == KERNEL_EX && extended->config)
-        stream = (uintptr_t)call->context ^ (uintptr_t)extended->config->hStream;
-    launch made = {.id = call->correlationId, .heard = pyroctx_enabled()};
-    made.path = attribution_of_launch(stream, &made.thread_id);
+        stream = extended->config->hStream;
+    uintptr_t key = what == OTHER_WORK ? 0 : (uintptr_t)call->context ^ (uintptr_t)stream;
+    if (attachments > 1)
+        look_for_capture(stream);
+    note_context(call->context);
+    launch made = {.id = call->correlationId};
+    uint32_t owner_id = 0;
+    made.path = attribution_of_launch(key, &made.thread_id, &owner_id);
+    windows_launch(&made, owner_id);
     made.needs_record = made.heard && what != OTHER_WORK && !captures;
     launches_add(made);
+}
+
+static void end_capture(void) {
+    if (atomic_fetch_sub(&captures, 1) <= 0)
+        captures++; /* it began before we did */
 }
 
 /* Frees come before the call, since another thread may get the address as soon as it is free. */
@@ -92,22 +145,24 @@ static void entering(role what, const callback_data *call) {
         memory_freed(block->ptr);
     else if (what == UNMAP)
         memory_unmapped(block->ptr, block->size);
-    else if (what == END_CAPTURE && atomic_fetch_sub(&captures, 1) <= 0)
-        captures++; /* it began before we did */
+    else if (what == BEGIN_CAPTURE)
+        captures++;
 }
 
 static void failed(role what, const callback_data *call) {
     launch nothing;
     if (what == KERNEL || what == KERNEL_EX)
         launches_finish(call->correlationId, &nothing);
+    else if (what == BEGIN_CAPTURE || what == END_CAPTURE)
+        end_capture();
 }
 
 static void succeeded(role what, const callback_data *call) {
     const alloc_params *plain = call->functionParams;
     const alloc_pitch_params *pitched = call->functionParams;
     const map_params *block = call->functionParams;
-    if (what == BEGIN_CAPTURE)
-        captures++;
+    if (what == END_CAPTURE)
+        end_capture();
     else if (what == ALLOC)
         memory_allocated(call->functionName, *plain->dptr, plain->bytesize);
     else if (what == ALLOC_PITCH)
@@ -119,12 +174,17 @@ static void succeeded(role what, const callback_data *call) {
 void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) {
     (void)user;
     const callback_data *call = data;
-    if (domain != CB_DOMAIN_DRIVER_API || id >= MAX_CALLBACK_ID)
+    if (domain != CB_DOMAIN_DRIVER_API)
         return;
-    if (call->callbackSite == API_ENTER)
-        entering(roles[id], call);
-    else if (*call->functionReturnValue)
-        failed(roles[id], call);
-    else
-        succeeded(roles[id], call);
+    role what = id < MAX_CALLBACK_ID ? roles[id] : IGNORED;
+    /* Every call comes here just before a detach. */
+    if (what >= ALLOC && !wants_allocations)
+        what = IGNORED;
+    if (call->callbackSite == API_ENTER) {
+        entering(what, call);
+        return;
+    }
+    if (what != IGNORED)
+        (*call->functionReturnValue ? failed : succeeded)(what, call);
+    attachment_call_returns();
 }

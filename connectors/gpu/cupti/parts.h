@@ -9,30 +9,62 @@
 #include "../driver/driver.h"
 #include "abi.h"
 
-/* ---- subscription.c: taking CUPTI and letting it go ---- */
+enum { MAX_FOLLOWED_PATHS = 1 << 18 };
+/* The longest call that a window waits for, and the longest wait for a window's work. */
+#define LONGEST_STEP_NS 60000000000u
+
+/* ---- subscription.c: the source's start and end ---- */
 
 extern cupti_calls cupti;
 extern driver cuda;
 
+/* ---- attachment.c: attaching CUPTI, and detaching it. One thread at a time, but for the last
+ * three ---- */
+
+void attachment_prepare(void);
+void attachment_watch_allocations(void);
+/* Attaches if need be, and has CUPTI record work. Null, or what failed. `driver_runs` is false
+ * where the driver may still be starting, and must not be called. */
+const char *attachment_record(bool driver_runs);
+void attachment_stop_recording(void);
+bool attachment_held(void);
+/* Once all records have been read. False if it is not safe now. */
+bool attachment_detach(void);
+/* Leaves CUPTI to the next profiler, attached or not. */
+void attachment_release(void);
+/* From the exit callback of each driver call. */
+void attachment_call_returns(void);
+/* Forbids any later detach. The first reason is kept, and must last. */
+void attachment_stay(const char *why);
+const char *attachment_why_stay(void);
+
 /* ---- calls.c: the program's calls of the driver ---- */
 
 callback_function calls_callback;
+void calls_prepare(void);
+/* After each attach. */
+void calls_start(void);
 void calls_watch(void *subscriber, bool allocations);
+/* Whether a stream is being captured into a graph. */
+bool calls_capturing(void);
 
 /* ---- attribution.c: the region that a launch belongs to ---- */
 
 void attribution_prepare(void);
 /* Says that the calling thread is now inside this path. */
 void attribution_enter(uint32_t path);
-/* The path for a launch by the calling thread. `key` stands for its stream; 0 if unknown. */
-uint32_t attribution_of_launch(uintptr_t key, uint32_t *thread_id);
+/* The path for a launch by the calling thread. `key` stands for its stream; 0 if unknown. The
+ * owner is the thread whose region that is. */
+uint32_t attribution_of_launch(uintptr_t key, uint32_t *thread_id, uint32_t *owner_id);
 void attribution_forked(void);
 
 /* ---- launches.c: launches by correlation id ---- */
 
 typedef struct {
     uint32_t id, path, thread_id;
-    bool heard;        /* not made during a pause */
+    uint32_t call;     /* as coverage.c numbers them */
+    bool outside;      /* of every window */
+    bool heard;        /* neither that, nor made during a pause */
     bool needs_record; /* if none comes, it was lost */
     bool done;         /* its record has come, or none will */
 } launch;
@@ -52,6 +84,11 @@ buffer_request buffers_lend;
 buffer_return buffers_take_back;
 /* Whether CUPTI still has one, which after a flush means that work is under way. */
 bool buffers_lent(void);
+bool buffers_half_used(void);
+/* After a detach, which returns none. */
+void buffers_reclaim(void);
+/* A label that needs no release. Once the table is full, it is the overflow label. */
+const pyroctx_label *buffers_label(const char *text);
 /* `now`, or when the oldest unread buffer was lent. CUPTI takes a record's room at the launch, so
  * all work that started before then has been read. */
 uint64_t buffers_read_until(uint64_t now);
@@ -61,14 +98,94 @@ void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns
 
 /* ---- records.c: sending finished work to the bus ---- */
 
+/* With `windows`, only records_finish sends anything. */
+void records_start(bool windows);
 void records_send_finished(void);
-/* Also waits for work that is under way, for a limited time. One thread at a time. */
-void records_wait(void);
+/* Whether no recorded work is under way. */
+bool records_have_arrived(void);
+/* The same, after waiting for a limited time. One thread at a time. */
+bool records_wait(void);
 /* Declares the names of the devices that have worked, for a tool that started after that. */
 void records_name_devices_again(void);
 /* Once CUPTI records no more: sends what is left, and counts what never came. */
 void records_finish(void);
 void records_forked(void);
+
+/* ---- windows.c: switching the measuring on and off ---- */
+
+typedef struct {
+    double duty;          /* 1 to measure all the time */
+    uint64_t window_ns;   /* the least; 0 to choose it */
+    bool hears_all_calls; /* no filter samples the source's spans */
+} windows_options;
+
+/* Before any span. False when out of memory. */
+bool windows_prepare(windows_options options);
+double windows_duty(void);
+/* Once the driver has started. Null, or what failed. */
+const char *windows_start(void);
+void windows_watch_allocations(void);
+/* What the begin returns goes to the end. Its top bit is 0. */
+uint64_t windows_begin(const pyroctx_event *span);
+void windows_end(const pyroctx_event *span, uint64_t token);
+/* Fills in `call`, `outside` and `heard`. */
+void windows_launch(launch *made, uint32_t owner_id);
+void windows_pause(void);
+void windows_resume(void);
+/* Sends all that has been measured so far. */
+void windows_flush(void);
+void windows_stop(bool process_exits);
+void windows_forked(bool usable);
+
+/* ---- steps.c: which spans are the program's steps ---- */
+
+typedef enum { NO_STEP, NEW_STEP, KNOWN_STEP } step_sort;
+
+bool steps_prepare(void);
+step_sort steps_begin(const pyroctx_event *span, uint64_t window_ns);
+void steps_end(const pyroctx_event *span);
+/* The calls of any path: all so far, and those that are open. */
+uint64_t steps_begun(uint32_t path);
+int steps_open(uint32_t path);
+/* Whether a step is open that is worth waiting for, after so long a wait. `except` may be null. */
+bool steps_under_way(uint64_t waited_ns, uint64_t window_ns, bool (*except)(uint32_t path));
+
+/* ---- schedule.c: when windows open and close ---- */
+
+void schedule_start(double duty, uint64_t window_ns);
+uint64_t schedule_window_ns(void);
+/* What an attach and a detach took together. */
+void schedule_switch_took(uint64_t ns);
+/* The first window's time runs from the first launch. */
+void schedule_launched(void);
+bool schedule_has_begun(void);
+void schedule_new_step(uint32_t path, bool in_window, uint64_t now);
+/* One thread at a time, for these two. */
+void schedule_opened(uint64_t now);
+void schedule_closed(uint64_t now);
+bool schedule_opens_at_step(uint64_t now);
+bool schedule_closes_at_step(uint32_t path, uint64_t now);
+bool schedule_opens_by_clock(uint64_t now);
+bool schedule_closes_by_clock(uint64_t now);
+
+/* ---- coverage.c: the calls that a window covers whole ---- */
+
+bool coverage_prepare(bool hears_all_calls);
+void coverage_open(void);
+void coverage_close(void);
+/* After steps_begin. It returns a token for the end, or 0. `full` says that no more calls fit. */
+uint64_t coverage_begin(const pyroctx_event *span, bool *full);
+void coverage_end(const pyroctx_event *span, uint64_t token);
+/* The number of the call around a launch, or 0. */
+uint32_t coverage_of_launch(uint32_t path, uint32_t thread_id);
+/* Whether the window has a call of this path from begin to end, other than the path's first. */
+bool coverage_has(uint32_t path);
+bool coverage_any_open(void);
+/* These two in this order, between a close and the next open. The second gives the `parent` of
+ * work that was launched under `path` in that call. */
+void coverage_send(void);
+uint32_t coverage_outside(uint32_t call, uint32_t path);
+void coverage_forked(void);
 
 /* ---- memory.c: device allocations ---- */
 

@@ -7,6 +7,14 @@ enum { GRACE_NS = 200000000 };
 /* Guards the reading of buffers and all below. CUPTI's callbacks never take it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t named_devices, dropped_so_far;
+static bool any_arrived;
+/* With a duty, a window's records wait for its end, when it is known which calls it covers. */
+static bool in_windows;
+
+void records_start(bool windows) {
+    in_windows = windows;
+    named_devices = 0;
+}
 
 static void send_lost(uint64_t count) {
     pyroctx_event lost = {
@@ -18,6 +26,9 @@ static void send_lost(uint64_t count) {
 static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
     launch from = {.heard = true};
     launches_finish(id, &from);
+    any_arrived = true;
+    if (from.outside)
+        return;
     if (!work->time_ns || end_ns < work->time_ns) {
         send_lost(from.heard);
         return;
@@ -25,6 +36,7 @@ static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
     work->kind = from.heard ? PYROCTX_GPU : PYROCTX_DEVICE_BUSY;
     work->elapsed_ns = end_ns - work->time_ns;
     work->path = from.path;
+    work->parent = in_windows ? coverage_outside(from.call, from.path) : PYROCTX_ROOT;
     work->thread_id = from.thread_id;
     driver_declare(&cuda, work->device - 1, &named_devices);
     pyroctx_emit(work);
@@ -47,20 +59,30 @@ void records_send_finished(void) {
     send(0);
 }
 
+bool records_have_arrived(void) {
+    if (in_windows)
+        cupti.ActivityFlushAll(0);
+    else
+        send(0);
+    return !buffers_lent();
+}
+
 /* Waits without a synchronising call, which could break a capture or hang on an endless kernel. */
-void records_wait(void) {
+bool records_wait(void) {
     static uint32_t given_up_at; /* a launch, so that an endless kernel is waited for only once */
     uint64_t began = pyroctx_now();
     uint32_t last = launches_last();
-    for (send(0); buffers_lent() && !driver_faulted(&cuda); send(0)) {
+    while (!records_have_arrived()) {
         /* There is no end to wait for while another thread goes on launching. */
-        bool patient = launches_last() == last && (!last || last != given_up_at);
-        if (pyroctx_now() - began > (patient ? BACKGROUND_PATIENCE_NS : GRACE_NS)) {
+        bool patient = (in_windows || launches_last() == last) && (!last || last != given_up_at);
+        if (driver_faulted(&cuda) ||
+            pyroctx_now() - began > (patient ? BACKGROUND_PATIENCE_NS : GRACE_NS)) {
             given_up_at = last;
-            break;
+            return false;
         }
         background_nap();
     }
+    return true;
 }
 
 void records_name_devices_again(void) {
@@ -75,7 +97,10 @@ void records_finish(void) {
     uint64_t missing = launches_clear();
     pthread_mutex_lock(&lock);
     send_lost(missing > dropped_so_far ? missing - dropped_so_far : 0);
-    named_devices = dropped_so_far = 0;
+    if (missing > dropped_so_far && !any_arrived)
+        attachment_stay("another profiler takes CUPTI's records");
+    dropped_so_far = 0;
+    any_arrived = false;
     pthread_mutex_unlock(&lock);
 }
 

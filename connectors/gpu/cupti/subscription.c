@@ -8,18 +8,17 @@
  * so each event is sent once. */
 #include "parts.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "../background.h"
-
-enum { PERIOD_MS = 250 };
 enum { IDLE, WAITING /* for the driver */, COLLECTING, UNUSABLE /* after a fork */ };
 
 #define INJECTION "CUDA_INJECTION64_PATH"
 
-static const uint32_t kinds[] = {ACTIVITY_KIND_CONCURRENT_KERNEL, ACTIVITY_KIND_MEMCPY,
-                                 ACTIVITY_KIND_MEMSET, ACTIVITY_KIND_MEMCPY2};
+/* In what `begin` returns: windows.c has heard this span. */
+#define FOLLOWED ((uint64_t)1 << 63)
 
 cupti_calls cupti;
 driver cuda;
@@ -28,50 +27,20 @@ driver cuda;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int users;
 static char *own_path;
-static void *subscriber;
-static background reader;
 static _Atomic int phase;
-static _Atomic clockid_t clock_id;
 static _Atomic bool ever_subscribed;
-static bool allocations;
+static const pyroctx_tool *_Atomic leader; /* the user whose spans windows.c hears */
 
-/* CUPTI keeps this function for good, so it falls back to CUPTI's own clock when we leave. */
-static uint64_t timestamp(void) {
-    struct timespec now;
-    clock_gettime(clock_id, &now);
-    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
-}
-
-static const char *explain(int result) {
-    if (result == ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
-        return "another profiler holds CUPTI, which takes one at a time";
-    const char *text = "CUPTI gave an unknown error";
-    cupti.GetResultString(result, &text);
-    return text;
-}
-
-/* For readers of a running job, and for a job that is killed. */
-static void send_now_and_then(void *unused) {
-    (void)unused;
-    records_send_finished();
-}
-
-static void stop_collecting(void) {
-    background_stop(&reader);
-    records_wait();
+static void stop_collecting(bool process_exits) {
+    windows_stop(process_exits);
     phase = IDLE;
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
-        cupti.ActivityDisable(kinds[i]);
-    records_finish();
-    cupti.Unsubscribe(subscriber);
-    clock_id = CLOCK_REALTIME;
 }
 
 /* A program may call exit() with the tools running. We must be done before CUPTI is. */
 static void at_exit(void) {
     pthread_mutex_lock(&lock);
     if (phase == COLLECTING)
-        stop_collecting();
+        stop_collecting(true);
     pthread_mutex_unlock(&lock);
 }
 
@@ -85,21 +54,11 @@ static void stop_waiting(void) {
 static void start_collecting(void) {
     stop_waiting();
     bool first = !atomic_exchange(&ever_subscribed, true);
-    int result = cupti.Subscribe(&subscriber, calls_callback, NULL);
-    if (result) {
-        driver_warn_unusable(explain(result));
+    const char *error = windows_start();
+    if (error) {
+        driver_warn_unusable(error);
         return;
     }
-    launches_clear();
-    calls_watch(subscriber, allocations);
-    clock_id = CLOCK_MONOTONIC;
-    result = cupti.ActivityRegisterTimestampCallback(timestamp);
-    result = result ? result : cupti.ActivityRegisterCallbacks(buffers_lend, buffers_take_back);
-    for (size_t i = 0; !result && i < sizeof kinds / sizeof *kinds; i++)
-        result = cupti.ActivityEnable(kinds[i]);
-    if (result)
-        pyroctx_warn("gpu cannot time this device, and the job goes on: %s.", explain(result));
-    background_start(&reader, send_now_and_then, NULL, PERIOD_MS);
     if (first)
         atexit(at_exit);
     phase = COLLECTING;
@@ -126,6 +85,7 @@ static void in_child(void) {
     pthread_mutex_init(&lock, NULL);
     if (ever_subscribed)
         phase = UNUSABLE;
+    windows_forked(!ever_subscribed && users);
     attribution_forked();
     launches_forked();
     records_forked();
@@ -138,11 +98,11 @@ static const char *load(const pyroctx_tool *tool) {
         return dlerror();
 #define FIND(name) (found.name = dlsym(library, "cupti" #name))
     cupti_calls found;
-    if (!(FIND(Subscribe) && FIND(Unsubscribe) && FIND(EnableCallback) && FIND(GetCallbackName) &&
-          FIND(GetResultString) && FIND(ActivityRegisterCallbacks) &&
-          FIND(ActivityRegisterTimestampCallback) && FIND(ActivityEnable) &&
-          FIND(ActivityDisable) && FIND(ActivityFlushAll) && FIND(ActivityGetNextRecord) &&
-          FIND(ActivityGetNumDroppedRecords)))
+    if (!(FIND(Subscribe) && FIND(Unsubscribe) && FIND(EnableCallback) && FIND(EnableDomain) &&
+          FIND(Finalize) && FIND(GetVersion) && FIND(GetCallbackName) && FIND(GetResultString) &&
+          FIND(ActivityRegisterCallbacks) && FIND(ActivityRegisterTimestampCallback) &&
+          FIND(ActivityEnable) && FIND(ActivityDisable) && FIND(ActivityFlushAll) &&
+          FIND(ActivityGetNextRecord) && FIND(ActivityGetNumDroppedRecords)))
         return "CUPTI lacks a function";
 #undef FIND
     const char *error = driver_load(&cuda, tool);
@@ -162,50 +122,78 @@ PYROCTX_API bool pyroctx_gpu_subscribed(void) {
     return phase == COLLECTING;
 }
 
-/* With the lock held. */
-static void add_user(const pyroctx_tool *tool) {
-    bool wanted = strcmp(pyroctx_setting(tool, "allocations"), "1") == 0;
-    allocations = (users++ && allocations) || wanted;
-    if (phase == COLLECTING) {
-        calls_watch(subscriber, allocations);
-    } else if (phase == IDLE) {
+static uint64_t number_in(const pyroctx_tool *tool, const char *key) {
+    return strtoull(pyroctx_setting(tool, key), NULL, 10);
+}
+
+/* With the lock held. Null, or what failed. */
+static const char *add_user(const pyroctx_tool *tool) {
+    windows_options options = {.duty = (double)number_in(tool, "duty_billionths") / 1e9,
+                               .window_ns = number_in(tool, "window_ns"),
+                               .hears_all_calls = !pyroctx_setting(tool, "pyroctx.every") &&
+                                                  !pyroctx_setting(tool, "pyroctx.share")};
+    if (!users && phase != UNUSABLE) {
+        attachment_prepare();
+        calls_prepare();
+        if (!windows_prepare(options))
+            return "out of memory";
+    } else if (phase != UNUSABLE && options.duty != windows_duty()) {
+        pyroctx_warn("gpu runs already with a duty of %g%%, which holds for this session too.",
+                     100 * windows_duty());
+    }
+    users++;
+    if (number_in(tool, "allocations") && phase != UNUSABLE)
+        windows_watch_allocations();
+    if (phase == IDLE) {
         setenv(INJECTION, own_path, 0);
         phase = WAITING;
     }
+    return NULL;
 }
 
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *span) {
-    (void)tool;
     start_if_driver_runs();
-    if (span->kind != PYROCTX_RANGE)
-        attribution_enter(span->path);
-    return 0;
+    if (span->kind == PYROCTX_RANGE)
+        return 0;
+    attribution_enter(span->path);
+    if (!leader)
+        atomic_compare_exchange_strong(&leader, &(const pyroctx_tool *){NULL}, tool);
+    return leader == tool ? FOLLOWED | windows_begin(span) : 0;
 }
 
 static void end(pyroctx_tool *tool, const pyroctx_event *span, uint64_t data) {
-    (void)tool, (void)data;
+    (void)tool;
     if (span->kind != PYROCTX_RANGE && !(span->flags & PYROCTX_ELSEWHERE))
         attribution_enter(span->parent);
+    if (data)
+        windows_end(span, data & ~FOLLOWED);
+}
+
+static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+    (void)tool;
+    if (event->kind == PYROCTX_PAUSE)
+        windows_pause();
+    else
+        windows_resume();
 }
 
 static void flush(pyroctx_tool *tool) {
     (void)tool;
     pthread_mutex_lock(&lock);
-    if (phase == COLLECTING) {
-        records_name_devices_again();
-        records_wait();
-    }
+    if (phase == COLLECTING)
+        windows_flush();
     pthread_mutex_unlock(&lock);
 }
 
 static void close_source(pyroctx_tool *tool) {
-    (void)tool;
     pthread_mutex_lock(&lock);
+    if (leader == tool)
+        leader = NULL;
     bool last = --users == 0;
     if (last && phase == WAITING)
         stop_waiting();
     else if (last && phase == COLLECTING)
-        stop_collecting();
+        stop_collecting(false);
     pthread_mutex_unlock(&lock);
 }
 
@@ -214,13 +202,14 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     pthread_mutex_lock(&lock);
     const char *error = cupti.Subscribe ? NULL : load(tool);
     if (!error)
-        add_user(tool);
+        error = add_user(tool);
     pthread_mutex_unlock(&lock);
     if (error)
         return driver_warn_unusable(error);
     start_if_driver_runs();
-    tool->kinds = PYROCTX_SPANS;
-    tool->flags = PYROCTX_UNTIMED_SPANS;
+    tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_PAUSE) | PYROCTX_BIT(PYROCTX_RESUME);
+    tool->flags = windows_duty() < 1 ? 0 : PYROCTX_UNTIMED_SPANS;
+    tool->mark = mark;
     tool->begin = begin;
     tool->end = end;
     tool->flush = flush;

@@ -26,6 +26,8 @@ enum {
     FREE,
     MAP,
     UNMAP,
+    GET_CONTEXT,
+    CAPTURE_MODE,
     CALLS
 };
 static const char *const names[CALLS] = {NULL,
@@ -40,12 +42,16 @@ static const char *const names[CALLS] = {NULL,
                                          "cuMemAlloc_v2",
                                          "cuMemFree_v2",
                                          "cuMemMap",
-                                         "cuMemUnmap"};
+                                         "cuMemUnmap",
+                                         "cuCtxGetCurrent",
+                                         "cuThreadExchangeStreamCaptureMode"};
 
 /* What tests set and read. */
 uint32_t next_id = 1;
 int contexts, to_drop, to_swallow, to_leave_untimed, waits, violations;
-uint64_t delay_ns; /* until work that is launched from now on has finished */
+int attached, detaches;    /* CUPTI is attached from its first call until cuptiFinalize */
+int calls_of_work, slowed; /* all, and those made while it was attached */
+uint64_t delay_ns;         /* until work that is launched from now on has finished */
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static pid_t started_in, subscribed_in;
@@ -58,6 +64,11 @@ static buffer_request *request;
 static buffer_return *give_back;
 static uint64_t (*timestamp)(void);
 static size_t dropped;
+static bool graphs_used;
+static uintptr_t subscription;
+static _Atomic uintptr_t captured_stream;
+static _Atomic int captured_launches; /* that the subscriber was told of */
+static __thread int in_exit_callback;
 
 typedef struct {
     uint8_t *bytes;
@@ -82,24 +93,69 @@ static void check_not_forked(void) {
 
 /* ---- CUPTI ---- */
 
+static void crash_if(bool wrong, const char *what) {
+    if (wrong) {
+        fprintf(stderr, "stand-in: %s\n", what);
+        abort();
+    }
+}
+
+int cuptiGetVersion(uint32_t *version) {
+    return *version = atoi(getenv("STANDIN_CUPTI") ?: "130001"), 0;
+}
+
 int cuptiSubscribe(void **subscriber, callback_function *function, void *user) {
     check_not_forked();
     subscribed_in = getpid();
     if (callback || getenv("STANDIN_PROFILER"))
         return ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    *subscriber = callback = function;
+    uint32_t version;
+    cuptiGetVersion(&version);
+    crash_if(version < 24 && graphs_used && detaches, "an old CUPTI came back to a graph");
+    attached = true;
+    callback = function;
+    *subscriber = (void *)++subscription;
     return 0;
 }
 
-int cuptiUnsubscribe(void *subscriber) {
+static void check_subscriber(void *subscriber) {
     check_not_forked();
+    crash_if(!callback || (uintptr_t)subscriber != subscription, "that subscriber is gone");
+}
+
+int cuptiUnsubscribe(void *subscriber) {
+    check_subscriber(subscriber);
     memset(watched, 0, sizeof watched);
     callback = NULL;
     return 0;
 }
 
 int cuptiEnableCallback(uint32_t enable, void *subscriber, uint32_t domain, uint32_t id) {
+    check_subscriber(subscriber);
     watched[id] = enable;
+    return 0;
+}
+
+int cuptiEnableDomain(uint32_t enable, void *subscriber, uint32_t domain) {
+    check_subscriber(subscriber);
+    memset(watched, enable, sizeof watched);
+    return 0;
+}
+
+int cuptiFinalize(void) {
+    check_not_forked();
+    pthread_mutex_lock(&lock);
+    crash_if(!in_exit_callback, "cuptiFinalize outside an exit callback");
+    crash_if(capturing || captured_launches > 1, "cuptiFinalize during a capture");
+    for (buffer *each = buffers; each < buffers + buffer_count; each++)
+        crash_if(each->bytes, "cuptiFinalize with records that were not flushed");
+    memset(watched, 0, sizeof watched);
+    memset(enabled, 0, sizeof enabled);
+    callback = NULL, request = NULL, give_back = NULL, timestamp = NULL;
+    detaches += attached;
+    attached = false;
+    next_id = 1;
+    pthread_mutex_unlock(&lock);
     return 0;
 }
 
@@ -117,10 +173,14 @@ int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {
     return timestamp = clock, 0;
 }
 int cuptiActivityEnable(uint32_t kind) {
-    return enabled[kind] = true, 0;
+    return attached = enabled[kind] = true, 0;
 }
 int cuptiActivityDisable(uint32_t kind) {
-    return enabled[kind] = false, 0;
+    pthread_mutex_lock(&lock);
+    attached = true;
+    enabled[kind] = false;
+    pthread_mutex_unlock(&lock);
+    return 0;
 }
 
 static void hand_back(buffer *full) {
@@ -131,6 +191,7 @@ static void hand_back(buffer *full) {
 int cuptiActivityFlushAll(uint32_t flags) {
     check_not_forked();
     pthread_mutex_lock(&lock);
+    attached = true;
     for (buffer *each = buffers; each < buffers + buffer_count; each++)
         if (each->bytes && (flags || each->ready_at <= now()))
             hand_back(each);
@@ -170,9 +231,10 @@ static void add_record(const void *record, size_t size) {
 
 static void run(uint32_t kind, uint32_t id, const char *name, uint64_t ns, uintptr_t stream) {
     pthread_mutex_lock(&lock);
-    device_ns += capturing ? 0 : ns;
+    bool captured = capturing || (stream && stream == captured_stream);
+    device_ns += captured ? 0 : ns;
     busy_until = now() + delay_ns;
-    if (enabled[kind] && !capturing) {
+    if (enabled[kind] && !captured) {
         uint64_t start = to_leave_untimed ? 0 : timestamp(), end = start ? start + ns : 0;
         to_leave_untimed -= to_leave_untimed > 0;
         int device = current ? *current : 0;
@@ -197,19 +259,31 @@ static void run(uint32_t kind, uint32_t id, const char *name, uint64_t ns, uintp
 
 /* ---- The driver ---- */
 
+static bool tell(int call, const callback_data *data) {
+    callback_function *subscriber = watched[call] ? callback : NULL;
+    if (subscriber)
+        subscriber(NULL, CB_DOMAIN_DRIVER_API, call, data);
+    return subscriber;
+}
+
 static callback_data enter(int call, const void *parameters) {
-    callback_data data = {API_ENTER, names[call], parameters, .context = devices};
+    callback_data data = {API_ENTER, names[call], parameters, .context = current ?: devices};
     data.correlationId = __atomic_fetch_add(&next_id, 3, __ATOMIC_SEQ_CST);
-    if (watched[call])
-        callback(NULL, CB_DOMAIN_DRIVER_API, call, &data);
+    if (call <= PEER) {
+        __atomic_add_fetch(&calls_of_work, 1, __ATOMIC_SEQ_CST);
+        __atomic_add_fetch(&slowed, attached, __ATOMIC_SEQ_CST);
+    }
+    data.contextUid = tell(call, &data);
     return data;
 }
 
 static int leave(int call, callback_data data, int result) {
     data.callbackSite = 1;
     data.functionReturnValue = &result;
-    if (watched[call])
-        callback(NULL, CB_DOMAIN_DRIVER_API, call, &data);
+    in_exit_callback++;
+    if (data.contextUid) /* it was told of the entry */
+        tell(call, &data);
+    in_exit_callback--;
     return result;
 }
 
@@ -265,7 +339,8 @@ int cuCtxGetCurrent(int **context) {
     current = current ? current : devices;
 #endif
     *context = current;
-    return started_in == getpid() ? 0 : NOT_INITIALIZED;
+    return started_in == getpid() ? leave(GET_CONTEXT, enter(GET_CONTEXT, NULL), 0)
+                                  : NOT_INITIALIZED;
 }
 
 #ifdef HIP
@@ -321,10 +396,14 @@ int cuEventElapsedTime(float *ms, event *begin, event *end) {
 }
 
 int cuStreamIsCapturing(void *stream, int *status) {
-    return *status = 0, capturing ? IMPLICIT_CAPTURE : 0;
+    return *status = stream && (uintptr_t)stream == captured_stream,
+           capturing ? IMPLICIT_CAPTURE : 0;
 }
 int cuThreadExchangeStreamCaptureMode(int *mode) {
-    return relaxed = *mode == 2, 0;
+    int before = relaxed ? 2 : 0;
+    relaxed = *mode == 2;
+    *mode = before;
+    return leave(CAPTURE_MODE, enter(CAPTURE_MODE, NULL), 0);
 }
 int cuStreamSynchronize(void *stream) {
     return waits++, 0;
@@ -353,6 +432,8 @@ int launch(const char *name, int ns, int stream) {
     launch_ex_params extended = {&config};
     int call = ns % 2 ? LAUNCH_EX : LAUNCH;
     callback_data data = enter(call, call == LAUNCH ? (void *)&plain : &extended);
+    if (stream && stream == captured_stream)
+        captured_launches += data.contextUid;
     if (name)
         run(ACTIVITY_KIND_CONCURRENT_KERNEL, data.correlationId, strdup(name), ns, stream);
     return leave(call, data, !name);
@@ -376,6 +457,7 @@ void launch_unseen(const char *name, int ns) {
 
 void launch_graph(int kernels, int ns) {
     callback_data data = enter(GRAPH, NULL);
+    graphs_used = true;
     while (kernels--)
         run(ACTIVITY_KIND_CONCURRENT_KERNEL, data.correlationId, "node", ns, 0);
     leave(GRAPH, data, 0);
@@ -401,6 +483,17 @@ void capture(int on) {
     int call = on ? CAPTURE : END_CAPTURE;
     callback_data data = enter(call, NULL);
     capturing = on;
+    leave(call, data, 0);
+}
+
+/* Of one stream that blocks no other. 0 ends it. */
+void capture_stream(int stream) {
+    int call = stream ? CAPTURE : END_CAPTURE;
+    callback_data data = enter(call, NULL);
+    pthread_mutex_lock(&lock);
+    captured_stream = stream;
+    captured_launches = 0;
+    pthread_mutex_unlock(&lock);
     leave(call, data, 0);
 }
 

@@ -1,0 +1,119 @@
+/* When a window is to open, and when to close.
+ *
+ * A window runs from one begin of a step to a later one, so it holds whole turns of the program's
+ * loop. The gap after it is as long as the duty demands. A program with no steps gets its windows
+ * by the clock. The first window opens at the start, and each new step gets one at once, so that a
+ * short job has figures too. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "parts.h"
+
+enum {
+    SHORTEST_NS = 100000000,
+    LONGEST_AUTOMATIC_NS = 2000000000,
+    TIMES_THE_SWITCH = 10, /* so that attaching and detaching cost a tenth of the duty */
+    EARLY_WINDOWS = 4,     /* for new steps, besides those that are further out than any before */
+};
+/* Until a span repeats, any that is open may be the first step, or the whole of a short job. */
+#define LONGEST_FIRST_NS 10000000000u
+
+static double duty;
+static uint64_t asked_ns;
+static _Atomic uint64_t window_ns;
+static _Atomic uint64_t since_ns; /* of the open window; 0 until the program's first launch */
+static _Atomic uint64_t due_ns;
+static _Atomic bool is_first, has_steps, owed;
+static _Atomic int early_windows, outermost_depth;
+static unsigned seed;
+
+void schedule_start(double share, uint64_t least_ns) {
+    duty = share;
+    asked_ns = least_ns;
+    window_ns = least_ns ? least_ns : SHORTEST_NS;
+    is_first = true;
+    has_steps = owed = false;
+    since_ns = due_ns = 0;
+    early_windows = 0;
+    outermost_depth = INT32_MAX;
+    /* The ranks of a job wait for each other, so they should measure at the same times. */
+    seed = 1;
+}
+
+uint64_t schedule_window_ns(void) {
+    return window_ns;
+}
+
+void schedule_switch_took(uint64_t ns) {
+    uint64_t wanted = (window_ns + TIMES_THE_SWITCH * ns) / 2;
+    wanted = wanted < LONGEST_AUTOMATIC_NS ? wanted : LONGEST_AUTOMATIC_NS;
+    if (!asked_ns)
+        window_ns = wanted > SHORTEST_NS ? wanted : SHORTEST_NS;
+}
+
+void schedule_launched(void) {
+    if (!since_ns)
+        since_ns = pyroctx_now();
+}
+
+bool schedule_has_begun(void) {
+    return since_ns;
+}
+
+void schedule_new_step(uint32_t path, bool in_window, uint64_t now) {
+    int depth = 0;
+    for (; path != PYROCTX_ROOT; path = pyroctx_parent_path(path))
+        depth++;
+    has_steps = true;
+    if (in_window && is_first) {
+        if (since_ns)
+            since_ns = now;
+    } else if (depth < outermost_depth || early_windows++ < EARLY_WINDOWS) {
+        owed = !in_window;
+    }
+    if (depth < outermost_depth)
+        outermost_depth = depth;
+}
+
+void schedule_opened(uint64_t now) {
+    since_ns = now;
+    owed = false;
+}
+
+static uint64_t after(uint64_t then, uint64_t now) {
+    return now > then ? now - then : 0;
+}
+
+void schedule_closed(uint64_t now) {
+    /* The first window is mostly start-up, which launches little and so costs little. */
+    uint64_t length = atomic_exchange(&is_first, false) ? window_ns : after(since_ns, now);
+    /* Even gaps could keep time with something that the program does every few steps. */
+    double uneven = 0.75 + 0.5 * rand_r(&seed) / RAND_MAX;
+    double gap = (double)length * (1 / duty - 1) * uneven;
+    due_ns = now + (gap < 1e18 ? (uint64_t)gap : (uint64_t)1e18);
+}
+
+bool schedule_opens_at_step(uint64_t now) {
+    return owed || now >= due_ns;
+}
+
+bool schedule_closes_at_step(uint32_t path, uint64_t now) {
+    uint64_t length = after(since_ns, now);
+    return since_ns && length >= window_ns && coverage_has(path) &&
+           !steps_under_way(length, window_ns, coverage_has);
+}
+
+bool schedule_opens_by_clock(uint64_t now) {
+    uint64_t late = after(due_ns, now);
+    return late > (has_steps ? window_ns : 0) && !steps_under_way(late, window_ns, NULL);
+}
+
+bool schedule_closes_by_clock(uint64_t now) {
+    uint64_t length = after(since_ns, now);
+    if (!since_ns || length < (has_steps ? 2 : 1) * window_ns)
+        return false;
+    if (is_first && !has_steps)
+        return length > LONGEST_FIRST_NS || !coverage_any_open();
+    return !steps_under_way(length, window_ns, coverage_has);
+}

@@ -1,0 +1,333 @@
+/* Switches the measuring on and off: for the windows of a duty, and for a long pause.
+ *
+ * Only the opening of a window holds up the program, since the step must not begin before CUPTI is
+ * there. A background thread waits for the window's work, sends it and detaches. */
+#include "../background.h"
+#include "parts.h"
+
+enum {
+    READ_MS = 250, /* for readers of a running job, and for a job that is killed */
+    LONG_PAUSE_NS = 500000000,
+    MAX_LAUNCHES = 200000, /* fewer than launches.c can hold */
+};
+
+#define ENDLESS "some device work has not ended, and a detach would wait for it"
+
+enum {
+    STOPPED,   /* the driver has not started, or the source has finished */
+    MEASURING, /* without a duty, this is one long window */
+    DRAINING,  /* the window has closed, and the device may still be at its work */
+    RESTING,   /* all is sent, and CUPTI is detached as soon as that is safe */
+};
+
+/* Guards all that is not atomic, and each change of the state but that from MEASURING. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic int state;
+static _Atomic bool sampling; /* by a duty */
+static _Atomic uint64_t closed_ns, paused_ns, launch_count;
+static windows_options options;
+static uint64_t long_pause_ns, opened_ns, number, switch_ns;
+static bool said_stays, said_taken;
+static _Atomic bool locked_out; /* by another profiler, until the next resume */
+static background worker;
+
+bool windows_prepare(windows_options given) {
+    sampling = false;
+    if (given.duty < 1 && !(steps_prepare() && coverage_prepare(given.hears_all_calls)))
+        return false;
+    options = given;
+    long_pause_ns = given.window_ns ? given.window_ns : LONG_PAUSE_NS;
+    number = paused_ns = launch_count = switch_ns = 0;
+    said_stays = said_taken = locked_out = false;
+    schedule_start(given.duty, given.window_ns);
+    /* The first window is open already, for the spans that start the driver. */
+    if ((sampling = given.duty < 1))
+        coverage_open();
+    return true;
+}
+
+double windows_duty(void) {
+    return options.duty;
+}
+
+/* Without the lock, so that a step never waits for it. */
+static void close_window(void) {
+    static pthread_mutex_t closing = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&closing);
+    if (state == MEASURING) {
+        closed_ns = pyroctx_now();
+        if (sampling) {
+            coverage_close();
+            schedule_closed(closed_ns);
+        }
+        state = DRAINING;
+        background_wake(&worker);
+    }
+    pthread_mutex_unlock(&closing);
+}
+
+static void open_window(void) {
+    uint64_t began = pyroctx_now();
+    if (state == RESTING)
+        launches_clear(); /* a CUPTI that comes back may number them afresh */
+    const char *error = attachment_record(true);
+    opened_ns = pyroctx_now();
+    schedule_opened(opened_ns);
+    if (error) {
+        if (!said_taken)
+            pyroctx_warn("gpu misses device work until it can attach again: %s.", error);
+        said_taken = locked_out = true;
+        if (sampling)
+            schedule_closed(opened_ns + schedule_window_ns());
+        return;
+    }
+    switch_ns = opened_ns - began;
+    launch_count = 0;
+    if (sampling)
+        coverage_open();
+    state = MEASURING;
+    background_wake(&worker);
+}
+
+static const pyroctx_label *say_why_attached(void) {
+    const char *why = attachment_why_stay();
+    if (why && !said_stays)
+        pyroctx_warn("gpu stays attached %s, so launches stay slower: %s.",
+                     sampling ? "between its windows" : "during pause()", why);
+    said_stays |= why != NULL;
+    return why ? buffers_label(why) : NULL;
+}
+
+static void send_window(void) {
+    if (sampling) {
+        pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_WINDOW,
+                                      .time_ns = opened_ns,
+                                      .elapsed_ns = closed_ns - opened_ns,
+                                      .id = ++number,
+                                      .amount = options.duty,
+                                      .space = say_why_attached()});
+        coverage_send();
+    }
+    records_finish();
+    state = RESTING;
+}
+
+static void drain(void) {
+    attachment_stop_recording();
+    bool arrived = records_have_arrived();
+    if (!arrived && pyroctx_now() - closed_ns < LONGEST_STEP_NS)
+        return;
+    if (!arrived)
+        attachment_stay(ENDLESS);
+    send_window();
+}
+
+static void detach(void) {
+    uint64_t began = pyroctx_now();
+    if (attachment_held() && attachment_detach() && switch_ns)
+        schedule_switch_took(switch_ns + pyroctx_now() - began);
+    say_why_attached();
+}
+
+/* Without a duty, only our own pause counts: the resume of another process sends us no event, and
+ * we would attach too late. */
+static bool in_long_pause(uint64_t now) {
+    if (pyroctx_enabled()) {
+        paused_ns = 0;
+        return false;
+    }
+    if (sampling && !paused_ns)
+        paused_ns = now;
+    uint64_t since = paused_ns;
+    return since && now > since + long_pause_ns;
+}
+
+static void watch_window(uint64_t now) {
+    if (sampling) {
+        if (in_long_pause(now) || buffers_half_used() || schedule_closes_by_clock(now))
+            close_window();
+        return;
+    }
+    records_send_finished();
+    if (in_long_pause(now) && !say_why_attached())
+        close_window();
+}
+
+/* With no duty, nothing may be missed, so this waits for the lock and cuts a drain short. */
+static void measure_again(void) {
+    if (state == DRAINING || state == RESTING)
+        open_window();
+}
+
+static long next_look_ms(void) {
+    uint64_t ns = state == DRAINING ? (pyroctx_now() - closed_ns) / 4
+                  : sampling        ? schedule_window_ns() / 2
+                                    : long_pause_ns / 2;
+    return ns < READ_MS * 1000000ull ? (long)(ns / 1000000) + 1 : READ_MS;
+}
+
+static void look(void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&lock);
+    if (state == MEASURING)
+        watch_window(pyroctx_now());
+    if (!sampling && !locked_out && pyroctx_enabled())
+        measure_again();
+    if (state == DRAINING)
+        drain();
+    if (state == RESTING)
+        detach();
+    if (state == RESTING && sampling && pyroctx_enabled() && schedule_opens_by_clock(pyroctx_now()))
+        open_window();
+    worker.period_ms = next_look_ms();
+    pthread_mutex_unlock(&lock);
+}
+
+const char *windows_start(void) {
+    pthread_mutex_lock(&lock);
+    if (sampling && attachment_why_stay()) {
+        pyroctx_warn("gpu stays attached and measures all the time, whatever PYROCTX_GPU_DUTY"
+                     " says, since it cannot detach: %s.",
+                     attachment_why_stay());
+        sampling = false;
+        said_stays = true;
+    }
+    launches_clear();
+    records_start(sampling);
+    const char *error = attachment_record(false);
+    if (!error) {
+        opened_ns = pyroctx_now();
+        state = MEASURING;
+        background_start(&worker, look, NULL, next_look_ms());
+    }
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+void windows_watch_allocations(void) {
+    pthread_mutex_lock(&lock);
+    attachment_watch_allocations();
+    if (state == RESTING)
+        open_window();
+    pthread_mutex_unlock(&lock);
+}
+
+void windows_pause(void) {
+    paused_ns = pyroctx_now();
+}
+
+void windows_resume(void) {
+    paused_ns = 0;
+    if (sampling || state <= MEASURING)
+        return;
+    pthread_mutex_lock(&lock);
+    locked_out = false;
+    measure_again();
+    pthread_mutex_unlock(&lock);
+}
+
+static void at_step(const pyroctx_event *span, step_sort sort) {
+    uint64_t now = span->time_ns;
+    int found = state;
+    if (sort == NEW_STEP)
+        schedule_new_step(span->path, found == MEASURING || found == STOPPED, now);
+    if (found == MEASURING && schedule_closes_at_step(span->path, now)) {
+        close_window();
+    } else if (found == RESTING && schedule_opens_at_step(now) && !pthread_mutex_trylock(&lock)) {
+        if (state == RESTING)
+            open_window();
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+static bool is_followed(const pyroctx_event *span) {
+    return span->path != PYROCTX_OVERFLOW && span->path < MAX_FOLLOWED_PATHS;
+}
+
+uint64_t windows_begin(const pyroctx_event *span) {
+    if (!sampling) {
+        /* An ancestor has resumed us. */
+        if (state > MEASURING && !locked_out)
+            windows_resume();
+        return 0;
+    }
+    if (!is_followed(span))
+        return 0;
+    step_sort sort = steps_begin(span, schedule_window_ns());
+    if (sort != NO_STEP)
+        at_step(span, sort);
+    bool full = false;
+    uint64_t token = state <= MEASURING ? coverage_begin(span, &full) : 0;
+    if (full && schedule_has_begun())
+        close_window();
+    else if (full)
+        coverage_open();
+    return token;
+}
+
+void windows_end(const pyroctx_event *span, uint64_t token) {
+    if (!sampling || !is_followed(span))
+        return;
+    steps_end(span);
+    if (token)
+        coverage_end(span, token);
+}
+
+void windows_launch(launch *made, uint32_t owner_id) {
+    made->outside = sampling && state != MEASURING;
+    made->heard = !made->outside && pyroctx_enabled();
+    if (!sampling || !made->heard)
+        return;
+    schedule_launched();
+    made->call = coverage_of_launch(made->path, owner_id);
+    if (++launch_count == MAX_LAUNCHES)
+        close_window();
+}
+
+/* Sends all that has been measured. */
+static void finish_window(void) {
+    close_window();
+    if (state != DRAINING)
+        return;
+    if (sampling)
+        attachment_stop_recording();
+    if (!records_wait())
+        attachment_stay(ENDLESS);
+    attachment_stop_recording();
+    send_window();
+}
+
+void windows_flush(void) {
+    pthread_mutex_lock(&lock);
+    if (state != STOPPED)
+        records_name_devices_again();
+    if (sampling) {
+        finish_window();
+    } else if (state == MEASURING || state == DRAINING) {
+        records_wait();
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void windows_stop(bool process_exits) {
+    background_stop(&worker);
+    pthread_mutex_lock(&lock);
+    said_stays = true;
+    finish_window();
+    state = STOPPED;
+    if (sampling && !process_exits)
+        attachment_detach();
+    attachment_release();
+    pthread_mutex_unlock(&lock);
+}
+
+void windows_forked(bool usable) {
+    pthread_mutex_init(&lock, NULL);
+    coverage_forked();
+    worker = (background){0};
+    state = STOPPED;
+    if (usable && sampling)
+        windows_prepare(options);
+    else
+        sampling = false;
+}
