@@ -89,23 +89,29 @@ static void open_window(void) {
     background_wake(&worker);
 }
 
-static const pyroctx_label *say_why_attached(void) {
+/* Null if we may detach. Else the sentence that says why not, which is printed once. */
+static const char *say_why_attached(void) {
+    static char text[256];
     const char *why = attachment_why_stay();
-    if (why && !said_stays)
-        pyroctx_warn("gpu stays attached %s, so launches stay slower: %s.",
-                     sampling ? "between its windows" : "during pause()", why);
-    said_stays |= why != NULL;
-    return why ? buffers_label(why) : NULL;
+    if (!why)
+        return NULL;
+    snprintf(text, sizeof text, "gpu stays attached %s, so launches stay slower: %s.",
+             sampling ? "between its windows" : "during pause()", why);
+    if (!said_stays)
+        pyroctx_warn("%s", text);
+    said_stays = true;
+    return text;
 }
 
 static void send_window(void) {
     if (sampling) {
+        const char *stays = say_why_attached();
         pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_WINDOW,
                                       .time_ns = opened_ns,
                                       .elapsed_ns = closed_ns - opened_ns,
                                       .id = ++number,
                                       .amount = options.duty,
-                                      .space = say_why_attached()});
+                                      .space = stays ? buffers_label(stays) : NULL});
         coverage_send();
     }
     records_finish();

@@ -143,7 +143,9 @@ def test_cupti_and_cuda(root, check, folders):
     ]
     calls = calls_of(drivers.CUDA)
     for name, parameters in re.findall(r"int \(\*(\w+)\)\((.*)\);", abi):
-        arguments = ("p" if "*" in each else "1" for each in parameters.split(","))
+        arguments = (
+            "p" if "*" in each else "1" for each in parameters.split(",") if each != "void"
+        )
         calls.append(f"cupti{name}({', '.join(arguments)})")
     check(["cupti.h"], [f"-I{each}" for each in includes], conditions, calls)
 
