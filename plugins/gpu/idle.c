@@ -231,18 +231,23 @@ void idle_work(idle *self, const pyroctx_event *event) {
     pthread_mutex_unlock(&self->lock);
 }
 
-void idle_pause(idle *self, const pyroctx_event *event) {
+/* Asks the bus, since the events of two threads can reach us in the wrong order. */
+static void note_pause(idle *self, uint64_t time_ns, bool resumed) {
     pthread_mutex_lock(&self->pauses_lock);
-    if (event->kind == PYROCTX_RESUME && !self->pauses->count) /* we began during that pause */
+    if (resumed && !self->pauses->count) /* we began during that pause */
         history_add(self->pauses, self->start_ns, true);
     bool paused = !pyroctx_enabled();
     if (paused != self->pauses->last_value)
-        history_add(self->pauses, pyroctx_now(), paused);
+        history_add(self->pauses, time_ns, paused);
     pthread_mutex_unlock(&self->pauses_lock);
 }
 
+void idle_pause(idle *self, const pyroctx_event *event) {
+    note_pause(self, event->time_ns, event->kind == PYROCTX_RESUME);
+}
+
 void idle_caught_up(idle *self, const pyroctx_event *event) {
-    idle_pause(self, event); /* a parent process pauses us with no event */
+    note_pause(self, pyroctx_now(), false); /* a parent process pauses us with no event */
     uint64_t until = greatest(event->time_ns, CLOCK_SLACK_NS) - CLOCK_SLACK_NS;
     pthread_mutex_lock(&self->lock);
     if (self->window.until) {

@@ -56,17 +56,21 @@ TRAINING = """
 """
 
 
-def idle_of(job):
+def idle_times(job, source):
+    """Those that the program printed, and those of its report."""
+    pytest.importorskip("torch")
+    program = textwrap.dedent(TRAINING) + textwrap.dedent(source)
+    done = job.run(program, timeout=120, PYROCTX_OUTPUT_DIR=job.output)
     report = job.report()
+    print(done.stdout, job.cli("report", "--kind", "region").stdout)
     assert report["notes"] == []
     (device,) = report["gpu"]["devices"]
     rows = {row["path"][0]: row["device_idle_ns"] for row in report["rows"] if not row["path"][1:]}
-    return rows | {"all": device["idle_ns"]}
+    return json.loads(done.stdout), rows | {"all": device["idle_ns"]}
 
 
 def test_idle_time_is_that_of_torch_profilers_trace(job):
     """The two cannot share CUPTI, so each sees its own steps."""
-    pytest.importorskip("torch")
     source = """
         with pyroctx.session("gpu"):
             train(15)
@@ -76,9 +80,7 @@ def test_idle_time_is_that_of_torch_profilers_trace(job):
         works = [e for e in events if e.device_type() == torch.autograd.DeviceType.CUDA]
         print(json.dumps(idle_in_spans((each.start_ns(), each.end_ns()) for each in works)))
     """
-    done = job.run(textwrap.dedent(TRAINING) + textwrap.dedent(source), timeout=120)
-    theirs, ours = json.loads(done.stdout), idle_of(job)
-    print(theirs, ours)
+    theirs, ours = idle_times(job, source)
     for name in ("all", "data", "backward"):
         assert ours[name] == pytest.approx(theirs[name], rel=0.05), name
     assert ours["data"] == pytest.approx(15 * 50e6, rel=0.05)
@@ -87,7 +89,6 @@ def test_idle_time_is_that_of_torch_profilers_trace(job):
 
 
 def test_idle_time_is_that_of_the_same_runs_records_with_graphs_and_a_deep_queue(job):
-    pytest.importorskip("torch")
     source = """
         works, to_epoch = [], time.time_ns() - time.monotonic_ns()
         class Listener:
@@ -113,8 +114,6 @@ def test_idle_time_is_that_of_the_same_runs_records_with_graphs_and_a_deep_queue
                 graph.replay(), torch.cuda.synchronize()
         print(json.dumps(idle_in_spans(works)))
     """
-    done = job.run(textwrap.dedent(TRAINING) + textwrap.dedent(source), timeout=120)
-    theirs, ours = json.loads(done.stdout), idle_of(job)
-    print(theirs, ours)
+    theirs, ours = idle_times(job, source)
     assert {name: ours[name] for name in theirs} == pytest.approx(theirs, rel=0.01, abs=10**6)
     assert ours["replays"] >= 10 * 20e6

@@ -91,3 +91,20 @@ def run(job, cuda):
 @pytest.fixture
 def device_times(job):
     return lambda: {path: row["device_ns"] for path, row in job.rows().items()}
+
+
+@pytest.fixture
+def planted(job, run):
+    """Runs source that has planted.c as `source`. The stand-in's driver is never started."""
+    library = job.compile(Path(__file__).with_name("planted.c"), "planted.so")
+    head = f"""
+        source, time_ns, int_ = ctypes.CDLL({str(library)!r}), ctypes.c_uint64, ctypes.c_int
+        source.work.argtypes = ctypes.c_char_p, time_ns, time_ns, int_, int_, int_
+        source.many_works.argtypes = time_ns, int_
+        source.caught_up.argtypes = [time_ns]
+        source.window.argtypes = time_ns, time_ns
+        source.covered.argtypes = int_, time_ns, time_ns
+    """
+    return lambda source, **more: run(
+        textwrap.dedent(head) + textwrap.dedent(source), use=False, **more
+    )
