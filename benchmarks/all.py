@@ -9,7 +9,7 @@ import sys
 from harness import measured, show
 
 NAMES = """marks hooks dispatch memory_tool hotspots resources mpi_calls from_c instrumenting
-    tracing reporting gate heartbeat startup free_threads gpu_step gpu_models"""
+    jax_calls tracing reporting gate heartbeat startup free_threads gpu_step gpu_models"""
 
 if __name__ == "__main__":
     ratios = []

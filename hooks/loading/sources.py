@@ -94,12 +94,14 @@ class Source(Tool):
                 _bus.flush(self.handle)
 
 
-def asked_by(plugin: object, always: bool = True) -> list[str]:
-    """The names in its `pyroctx_sources`, where a tuple of one may have lost its comma."""
-    given = getattr(plugin, "pyroctx_sources", ())
+def names_in(given: object) -> list[str]:
+    """Those in a plugin's attribute, where a tuple of one may have lost its comma."""
     texts = given if isinstance(given, tuple | list | set | frozenset) else [given]
-    words = " ".join(map(str, texts)).replace(",", " ").replace(";", " ")
-    return [*_ALWAYS * always, *words.lower().split()]
+    return " ".join(map(str, texts)).replace(",", " ").replace(";", " ").lower().split()
+
+
+def asked_by(plugin: object, always: bool = True) -> list[str]:
+    return [*_ALWAYS * always, *names_in(getattr(plugin, "pyroctx_sources", ()))]
 
 
 def select(name: str) -> selection.Selected:

@@ -8,7 +8,7 @@ import select  # noqa: F401  for `terminal`: at exit there may be no descriptor 
 from collections.abc import Iterator, Sequence
 
 from pyroctx.hooks import _bus, tasks
-from pyroctx.hooks.loading import compiler, options, sources
+from pyroctx.hooks.loading import companions, compiler, options, sources
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.hooks.loading.selection import Selected
@@ -108,6 +108,24 @@ class Toolset:
         except BaseException:
             self.finish()
             raise
+        if not self.place.program:  # a C program's helper imports nothing for it
+            for module in companions.asked_by([tool.plugin for tool in self.tools]):
+                companions.wait_for(module, self._take_companion)
+
+    def _take_companion(self, module: str) -> None:
+        """This runs inside the program's import, which must not fail because of it."""
+        try:
+            tool = Tool(companions.select(module))
+            tool.filter = {}  # it adds to the others' figures, and has none to filter
+            self._add(tool)
+            tool.load(self.place)
+            tool.call("initialize", self.run)
+            _bus.attach(_handles([tool]), compiler.Order([tool.hooks]).table())
+            for name in sources.asked_by(tool.plugin, always=False):
+                self._acquired.append(sources.Source(sources.select(name)).acquire(self.place))
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            terminal.warn(f"the companion for {module} cannot start, and the job goes on: {cause}")
 
     def recorded(self, into: Recorded | None = None) -> Recorded:
         recorded = into or Recorded()
@@ -122,6 +140,7 @@ class Toolset:
             return None
         self._attached = False
         _running.remove(self)
+        companions.withdraw(self._take_companion)
         try:
             with contextlib.ExitStack() as releases:  # each runs, even if another raises
                 for source in self._acquired:

@@ -14,6 +14,7 @@ class Timer:
     """Calls, total, self, spread and percentiles of the wall time of each path."""
 
     pyroctx_options = {"cpu": Option(False, "also measure the thread's CPU time")}
+    pyroctx_companions = ("jax",)
 
     def pyroctx_native(self, options: "Mapping[str, Any]") -> Native:
         return Native(os.path.join(os.path.dirname(__file__), "libtimer.so"), options)

@@ -24,6 +24,7 @@ def _parse_size(text: str) -> int:
 class Trace:
     """Every event with its time, for the timelines of `pyroctx export`."""
 
+    pyroctx_companions = ("jax",)
     pyroctx_options = {
         "max_size": Option(
             256_000_000,

@@ -193,4 +193,6 @@ def test_a_mark_above_or_below_jax(job, tools):
         tools=tools,
     )
     # Below `jit`, Python runs the function only to trace it.
-    assert not tools or job.calls() == {"above": 2, "below": 1}
+    if tools:
+        calls = job.calls()
+        assert (calls["above"], calls["compile/tracing/below"]) == (2, 1)
