@@ -8,8 +8,9 @@ import sys
 
 from harness import measured, show
 
-NAMES = """marks hooks dispatch memory_tool hotspots resources mpi_calls from_c instrumenting
-    jax_calls tracing reporting gate heartbeat startup free_threads gpu_step gpu_models"""
+NAMES = """marks hooks dispatch memory_tool hotspots resources mpi_calls from_c native_marks
+    instrumenting jax_calls tracing reporting gate heartbeat startup free_threads gpu_step
+    gpu_models"""
 
 if __name__ == "__main__":
     ratios = []

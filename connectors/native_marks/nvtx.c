@@ -51,7 +51,7 @@ static message from_wide(const wchar_t *wide) {
 }
 
 static message from_attributes(const nvtx_attributes *event) {
-    int type = event && event->size >= sizeof *event ? event->message_type : 0;
+    int type = event ? event->message_type : 0;
     if (type == NVTX_WIDE)
         return from_wide(event->message);
     return (message){type == NVTX_ASCII || type == NVTX_REGISTERED ? event->message : NULL, NULL};

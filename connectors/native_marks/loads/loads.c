@@ -48,10 +48,8 @@ static void *load_the_rest(void) {
     return library ? dlsym(library, "pyroctx_roctx_loaded") : NULL;
 }
 
-PYROCTX_API void __gmon_start__(void) {
+__attribute__((noinline)) static void look(void) {
     static void (*loaded)(const struct dl_phdr_info *);
-    if (!may_look)
-        return;
     may_look = false;
     int error = errno;
     search all = {.loads = loads_seen};
@@ -63,7 +61,12 @@ PYROCTX_API void __gmon_start__(void) {
     may_look = true;
 }
 
+/* The first calls come before a sanitizer has started. */
+__attribute__((no_sanitize("address"))) PYROCTX_API void __gmon_start__(void) {
+    if (may_look)
+        look();
+}
+
 __attribute__((constructor)) static void start(void) {
-    may_look = true;
-    __gmon_start__();
+    look();
 }

@@ -122,6 +122,11 @@ int main(int count, char **arguments) {
         return 0;
     }
     atexit([] { nvtx3::scoped_range late{"after the tools"}; });
+    std::thread racers[4]; // whichever is first starts the tools, and the others must wait
+    for (auto &each : racers)
+        each = std::thread([] { nvtx3::scoped_range range{"racer"}; });
+    for (auto &each : racers)
+        each.join();
     mark_for_ever();
     nvtx3::scoped_range around{"around"};
     for (int i = atoi(arguments[1]); i--; wait(nullptr)) {

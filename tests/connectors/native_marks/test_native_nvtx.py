@@ -151,7 +151,8 @@ def test_a_python_tool_hears_a_thread_that_marks_while_the_gil_is_held(job, run)
 
 def test_forks_and_exit_are_safe_while_a_thread_marks(job, run, program):
     job.cli("run", "--instrument", "nvtx", "--", program, 5)
-    assert (job.calls()["child"], job.calls()["around"]) == (5, 1) and job.calls()["busy"]
+    calls = job.calls()
+    assert (calls["racer"], calls["child"], calls["around"]) == (4, 5, 1) and calls["busy"]
     source = """
         native.mark_for_ever()
         native.push(b"around")
@@ -162,7 +163,8 @@ def test_forks_and_exit_are_safe_while_a_thread_marks(job, run, program):
         native.pop()
     """
     run(source)
-    assert (job.calls()["child"], job.calls()["around"]) == (1, 1) and job.calls()["brief"]
+    calls = job.calls()
+    assert (calls["child"], calls["around"]) == (1, 1) and calls["brief"]
 
 
 def test_a_cell_hears_only_its_own_marks_and_leaves_no_variable(job, program, said):

@@ -81,6 +81,25 @@ def test_a_library_that_loads_it_later_is_heard_and_so_is_a_child(job, build, ho
     assert job.calls() == {**CALLS, **inside, "python": 1, "program": 2}
 
 
+def test_a_constructor_of_a_library_that_c_opens_is_heard(job, libroctx):
+    marks = """
+        int roctxRangePushA(const char *), roctxRangePop(void);
+        __attribute__((constructor)) static void start(void) { roctxRangePushA("loading"); }
+        __attribute__((destructor)) static void stop(void) { roctxRangePop(); }
+    """
+    host = """
+        #include <dlfcn.h>
+        int main(void) {
+            for (int i = 0; i < 2; i++)
+                dlclose(dlopen("./marks.so", RTLD_NOW));
+        }
+    """
+    job.compile(job.write("marks.c", marks), "marks.so", libroctx)
+    host = job.compile(job.write("host.c", host), "host", "-ldl")
+    job.cli("run", "--instrument", "roctx", "--", host, LD_LIBRARY_PATH=Path(libroctx).parent)
+    assert job.calls() == {"loading": 2} and job.report()["notes"] == []
+
+
 def test_our_connector_on_the_same_library_doubles_no_call_and_no_level(job, build, libroctx):
     command = ["run", "--instrument", "roctx", "--tools", "timer,roctx", "--"]
     variables = {"LD_LIBRARY_PATH": "lib", "PYROCTX_ROCTX_LIBRARY": libroctx}
