@@ -57,10 +57,14 @@ class Instrumentation:
         return self._listening
 
     def _listen(self, program: Program, listen: _Listen, matched: str) -> None:
+        def stop() -> None:
+            program._guard(context.__exit__, None, None, None)
+            if os.path.exists(matched):
+                self._matched(program._name)
+
         context = listen(matched)
         context.__enter__()
-        self._listening.callback(lambda: os.path.exists(matched) and self._matched(program._name))
-        self._listening.callback(program._guard, context.__exit__, None, None, None)
+        self._listening.callback(stop)
 
     def start(self, folder: str | None = None) -> None:
         """`folder` is for `match_folder`, and need not exist. By default it is a temporary one."""
