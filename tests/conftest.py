@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+FINDING = re.compile(r"(?m)^finding \d \((\S+)\): (.*)\n")
 
 
 class Job:
@@ -46,6 +47,12 @@ class Job:
         arguments = self._arguments(tools, keywords)
         done = subprocess.run(list(map(str, command)), timeout=timeout, check=False, **arguments)
         assert status in (None, done.returncode), f"status {done.returncode}\n{done.stderr}"
+        # Findings go by times, so a busy machine can give any program one. They are kept apart.
+        done.findings = []
+        for name in ("stdout", "stderr"):
+            if isinstance(text := getattr(done, name), str):
+                done.findings += FINDING.findall(text)
+                setattr(done, name, FINDING.sub("", text))
         return done
 
     def run(self, source, *arguments, **keywords):

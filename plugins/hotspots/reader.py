@@ -67,8 +67,7 @@ class HotspotsReader(Reader):
 
     def finish(self, summary: Summary) -> None:
         self._write_beneath(summary)
-        if not summary.brief:
-            summary.data = sorted(self._entries(), key=lambda entry: -entry["time_ns"])
+        summary.data = sorted(self._entries(), key=lambda entry: -entry["time_ns"])
         totals = self._totals
         summary.if_empty = "No region was sampled."
         if not totals["ticks"]:

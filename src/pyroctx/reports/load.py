@@ -38,7 +38,9 @@ def find(folder: Folder) -> Path:
 
 def _merger(folder: str, view: View, since: Report | None) -> Merger:
     if since is None:
-        return Merger(PrintableReport(folder), view)
+        merger = Merger(PrintableReport(folder), view)
+        merger.look_for_findings()
+        return merger
     if not isinstance(since, Report) or not since._totals:
         raise TypeError(f"since: give an earlier report of this run, not {type(since).__name__}.")
     if os.path.realpath(since.folder) != os.path.realpath(folder):

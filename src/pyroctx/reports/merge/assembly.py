@@ -109,6 +109,7 @@ class Assembly:
     def _add_section(self, tool: Tool, summary: Summary) -> None:
         report = self._report
         report.notes += summary.notes
+        tool.rules = summary._rules
         if summary.if_empty and not report.columns:
             report._if_empty = summary.if_empty
         if self._whole_run and (summary.data is not None or summary.lines or summary._charts):

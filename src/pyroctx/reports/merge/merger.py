@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from pyroctx.reports import notes, views
+from pyroctx.reports.findings.evidence import Evidence, is_worth_a_look
 from pyroctx.reports.merge import open_calls, parts, ranks, roles
 from pyroctx.reports.merge.assembly import Assembly
 from pyroctx.reports.merge.layout import Layout
@@ -20,8 +21,9 @@ from pyroctx.reports.views import WHOLE, View
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
 
+    from pyroctx.reports.merge.sheet import Sheet
     from pyroctx.reports.merge.window import Totals
 
 _BELOW_ANY_TIME = 2**-64  # as a scale: other figures count only among the rows that have no time
@@ -36,9 +38,14 @@ class Merger:
         self.rank_times = RankTimes(self.tree)
         self._tools = Tools()
         self._walls = Walls()
+        self._evidence: Evidence | None = None
         self._declared_by: dict[str, int] = {}  # the lowest rank's metadata stands
         self._unknown: set[str] = set()
         self._skipping: dict[str, set[str]] = {}  # the tools that skip so many calls share a note
+
+    def look_for_findings(self) -> None:
+        """Before `read`."""
+        self._evidence = Evidence(self.tree, grouped=bool(self.view.per))
 
     def read(self, files: Iterable[tuple[str, bytes | None]]) -> None:
         for path, image in files:
@@ -64,7 +71,10 @@ class Merger:
         part.group = {key: getattr(file, key, None) for key in self.view.per}
         figures = tool.read(part)
         state = self.census.add(file).state
-        self._walls.add(part, tool, state, open_calls.add_column(part, figures, state))
+        until = open_calls.add_column(part, figures, state)
+        self._walls.add(part, tool, state, until)
+        if self._evidence:
+            self._evidence.add(tool, part, state, until)
         self._take_facts(file, tool, has_columns=bool(figures))
         nodes, columns = part._nodes, part.columns
         file.paths, file.labels = {}, {}  # together, they are as large as the merged columns
@@ -121,12 +131,14 @@ class Merger:
         report._wall = self._walls.finish(tools)
         if self._since:
             self._keep_window(self._since, tools)
+        sheets = {tool: tool.sheet for tool in tools}  # a list by name replaces them
         layout = self._lay_out(tools, most)
         report.extend(map(self._head, layout.nodes))
         whole = Assembly(report, tools, layout.nodes, self._tools.points, not self._since)
         if census.size > 1:
             whole.add_rank_columns(self.rank_times, layout)
         whole.fill_rows(tree)
+        self._add_findings(sheets)
 
         report._gaps += census.missing_notes() + census.repeat_notes()
         report._gaps += census.state_notes("running") + census.state_notes("unknown")
@@ -140,6 +152,14 @@ class Merger:
         report[:], cut = views.arrange(report, self.view)
         report._left_out += cut
         return report
+
+    def _add_findings(self, sheets: Mapping[Tool, Sheet]) -> None:
+        report = self.report
+        if self._evidence and (is_worth_a_look(report) or any(tool.rules for tool in sheets)):
+            from pyroctx.reports.findings import choose, run
+
+            whole = run.Run(report, self._evidence, sheets, self.census.size, self.view.fold)
+            report.findings = choose.findings(whole)
 
     def _head(self, node: int) -> Row:
         """A row with no figures yet. Its path is a tuple for as long as readers share it."""

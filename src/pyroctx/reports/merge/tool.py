@@ -24,6 +24,10 @@ def _meaning(figure: Figure) -> str:
     return f"{figure.unit}, {figure.merge}" + ", inclusive" * figure.inclusive
 
 
+def cause_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
+
+
 class Tool:
     def __init__(self, format: str, name: str, point: EntryPoint | None) -> None:
         self.format, self.name = format, name
@@ -37,6 +41,7 @@ class Tool:
         self._combined: dict[tuple[str, Figure | None], Figure] = {}
         self.reader, self.order = Reader(), 0
         self.described: dict[str, Figure] = {}  # the reader's `columns`
+        self.rules: list[tuple[str, Callable[..., Any]]] = []  # its reader's, with their kinds
         self._newest: int | None = None
         self.built_in = bool(point and point.built_in)
         if point:
@@ -66,7 +71,7 @@ class Tool:
         except (Exception, SystemExit) as error:
             if may_refuse and isinstance(error, BadFile):
                 raise
-            cause = f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
+            cause = cause_of(error)
             self.failure = (
                 f"the reader of {self.name} failed, so its figures are left out: {cause}."
             )

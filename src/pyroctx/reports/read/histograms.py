@@ -37,7 +37,7 @@ def percentile(histogram: Histogram | None, percent: float) -> int | None:
 
 
 @functools.cache
-def _middle(bucket: int) -> float:
+def middle(bucket: int) -> float:
     """Of the whole numbers in the bucket. None of them is more than 2.2% away."""
     if bucket == ZEROS:
         return 0
@@ -61,10 +61,10 @@ def percentiles(
     up_to = list(itertools.accumulate(histogram[each] for each in buckets))
 
     def value(index: int) -> float:
-        middle = _middle(buckets[bisect.bisect(up_to, index)])
-        if greatest is not None and (index == count - 1 or middle > greatest):
+        found = middle(buckets[bisect.bisect(up_to, index)])
+        if greatest is not None and (index == count - 1 or found > greatest):
             return greatest
-        return least if least is not None and (index == 0 or middle < least) else middle
+        return least if least is not None and (index == 0 or found < least) else found
 
     def between(percent: float) -> float:
         index, rest = divmod(percent * (count - 1), 100)

@@ -10,8 +10,10 @@ from pyroctx.reports.read.tree import Tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
     from typing import Any
+
+    Rule = Callable[[list[Row], int | None], Iterable[Mapping[str, Any]]]
 
 
 class Part:
@@ -65,6 +67,7 @@ class Summary:
         self._charts: list[Chart] = []
         self._under: list[tuple[Row | None, str]] = []
         self._described: dict[str, Figure] = {}
+        self._rules: list[tuple[str, Rule]] = []
 
     def under(self, row: Row | None, text: str) -> None:
         """Print a line beneath one of `rows`. None stands for the time outside all regions."""
@@ -75,6 +78,15 @@ class Summary:
         if not isinstance(name, str) or not isinstance(figure, Figure):
             raise TypeError("summary.describe takes a column's name and a Figure")
         self._described[name] = figure
+
+    def rule(self, kind: str, rule: Rule) -> None:
+        """Add a kind of finding. `rule(rows, wall_ns)` is called later, with the whole tree.
+
+        It yields dicts with `path`, `text`, `loss_ns` and perhaps `rank`.
+        """
+        if not isinstance(kind, str) or not kind or not callable(rule):
+            raise TypeError("summary.rule takes the name of a kind of finding, and a function")
+        self._rules.append((kind, rule))
 
     def chart(
         self,

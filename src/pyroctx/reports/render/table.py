@@ -207,6 +207,10 @@ def render(report: Report, most: int | None = None, width: int = WIDTH) -> str:
         f"pyroctx: {title(report)}, {report.folder}",
         *(_lines(report, rows, width) if rows else [report._if_empty]),
         *footer(report, left_out),
+        *(
+            f"finding {number} ({each['kind']}): {each['text']}"
+            for number, each in enumerate(report.findings, 1)
+        ),
         *(f"pyroctx: {note}" for note in said),
     ]
     return "".join(printable(line) + "\n" for line in lines)
