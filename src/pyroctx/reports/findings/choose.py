@@ -25,9 +25,11 @@ def _within(path: Sequence[str], outer: Sequence[str]) -> bool:
 
 def _restates(kind: str, later: Finding, first_kind: str, earlier: Finding) -> bool:
     """Whether it sees the same loss, on the same branch of the tree."""
-    if earlier.loss_ns < later.loss_ns / 2 or (first_kind, kind) == ("hot_line", "blocked"):
+    if earlier.loss_ns < later.loss_ns / 2 or kind == "leak":
         return False
-    paths = earlier.path, *earlier.effects
+    # A thread that runs is not asleep, and one that is asleep needs no core.
+    is_other_time = kind == "oversubscribed" or (first_kind, kind) == ("hot_line", "blocked")
+    paths = earlier.effects if is_other_time else [earlier.path, *earlier.effects]
     if any(_within(later.path, path) for path in paths):
         return True
     # A line is its region's own time, and so is no part of a loss further in.
@@ -52,8 +54,8 @@ def _of_reader(run: Run, tool: Tool, rule: Rule) -> Iterable[Finding]:
 def findings(run: Run) -> list[dict[str, Any]]:
     """As JSON has them."""
     kept: list[tuple[str, Finding]] = []
-    for rule in (*rules.RULES, *rules.INDEPENDENT):
-        kind, earlier = rule.__name__, [] if rule in rules.INDEPENDENT else kept.copy()
+    for rule in rules.RULES:
+        kind, earlier = rule.__name__, kept.copy()
         for found in _guarded(run, kind, partial(rule, run)):
             if not any(_restates(kind, found, *each) for each in earlier):
                 kept.append((kind, found))

@@ -47,6 +47,7 @@ class Evidence:
         # By tool and column: each file's rank, nodes and values. Most files share their nodes.
         self.by_rank: dict[tuple[ToolId, str], list[tuple[int, array[int], array[float]]]] = {}
         self.open_calls: dict[ToolId, list[OpenCall]] = {}
+        self.lasted_ns: dict[int, int] = {}  # by rank: how long its longest process was heard
         self.began_ns: dict[int, int] = {}  # by rank: from the tools' start to its first real work
 
     @property
@@ -75,6 +76,7 @@ class Evidence:
             values = map(operator.add, columns[name], columns["open_ns"]) if has_open else None
             kept = self.by_rank.setdefault((tool.id, name), [])
             kept.append((file.rank, nodes, array("d", values or columns[name])))
+        self.lasted_ns[file.rank] = max(until_ns - file.start_ns, self.lasted_ns.get(file.rank, 0))
         if began := _first_begin(columns):
             since = max(0, began - file.start_ns)
             self.began_ns[file.rank] = min(since, self.began_ns.get(file.rank, since))

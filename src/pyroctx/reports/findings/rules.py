@@ -184,6 +184,8 @@ def oversubscribed(run: Run) -> Iterator[Finding]:
 
     widest = max(run.places, key=loss, default=run.root)
     place = run.narrowest(widest, loss)
+    if place.parent and place.parent.path and place["wait_ns"] and not place.children:
+        place = place.parent  # a rank that yields its core shows that in every call of MPI
     if run.matters(loss(widest), 0.25) and place["total_ns"]:
         text = (
             f"{place} waits {run.amount(place['runnable_ns'])} for a core,"
@@ -262,6 +264,7 @@ def unmarked(run: Run) -> Iterator[Finding]:
 
 
 # A rule's name is its kind. Where two see one loss, the earlier is nearer to its cause.
-RULES = (stuck, straggler, warm_up, input_bound, gpu_idle, tail, hot_line, unmarked, blocked)
-# These explain no other's loss, and no other explains theirs.
-INDEPENDENT = (oversubscribed, leak)
+RULES = (
+    *(stuck, straggler, warm_up, input_bound, gpu_idle, tail, hot_line, unmarked, blocked),
+    *(oversubscribed, leak),
+)

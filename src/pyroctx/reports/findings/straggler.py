@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
-_SHARE = 0.15
+_SHARE, _NOISE_NS = 0.15, 10**9
 # Where no tool tells waiting from work, only a name can.
 _MEETS_OTHERS = r"(?i)wait|barrier|sync|all.?reduce|gather|exchange|halo|comm|mpi|recv|backward"
 
@@ -21,6 +21,12 @@ def _beyond_others(values: Sequence[float], at: int) -> float:
     """One rank's value, less the median of the others'."""
     others = sorted([*values[:at], *values[at + 1 :]])
     return values[at] - (others[len(others) // 2] + others[~(len(others) // 2)]) / 2
+
+
+def _may_be_noise(work: Sequence[float], slow: int) -> bool:
+    """Another job on its core can halve a rank's speed for a while."""
+    excess = _beyond_others(work, slow)
+    return excess < min(_NOISE_NS, 1.5 * (work[slow] - excess))
 
 
 def _opening(run: Run, place: Place, work: Sequence[float], slow: int, excess: float) -> str:
@@ -67,11 +73,17 @@ def _by_waiting(run: Run) -> Finding | None:
     waits = call if place.path[: len(around.path)] == around.path else around
     where = f" in {waits}" * bool(waits.path)
     if (excess := _beyond_others(work(place), slow)) >= loss / 2:
+        if _may_be_noise(work(place), slow):
+            return None
         text = f"{_opening(run, place, work(place), slow, excess)}, and they wait for it{where}"
-        return Finding(place.path, loss, f"{text}; {_advice(run, place, rank)}.", rank, [call.path])
+        return Finding(
+            place.path, loss, f"{text}; {_advice(run, place, rank)}.", rank, [waits.path]
+        )
     if _beyond_others(ranks.time(run.root.node), slow) > -loss / 2:
         return None  # its time is neither in a region nor outside
     if not call.path or call["max_ns"] > MOST * loss:  # one long wait: it may just start late
+        return None
+    if _may_be_noise([run.span_ns - each for each in wait(run.root)], slow):
         return None
     text = (
         f"the others wait {seconds(loss)} for rank {rank} in {call}, while it runs {named(())};"
@@ -106,18 +118,20 @@ def _by_totals(run: Run) -> Finding | None:
     other = run.narrowest(max(run.places, key=lag), lag)
     while other.parent and meets(other.parent) and lag(other.parent) >= MOST * lag(other):
         other = other.parent
+    if _may_be_noise(time(place), slow):
+        return None
     text, advice = _opening(run, place, time(place), slow, excess), _advice(run, place, rank)
     is_made_up = lag(other) >= excess / 2
+    lasted = [run.evidence.lasted_ns[each] for each in run.ranks.numbers]
     if is_made_up and (is_input(place) or meets(other)):
         text += f", and they wait for it in {other}; {advice}."
     elif excess >= max(time(place)):  # the others never come here, so it has a role of its own
         return None
-    elif -lag(run.root) >= excess / 2:
-        text += f"; {advice}."
-    elif is_made_up and not run.tool("wait_ns"):
+    elif _beyond_others(lasted, slow) >= excess / 2 and -lag(run.root) >= excess / 2:
+        text += f", and they finish earlier; {advice}."
+    elif is_made_up and run.rank_count > 2 and not run.tool("wait_ns"):  # of two, neither is odd
         text += f", and they spend {seconds(lag(other))} more in {other};"
         text += " add the tool mpi to tell who waits for whom."
-        return Finding(place.path, excess, text, rank if run.rank_count > 2 else None, [other.path])
     else:
         return None
     return Finding(place.path, excess, text, rank, [other.path] * is_made_up)
