@@ -18,6 +18,18 @@ ROOT = Path(__file__).parent.parent
 FINDING = re.compile(r"(?m)^finding \d \((\S+)\): (.*)\n")
 
 
+def _findings_apart(done):
+    """Findings go by times, so a busy machine can give any program one. They move from the output
+    to `done.findings`, each as its kind and its text.
+    """
+    done.findings = []
+    for name in ("stdout", "stderr"):
+        if isinstance(text := getattr(done, name), str):
+            done.findings += FINDING.findall(text)
+            setattr(done, name, FINDING.sub("", text))
+    return done
+
+
 class Job:
     """Keyword arguments in capitals are environment variables; `tools` is PYROCTX_TOOLS_LIBS."""
 
@@ -47,13 +59,7 @@ class Job:
         arguments = self._arguments(tools, keywords)
         done = subprocess.run(list(map(str, command)), timeout=timeout, check=False, **arguments)
         assert status in (None, done.returncode), f"status {done.returncode}\n{done.stderr}"
-        # Findings go by times, so a busy machine can give any program one. They are kept apart.
-        done.findings = []
-        for name in ("stdout", "stderr"):
-            if isinstance(text := getattr(done, name), str):
-                done.findings += FINDING.findall(text)
-                setattr(done, name, FINDING.sub("", text))
-        return done
+        return _findings_apart(done)
 
     def run(self, source, *arguments, **keywords):
         """Run Python source as job.py."""
@@ -74,6 +80,17 @@ class Job:
     def rows(self, *arguments):
         """The newest run's rows, by their path joined with slashes."""
         return {"/".join(row["path"]): row for row in self.report(*arguments)["rows"]}
+
+    def findings(self, kind, *arguments):
+        """The newest run's findings of one kind, by their path joined with slashes.
+
+        No other may restate them. But any job can lack a core, and so be stalled now and then.
+        """
+        report = self.report(*arguments)
+        assert not [note for note in report["notes"] if note.startswith("the rule ")]
+        kinds = {each["kind"] for each in report["findings"]}
+        assert kinds <= {kind, "oversubscribed", "warm_up", "tail", "unmarked"}, report["findings"]
+        return {"/".join(each["path"]): each for each in report["findings"] if each["kind"] == kind}
 
     def calls(self):
         return {path: row["calls"] for path, row in self.rows().items()}
@@ -145,6 +162,11 @@ def pytest_configure():
 @pytest.fixture
 def job(tmp_path):
     return Job(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def findings_apart():
+    return _findings_apart
 
 
 @pytest.fixture(scope="session")

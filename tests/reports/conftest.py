@@ -112,7 +112,7 @@ def written(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def cli():
+def cli(findings_apart):
     """The command, in this process: for tests that call it hundreds of times."""
 
     def call(*arguments, status=0):
@@ -129,7 +129,7 @@ def cli():
         out.seek(0)
         printed = out.read()
         assert status in (None, code), f"status {code}\n{printed[:2000]}{err.getvalue()}"
-        return subprocess.CompletedProcess(arguments, code, printed, err.getvalue())
+        return findings_apart(subprocess.CompletedProcess(arguments, code, printed, err.getvalue()))
 
     return call
 

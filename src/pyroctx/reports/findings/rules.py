@@ -72,7 +72,8 @@ def _is_hidden_by_gpu(run: Run, place: Place | None) -> bool:
         return False
     if run.data("gpu")["sampled"]:
         return busy_ns >= _BUSY * span_ns
-    has_room = busy_ns >= place["total_ns"] / 2
+    # Before a device's first work and after its last, it has no idle time.
+    has_room = busy_ns >= place["total_ns"] / 2 and (place["device_ns"] or _is_repeated(run, place))
     return bool(has_room and place["device_idle_ns"] < (1 - _BUSY) * place["total_ns"])
 
 
@@ -128,10 +129,9 @@ def gpu_idle(run: Run) -> Iterator[Finding]:
     is_sampled, count = run.data("gpu")["sampled"], len(run.data("gpu")["devices"])
 
     def loss(place: Place) -> float:
-        """A gap in set-up is no fault of the loop."""
-        if not _is_repeated(run, place):
-            return 0
-        return float(place["device_idle_ns"] * (run.span_ns / span_ns if is_sampled else 1 / count))
+        """One gap, as in set-up, has to be larger than one that each step has."""
+        ns, calls = place["device_idle_ns"] / count, place["calls"] or place["_calls"]
+        return float(ns) if calls >= _REPEATED * run.rank_count or run.matters(ns, 0.5) else 0
 
     for place, ns in run.losses(loss, 0.2):
         advice = f"overlap that work with the device's, or cut it{run.lines.hint(place.path, ns)}"
