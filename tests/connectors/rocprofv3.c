@@ -20,6 +20,7 @@ static __thread char *pushed[64];
 static __thread int depth;
 static char *started[1 << 20];
 static uint64_t last_id;
+_Atomic int unended, stray_ends; /* for tests */
 
 __attribute__((constructor)) static void start(void) {
     const char *selected = getenv("ROCPROF_SELECTED_REGIONS");
@@ -44,6 +45,11 @@ static void record(const char *name) {
     fflush(stdout);
 }
 
+static char *begin(const char *name) {
+    unended++;
+    return strdup(name);
+}
+
 static void finish(char **name, const char *cause) {
     if (deaf_while_stopped && !is_running())
         return;
@@ -51,14 +57,17 @@ static void finish(char **name, const char *cause) {
         record(*name);
         free(*name);
         *name = NULL;
+        unended--;
     } else if (deaf_while_stopped) {
         fail(cause);
+    } else {
+        stray_ends++;
     }
 }
 
 int roctxRangePushA(const char *name) {
     if (is_running())
-        pushed[depth++] = strdup(name);
+        pushed[depth++] = begin(name);
     return 0;
 }
 
@@ -70,7 +79,7 @@ int roctxRangePop(void) {
 
 uint64_t roctxRangeStartA(const char *name) {
     uint64_t id = __atomic_add_fetch(&last_id, 1, __ATOMIC_SEQ_CST);
-    started[id] = is_running() ? strdup(name) : NULL;
+    started[id] = is_running() ? begin(name) : NULL;
     return id;
 }
 
