@@ -48,6 +48,8 @@ class TraceReader(Reader):
         trace = TraceFile(process.file, process.progress)
         if trace.dropped:
             process.labels.append(f"dropped its {trace.dropped:,} oldest event(s)")
+        if process.most is not None:
+            process.skip(*trace.keep_last(process.most))
 
         def batches() -> Iterator[Batch]:
             yield from map(Tracks(process).batch, trace.in_order())

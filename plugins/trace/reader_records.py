@@ -98,6 +98,7 @@ class TraceFile:
             for offset, count in contents.blocks
             for first in range(0, count, _BLOCKS_AT_ONCE)
         ]
+        self._unwanted: dict[int, Array] = {}  # for a piece, which of its blocks are passed over
         # The last entry stands for all ids that are larger.
         most = min(max([0, *file.paths, *file.labels]) + 2, _NAMES)
         self._defined = np.full(most, _NO_NAME, np.uint8)
@@ -107,6 +108,33 @@ class TraceFile:
                 self._defined[number] |= _PATH if kind in KINDS else _UNKNOWN_PATH
         # Counts, once the events have been read. A running job may drop some while we read.
         self.damaged = self.still_open = self.dropped_meanwhile = 0
+
+    def _block_ends(self, offset: int, length: int) -> Array:
+        """For each block of a piece, its number of entries and the end of its last event."""
+        blocks = np.frombuffer(self.file.data, _BLOCK, length, offset)
+        counts = blocks["count"].clip(0, _BLOCK_RECORDS).astype(np.int64)
+        last, before = (blocks["words"][np.arange(length), counts - back] for back in (1, 2))
+        self.file.evict(offset)
+        ends = np.where(_kinds(last[:, _TAGGED]) == _DETAIL_KIND, _ends(before), _ends(last))
+        return np.stack([counts, ends * (counts > 0)])
+
+    def keep_last(self, most: int) -> tuple[int, int]:
+        """Passes over the blocks that ended first, as far as the others hold `most` entries.
+
+        Returns the entries passed over and their last end. With 0, no block is even looked at.
+        """
+        if not most or not self._pieces:
+            self._pieces = []
+            return 0, 0
+        counts, ends = np.concatenate([self._block_ends(*each) for each in self._pieces], axis=1)
+        newest_first = np.argsort(-ends)
+        unwanted = np.ones(len(counts), bool)
+        unwanted[newest_first[: np.searchsorted(counts[newest_first].cumsum(), most) + 1]] = False
+        by_piece = np.split(unwanted, np.cumsum([length for _, length in self._pieces])[:-1])
+        kept = [pair for pair in zip(self._pieces, by_piece, strict=True) if not pair[1].all()]
+        self._pieces = [piece for piece, _ in kept]
+        self._unwanted = dict(enumerate(blocks for _, blocks in kept))
+        return int(counts[unwanted].sum()), int(ends[unwanted].max(initial=0))
 
     def _sort_out(self, words: Array, events: Array) -> tuple[Array, int]:
         """Those of the events that we can use, and how many others are damaged.
@@ -131,6 +159,8 @@ class TraceFile:
         records = blocks["words"].copy().reshape(-1, 3)
         overfull = counts > _BLOCK_RECORDS
         counts[overfull | (blocks["uses"] != uses)] = 0
+        if piece in self._unwanted:
+            counts[self._unwanted[piece]] = 0
         self.file.evict(offset)
 
         filled = (np.arange(_BLOCK_RECORDS) < counts[:, None]).ravel()

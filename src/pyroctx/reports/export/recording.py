@@ -5,6 +5,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pyroctx.reports import notes
 from pyroctx.reports.figure import changed
@@ -26,6 +27,18 @@ _SECOND = 10**9
 _LATEST_NS = 2**61  # leaves room in 64 bits for a duration and a shift
 # Past this, two processes of one host name did not share a clock: it was booted in between.
 _SAME_CLOCK_NS = 60 * _SECOND
+
+
+class Source(NamedTuple):
+    """A file that has events."""
+
+    rank: int
+    host: str
+    start_ns: int
+    offset: int  # from its clock to the time since 1970
+    path: str
+    size: int
+    state: str
 
 
 def _check_clock(file: File) -> None:
@@ -55,7 +68,8 @@ class Recording:
         for path in runs.files_of(folder):
             if file := self._survey(path):
                 census.add(file)
-                found.append((file.rank, file.host, file.start_ns, file._wall_offset_ns, path))
+                whose = file.rank, file.host, file.start_ns, file._wall_offset_ns
+                found.append(Source(*whose, path, file._used, file.state))
                 self._size += len(file.data)
         self.notes += census.missing_notes() + census.repeat_notes() + census.size_notes()
         self.notes += notes.fault_notes(census.faults())
@@ -64,14 +78,13 @@ class Recording:
 
         # Each process read its own offset, with its own error, and the wall clock drifts.
         clocks: dict[str, int] = {}
-        self._files: list[tuple[str, int]] = []  # path, offset to the time since 1970
-        starts = []
-        for _, host, start_ns, own, path in sorted(found):
-            shared = clocks.setdefault(host, own)
-            offset = shared if abs(own - shared) < _SAME_CLOCK_NS else own
-            self._files.append((path, offset))
-            starts.append(start_ns + offset)
-        self.has_timeline = bool(self._files)
+        self._sources: list[Source] = []
+        for each in sorted(found):
+            shared = clocks.setdefault(each.host, each.offset)
+            is_same = abs(each.offset - shared) < _SAME_CLOCK_NS
+            self._sources.append(each._replace(offset=shared) if is_same else each)
+        self.has_timeline = bool(self._sources)
+        starts = (each.start_ns + each.offset for each in self._sources)
         # Times since 1970 are too large for a double to hold their nanoseconds.
         self.origin_ns = (min(starts, default=0) // _SECOND - 1) * _SECOND
 
@@ -109,21 +122,30 @@ class Recording:
         return self._processes()
 
     def _processes(self) -> Iterator[tuple[Process, Iterator[Batch]]]:
-        for path, offset in self._files:
-            try:
-                file = open_file(path)
-                tool = self._tools.of(file)
-                process = self._process(file, self._catalogue)
-                batches = tool.guarded(_start, tool, process, may_refuse=True)
-            except BadFile as error:
-                self.notes.append(notes.skipped(path, error))
-                continue
-            if batches is not None:
-                yield process, _on_axis(tool, process, batches, offset - self.origin_ns)
-            if file._cut:
-                name = os.path.basename(path)
-                self.notes.append(f"{name} lacks its later events: its disk could not be written.")
-            self.notes += notes.filter_notes(file.tool, file._filter)
+        yield from filter(None, map(self._open, self._sources))
+        self._finish()
+
+    def _open(
+        self, source: Source, most: int | None = None
+    ) -> tuple[Process, Iterator[Batch]] | None:
+        try:
+            file = open_file(source.path)
+            tool = self._tools.of(file)
+            process = self._process(file, self._catalogue)
+            process.most = most
+            batches = tool.guarded(_start, tool, process, may_refuse=True)
+        except BadFile as error:
+            self.notes.append(notes.skipped(source.path, error))
+            return None
+        if file._cut:
+            name = os.path.basename(source.path)
+            self.notes.append(f"{name} lacks its later events: its disk could not be written.")
+        self.notes += notes.filter_notes(file.tool, file._filter)
+        if batches is None:
+            return None
+        return process, _on_axis(tool, process, batches, source.offset - self.origin_ns)
+
+    def _finish(self) -> None:
         for tool in self._tools.in_order():
             self.notes += tool.guarded(_last_notes, tool, str(self.folder)) or tool.notes()
         self.notes += notes.unknown_notes(self._unknown)

@@ -100,9 +100,16 @@ class Process:
         self.name = spellable(f"{rank}{file.host}, pid {file.pid}")
         self.labels = [f"{key}={value}" for key, value in file.metadata.items()]
         self.progress = progress  # takes each further share of the file that has been read
+        self.most: int | None = None  # if only the last so many events, and the open, are wanted
+        self._skipped = self._skipped_until_ns = 0
         self._catalogue = catalogue
         self._tracks: dict[tuple[str, str, int], int] = {}
         self._new_tracks: list[Track] = []
+
+    def skip(self, events: int, until_ns: int) -> None:
+        """For a reader that heeds `most`: it passed over so many, which had ended by then."""
+        self._skipped += int(events)
+        self._skipped_until_ns = max(self._skipped_until_ns, int(until_ns))
 
     def name_id(self, text: str, category: str) -> int:
         return self._catalogue.name_id(text, category)
