@@ -11,10 +11,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pyroctx.cli import unless_closed
-from pyroctx.cli.report import add_row_choices, stdout, word
+from pyroctx.cli.report import add_output, add_row_choices, chosen_format, writing
 from pyroctx.hooks import ConfigError
 from pyroctx.support import numbers, terminal
 
+_FORMATS = ["table", "json", "csv", "markdown", "html"]
 _UNITS = {"ns": 1, "us": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9}
 
 
@@ -56,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             help=f"the runs {side} the change; an output folder stands for all the runs in it",
         )
     add_row_choices(parser)
-    add("--format", type=word, choices=["table", "json", "csv", "markdown"], default="table")
+    add_output(parser, _FORMATS)
     add(
         "--fail-above",
         metavar="PERCENT",
@@ -106,6 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pyroctx.reports.render import diff, markdown
 
     a = arguments
+    format = chosen_format(a, _FORMATS)
     views.check_top(a.top)
     if (a.gate or a.gate_fall) and a.fail_above is None:
         raise ConfigError("--gate and --gate-fall need a limit. Add, say, --fail-above 10%.")
@@ -118,14 +120,20 @@ def run(arguments: argparse.Namespace) -> int:
     found.fill([*chosen])
     gate = None if a.fail_above is None else Gate(found, chosen, a.fail_above, a.ignore_below)
 
-    with unless_closed():  # `| head` must not turn a failure into a success
-        if a.format == "table":
-            stdout().write(diff.render(found, gate, a.top))
-        elif a.format == "markdown":
-            stdout("utf-8").write(markdown.render(found, gate, a.top))
+    page = Path(found.after.folders[-1], "diff.html")
+    # `| head` must not turn a failure into a success.
+    with unless_closed(), writing(a.output, format, page) as stream:
+        if format == "table":
+            stream.write(diff.render(found, gate, a.top))
+        elif format == "markdown":
+            stream.write(markdown.render(found, gate, a.top))
+        elif format == "html":
+            from pyroctx.reports.render import diff_page
+
+            diff_page.write(found, gate, a.top, stream)
         else:
-            diff.write_data(found, gate, a.top, a.format, stdout("utf-8"))
-    for note in found.notes() if a.format != "table" else ():
+            diff.write_data(found, gate, a.top, format, stream)
+    for note in found.notes() if format != "table" else ():
         terminal.warn(note)
     if not gate:
         return 0

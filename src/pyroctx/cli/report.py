@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import io
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -27,7 +28,37 @@ def stdout(encoding: str | None = None) -> TextIO:
 def format_of(output: Path | None) -> str:
     """What a file's suffix asks for, as in "html"."""
     suffix = word(output.suffix[1:]) if output else ""
-    return "html" if suffix == "htm" else suffix
+    return {"htm": "html", "md": "markdown"}.get(suffix, suffix)
+
+
+def add_output(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
+    add = parser.add_argument
+    add("--format", type=word, choices=formats, help="default: by the output's suffix, or table")
+    add("-o", "--output", metavar="FILE", type=Path, help="write there, and not to stdout")
+
+
+def chosen_format(arguments: argparse.Namespace, formats: Sequence[str]) -> str:
+    """For the options of `add_output`. Raises ConfigError."""
+    from pyroctx.reports.read import files
+
+    output = arguments.output
+    if output and output.suffix == files.SUFFIX:
+        raise ConfigError(f"-o {output}: only a run's own files end in {files.SUFFIX}.")
+    suffix = format_of(output)
+    return str(arguments.format or (suffix if suffix in formats else "table"))
+
+
+@contextlib.contextmanager
+def writing(output: Path | None, format: str, page: Path) -> Iterator[TextIO]:
+    """The file or stdout. A web page is of no use on a terminal, and goes to `page` instead."""
+    file = page if format == "html" and not output and sys.stdout.isatty() else output
+    if not file:
+        yield stdout(None if format == "table" else "utf-8")
+        return
+    with file.open("w", encoding="utf-8") as stream:
+        yield stream
+    if not output:
+        terminal.warn(f"wrote {file}")
 
 
 def add_folder(parser: argparse.ArgumentParser) -> None:

@@ -20,10 +20,11 @@ def add_run_choices(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="only the runs with this value, as in program=train.py; may be repeated",
     )
-    add("--format", type=word, choices=["table", "json", "csv"], default="table")
 
 
-configure = add_run_choices
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run_choices(parser)
+    parser.add_argument("--format", type=word, choices=["table", "json", "csv"], default="table")
 
 
 def run(arguments: argparse.Namespace) -> int:

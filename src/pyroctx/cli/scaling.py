@@ -1,10 +1,13 @@
 """Show how each path's time changes with the ranks or another key, and which path stops scaling."""
 
 import argparse
+from pathlib import Path
 
-from pyroctx.cli.report import add_row_choices, stdout, word
+from pyroctx.cli.report import add_output, add_row_choices, chosen_format, word, writing
 from pyroctx.cli.runs import add_run_choices
 from pyroctx.support import terminal
+
+_FORMATS = ["table", "json", "csv", "html"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="twice the key should halve the time (strong, the default), keep it, or double it",
     )
     add_row_choices(parser)
+    add_output(parser, _FORMATS)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,14 +37,21 @@ def run(arguments: argparse.Namespace) -> int:
     from pyroctx.reports.render import scaling
 
     a = arguments
+    format = chosen_format(a, _FORMATS)
     views.check_top(a.top)
     pattern = views.pattern(a.filter) if a.filter else None
     view = views.View.of(a.flat, None, None, None, None, a.ranks, fold=a.fold)
     study = Study(series.select(a.runs, a.where), a.by, a.ideal, view, pattern)
-    if a.format == "table":
-        stdout().write(scaling.render(study, a.top))
-        return 0
-    scaling.write_data(study, a.top, a.format, stdout("utf-8"))
-    for note in study.notes:
+    last = study.points[-1].runs[-1].report.folder
+    with writing(a.output, format, Path(last, "scaling.html")) as stream:
+        if format == "table":
+            stream.write(scaling.render(study, a.top))
+        elif format == "html":
+            from pyroctx.reports.render import scaling_page
+
+            scaling_page.write(study, a.top, stream)
+        else:
+            scaling.write_data(study, a.top, format, stream)
+    for note in study.notes if format != "table" else ():
         terminal.warn(note)
     return 0

@@ -21,7 +21,7 @@ class Comparison:
         view: View,
         filter: re.Pattern[str] | None,
     ) -> None:
-        tree = Tree()
+        self.view, tree = view, Tree()
         old, new = ([Run(folder, view, tree) for folder in side] for side in (before, after))
         self.reports = [run.report for run in old + new]
         self.by_slowest_rank = len({report._ranks for report in self.reports}) > 1

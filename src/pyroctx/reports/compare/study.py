@@ -70,6 +70,7 @@ class Study:
         filter: re.Pattern[str] | None,
     ) -> None:
         self.key, self.ideal = series.key_in(by, found, "--by"), ideal
+        self.view, self.filter = view, filter
         self.notes: list[str] = []
         self.points = self._load(found, view)
         if len(self.points) < 2:

@@ -20,7 +20,7 @@ _DETAILS = {"call": "mean call", "fastest": "fastest call"}
 DOUBTS_ADVICE = "More runs on each side would tell."
 
 
-def _name(measure: Measure) -> str:
+def measure_name(measure: Measure) -> str:
     name = _DETAILS.get(measure.role) or measure.heading
     return "sampled " * measure.sampled + table.shorten(name, 40)
 
@@ -48,7 +48,7 @@ def sentence(row: Row, measure: Measure, gate: Gate | None = None) -> str:
     change = _percent(row, measure) or "from nothing"
     if gate and (growth := gate.at_even_pace.get(id(row))):
         change += f", but {growth:+.1%} at an equal speed of the machine"
-    return f"{_name(measure)} {before} -> {after} ({change})"
+    return f"{measure_name(measure)} {before} -> {after} ({change})"
 
 
 def title(side: Side) -> str:
@@ -82,8 +82,8 @@ def _columns(found: Comparison, measure: Measure) -> Iterator[tuple[str, Callabl
     # The time also shows what it was before, and so does a plugin's column that stands first.
     in_full = measure is found.measures[0] and measure.role in ("time", "")
     if in_full:
-        yield f"{_name(measure)} before", value("before", "new")
-    yield "after" if in_full else _name(measure), value("after", "vanished")
+        yield f"{measure_name(measure)} before", value("before", "new")
+    yield "after" if in_full else measure_name(measure), value("after", "vanished")
     in_percent = measure.is_of_one_call or measure.is_rate
     if in_full or not in_percent:
         yield "change", lambda row: _change(row, measure)
@@ -150,7 +150,9 @@ def render(found: Comparison, gate: Gate | None, top: int | None) -> str:
         *whole(found),
     ]
     if gate and gate.doubts:
-        listed = notes.listing([f"{path(row)} ({_name(each)})" for row, each in gate.doubts], 4)
+        listed = notes.listing(
+            [f"{path(row)} ({measure_name(each)})" for row, each in gate.doubts], 4
+        )
         lines += (
             f"Above {limit(gate)}, but noise or outliers may explain it: {listed}",
             DOUBTS_ADVICE,

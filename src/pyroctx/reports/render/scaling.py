@@ -9,6 +9,7 @@ from pyroctx.reports.model import Row
 from pyroctx.reports.render import data, labels, table
 from pyroctx.support.terminal import printable
 
+UNMARKED = "(outside all regions)"
 _ROWS = 15  # in the table, unless --top says otherwise
 _WIDEST_PATH = 50
 _WIDEST_VALUE = 24
@@ -16,7 +17,7 @@ _WIDEST_VALUE = 24
 
 def _name(curve: Curve) -> str:
     if not curve.path:
-        return "(outside all regions)"
+        return UNMARKED
     return table.joined(curve.path, curve.kind, _WIDEST_PATH)
 
 
@@ -36,7 +37,7 @@ def _findings(study: Study) -> Iterator[Row]:
         yield {"kind": "stops_scaling", "path": curve.path, "value": value, "text": text}
 
 
-def _verdict(study: Study) -> Iterator[str]:
+def verdict(study: Study) -> Iterator[str]:
     if not study.has_efficiency or not study.curves:
         return
     if not (findings := [each["text"] for each in _findings(study)]):
@@ -45,6 +46,11 @@ def _verdict(study: Study) -> Iterator[str]:
     heaviest = study.speedups(study.curves[0].times)[-1] or 1
     if study.ideal == "strong" and heaviest <= 1 / GOOD:
         yield f"If the work grows with {study.key}, give --ideal weak or --ideal linear."
+
+
+def title(study: Study) -> str:
+    runs = notes.count(sum(len(each.runs) for each in study.points), "run")
+    return f"{runs}. A path's time is that of its slowest rank and thread."
 
 
 def render(study: Study, top: int | None) -> str:
@@ -67,14 +73,10 @@ def render(study: Study, top: int | None) -> str:
         for name, times in named:
             cells.append([f"  {name}", *("-" if x is None else text(x) for x in derive(times))])
         cells.append([""] * (1 + len(values)))
-    runs = notes.count(sum(len(each.runs) for each in study.points), "run")
-    lines = [
-        f"pyroctx: {runs}. A path's time is that of its slowest rank and thread.",
-        *table.grid(cells, left=(0,)),
-    ]
+    lines = [f"pyroctx: {title(study)}", *table.grid(cells, left=(0,))]
     if left_out := len(study.curves) - len(shown):
         lines.append(f"{notes.count(left_out, 'lighter path')} left out.")
-    lines += (*_verdict(study), *(f"pyroctx: {note}" for note in study.notes))
+    lines += (*verdict(study), *(f"pyroctx: {note}" for note in study.notes))
     return "\n".join(map(printable, lines)).rstrip() + "\n"
 
 
