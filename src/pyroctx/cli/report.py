@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pyroctx.reports import load, views
     from pyroctx.reports.merge.merger import public
     from pyroctx.reports.read import files
-    from pyroctx.reports.render import data, table
+    from pyroctx.reports.render import data, page_scope, table
 
     a = arguments
     suffix = format_of(a.output)
@@ -102,8 +102,8 @@ def run(arguments: argparse.Namespace) -> int:
     view = views.View.of(
         a.flat, a.sort, a.filter, a.top, a.per, a.ranks, a.kind, a.bottom_up, a.fold
     )
-    merger = load.merger_of(a.folder, view, progress=True)
-    report = merger.finish()
+    scope = page_scope.Scope(a.folder, view) if format == "html" else None
+    report = scope.tree if scope else load.merger_of(a.folder, view, progress=True).finish()
     output = a.output
     if format == "html" and not output and sys.stdout.isatty():
         output = Path(report.folder, "report.html")
@@ -112,10 +112,10 @@ def run(arguments: argparse.Namespace) -> int:
     with output.open("w", encoding="utf-8") if output else screen as into:
         if format == "table":
             into.write(table.render(report, width=terminal.width(1, table.WIDTH)))
-        elif format == "html":
+        elif scope:
             from pyroctx.reports.render import page
 
-            page.write(report, merger.rank_times, into)
+            page.write(scope, into)
         else:
             (data.write_json if format == "json" else data.write_csv)(public(report), into)
     for note in report.notes if format != "table" else ():

@@ -3,11 +3,28 @@
 import os
 import sys
 
+# What `str.isprintable` refuses, though it is part of ordinary writing.
+_WRITING = (
+    r"([\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]"  # spaces of other widths
+    r"|(?<=[^\0-\x7f])[\u200c\u200d](?=[^\0-\x7f])"  # joiners, in emoji and in Persian or Hindi
+    r"|\U0001f3f4[\U000e0030-\U000e007a]{3,7}\U000e007f"  # flags such as Scotland's
+    r"|[\U0001f300-\U0001faff])"  # emoji that are newer than this Python
+)
+
 
 def printable(text: str) -> str:
     """The text with newlines, escape codes and the like spelt out."""
     if text.isprintable():
         return text
+    if text.isascii():  # then nothing is imported, as a warning from a mark needs
+        return _spelt_out(text)
+    import re
+
+    parts = re.split(_WRITING, text)
+    return "".join(part if at % 2 else _spelt_out(part) for at, part in enumerate(parts))
+
+
+def _spelt_out(text: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 

@@ -44,4 +44,4 @@ def test_speedscope_and_hatchet_take_counts_of_any_unit(job):
     }
     nodes = json.loads(job.cli("export", "-f", "hatchet", "-o", "-").stdout)
     assert 2e9 in [node["metrics"].get("count.flops") for node in nodes]
-    assert "2.00 GFLOP" in job.cli("report", "--format", "html").stdout
+    assert '"heading":"flops","unit":"flops"' in job.cli("report", "--format", "html").stdout

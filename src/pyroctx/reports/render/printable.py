@@ -9,6 +9,6 @@ class PrintableReport(Report):
         return table.render(self).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        from pyroctx.reports.render import page
+        from pyroctx.reports.render import notebook
 
-        return page.fragment(self)
+        return notebook.fragment(self)

@@ -46,8 +46,9 @@ def write(
 
     Names in `data` should have passed through `printable`. It cannot hold NaN or an infinity.
     """
-    # Only "<" can end a script element or start a comment in it.
-    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    # So that no name can end the script element, or start a comment in it.
+    text = text.replace("<", "\\u003c").replace(">", "\\u003e")
     page = template("shell.html").generate(
         title=title,
         summary=summary,

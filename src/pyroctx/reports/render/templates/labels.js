@@ -25,3 +25,26 @@ function fitLabel(context, text, width, keepStart = false) {
   const word = kept.search(/[./:][^./:]{3}/);
   return word > 0 && word < kept.length / 2 ? `…${kept.slice(word + 1)}` : kept;
 }
+
+// Fits names that are seen together. Each entry has `text`, `width` and perhaps `keepStart`.
+// Where two would be cut to the same text, each also shows where it differs.
+function fitLabels(context, entries) {
+  const labels = entries.map(({ text, width, keepStart }) => fitLabel(context, text, width, keepStart));
+  const cut = entries.filter(({ text, width }, at) => labels[at] !== text && width >= 80);
+  return entries.map(({ text, width, keepStart }, at) => {
+    if (labels[at] === text || width < 80) return labels[at];
+    const letter = (name, index) => (keepStart ? name[index] : name[name.length - 1 - index]);
+    let shared = 0; // with the name that is most like it, from the end that is kept
+    for (const { text: other } of cut) {
+      let count = 0;
+      while (other !== text && count < text.length && letter(other, count) === letter(text, count)) count++;
+      shared = Math.max(shared, count);
+    }
+    if (shared < labels[at].length - 1) return labels[at];
+    const kept = fitLabel(context, text, 0.4 * width, keepStart);
+    const room = width - context.measureText(kept).width;
+    const AROUND = 3; // letters beyond the difference
+    if (keepStart) return kept + fitLabel(context, text.slice(Math.max(0, shared - AROUND)), room, true);
+    return fitLabel(context, text.slice(0, text.length - shared + AROUND), room) + kept;
+  });
+}

@@ -13,8 +13,8 @@ const paths = {
   },
 
   search(text) {
-    const parts = text.trim().toLowerCase().split(/\s*\/\s*/);
-    paths.sought = parts.some(Boolean) ? parts : [];
+    const parts = text.toLowerCase().split("/").map((part) => part.trim().replace(/^(…|\.{3})|(…|\.{3})$/g, ""));
+    paths.sought = parts.filter(Boolean);
     for (const listener of paths.listeners.search) listener(text);
   },
 
@@ -23,13 +23,22 @@ const paths = {
 
   isSelected: (path) => paths.selected?.length === path.length && path.every((name, at) => name === paths.selected[at]),
 
-  // Whether the search finds the path's last name. "fit/lloyd" finds a name that holds "lloyd"
-  // directly beneath one that holds "fit". Slashes in a name divide it in the same way.
-  matches(path) {
+  // "fit/lloyd" finds a name that holds "lloyd", anywhere beneath one that holds "fit".
+  // `found` is how many parts were found above a name, which is in lower case. Returns that count
+  // after the name, which is that of all parts if the name matches. It may have slashes itself.
+  advance(found, name) {
     const { sought } = paths;
-    const pieces = path.join("/").toLowerCase().split("/");
-    const endsAt = (last) => sought.every((part, at) => pieces[last + 1 - sought.length + at]?.includes(part));
-    const own = path.at(-1)?.split("/") ?? [];
-    return sought.length > 0 && own.some((_, back) => endsAt(pieces.length - 1 - back));
+    let [count, from] = [Math.min(found, sought.length - 1), 0];
+    while (count < sought.length && (from = name.indexOf(sought[count], from)) >= 0) {
+      from = name.indexOf("/", from + sought[count++].length) + 1;
+      if (!from) break;
+    }
+    return count;
+  },
+
+  // Whether the search finds the path's last name.
+  matches(path) {
+    const { length } = paths.sought;
+    return length > 0 && path.reduce((found, name) => paths.advance(found, name.toLowerCase()), 0) === length;
   },
 };

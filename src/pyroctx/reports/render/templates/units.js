@@ -22,7 +22,7 @@ const units = (() => {
 
   function duration(ns) {
     const [unit, size] = TIMES.find(([, size]) => Math.abs(ns) >= size) ?? [];
-    return unit ? `${fixed(ns / size, 2)} ${unit}` : `${fixed(ns, 0)} ns`;
+    return unit ? `${fixed(ns / size, 2)} ${unit}` : `${fixed(ns, 0).replace(",", "")} ns`;
   }
 
   function prefixed(value, symbol) {
@@ -36,7 +36,7 @@ const units = (() => {
   function text(unit, value) {
     if (value == null) return "-";
     if (unit === "ns") return duration(value);
-    if (unit === "bytes" && Math.abs(value) < 1e3) return prefixed(Math.round(value), "B");
+    if (unit === "bytes" && Math.abs(value) < 1e3) return prefixed(Number(fixed(value, 0).replace(",", "")), "B");
     if (unit in SYMBOLS) return prefixed(value, SYMBOLS[unit]);
     if (Number.isInteger(value) && Math.abs(value) < 2 ** 64) return fixed(value, 0);
     return Math.abs(value) >= 1 && Math.abs(value) < 1e15 ? fixed(value, 2) : threeDigits(value);
