@@ -16,6 +16,7 @@ static void *subscriber;
 static _Atomic bool attached, finalize_wanted;
 static _Atomic int finalizing; /* threads that may be in cuptiFinalize */
 static bool recording, allocations;
+static uint32_t version;
 static __thread bool finalizes_here;
 static const char *_Atomic why_stay;
 static _Atomic clockid_t clock_id;
@@ -36,7 +37,6 @@ static const char *explain(int result) {
 }
 
 void attachment_prepare(void) {
-    uint32_t version = 0;
     cupti.GetVersion(&version);
     allocations = false;
     why_stay = NULL;
@@ -61,8 +61,13 @@ void attachment_watch_allocations(void) {
         calls_watch(subscriber, true);
 }
 
-bool attachment_held(void) {
-    return attached;
+bool attachment_may_detach(void) {
+    return attached && !why_stay && !calls_capturing();
+}
+
+void attachment_saw_graph(void) {
+    if (version >= CUPTI_13_0_0)
+        attachment_stay("with CUPTI 13, a CUDA graph that was measured fails after a detach");
 }
 
 static const char *subscribe(void) {
@@ -85,12 +90,15 @@ static int swap_capture_mode(int mode) {
 }
 
 static const char *record(void) {
+    bool was_attached = attached;
     const char *error = attached ? NULL : subscribe();
     for (size_t i = 0; !error && !recording && i < sizeof kinds / sizeof *kinds; i++) {
         int result = cupti.ActivityEnable(kinds[i]);
         error = result ? explain(result) : NULL;
     }
     recording = attached;
+    if (attached && !was_attached)
+        subscription_watch_exit();
     return error;
 }
 
@@ -121,7 +129,7 @@ void attachment_call_returns(void) {
         return;
     finalizes_here = true;
     finalizing++;
-    if (finalize_wanted && !calls_capturing()) {
+    if (finalize_wanted && !why_stay && !calls_capturing()) {
         int mode = swap_capture_mode(DRIVER_CAPTURE_RELAXED);
         if (cupti.Finalize())
             attachment_stay("cuptiFinalize failed");
@@ -135,8 +143,8 @@ void attachment_call_returns(void) {
 }
 
 bool attachment_detach(void) {
-    if (!attached || why_stay || calls_capturing())
-        return !attached;
+    if (!attachment_may_detach())
+        return false;
     void *context;
     cupti.EnableDomain(1, subscriber, CB_DOMAIN_DRIVER_API);
     finalize_wanted = true;

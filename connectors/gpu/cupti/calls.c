@@ -11,6 +11,8 @@ typedef enum {
     KERNEL,
     KERNEL_EX,
     OTHER_WORK,
+    GRAPH_LAUNCH,
+    GRAPH_MADE,
     BEGIN_CAPTURE,
     END_CAPTURE,
     /* Watched only on request, from here on. */
@@ -30,7 +32,10 @@ static const struct {
     {"cuLaunchKernel", KERNEL},
     {"cuLaunchHostFunc", IGNORED},
     {"cuLaunch", OTHER_WORK},
-    {"cuGraphLaunch", OTHER_WORK},
+    {"cuGraphLaunch", GRAPH_LAUNCH},
+    {"cuGraphInstantiate", GRAPH_MADE},
+    {"cuGraphUpload", GRAPH_MADE},
+    {"cuGraphExecUpdate", GRAPH_MADE},
     {"cuMemcpy", OTHER_WORK},
     {"cuMemset", OTHER_WORK},
     {"cuStreamBeginCapture", BEGIN_CAPTURE},
@@ -139,7 +144,11 @@ static void end_capture(void) {
 /* Frees come before the call, since another thread may get the address as soon as it is free. */
 static void entering(role what, const callback_data *call) {
     const map_params *block = call->functionParams;
-    if (what == KERNEL || what == KERNEL_EX || what == OTHER_WORK)
+    if (what == GRAPH_LAUNCH || what == GRAPH_MADE)
+        attachment_saw_graph();
+    if (what == GRAPH_LAUNCH)
+        launching(OTHER_WORK, call);
+    else if (what == KERNEL || what == KERNEL_EX || what == OTHER_WORK)
         launching(what, call);
     else if (what == FREE)
         memory_freed(block->ptr);

@@ -17,9 +17,11 @@ enum { MAX_FOLLOWED_PATHS = 1 << 18 };
 
 extern cupti_calls cupti;
 extern driver cuda;
+/* After each attach, so that the source stops before the handlers that CUPTI has set for exit(). */
+void subscription_watch_exit(void);
 
-/* ---- attachment.c: attaching CUPTI, and detaching it. One thread at a time, but for the last
- * three ---- */
+/* ---- attachment.c: attaching CUPTI, and detaching it. One thread at a time, but for those
+ * after attachment_release ---- */
 
 void attachment_prepare(void);
 void attachment_watch_allocations(void);
@@ -27,11 +29,14 @@ void attachment_watch_allocations(void);
  * where the driver may still be starting, and must not be called. */
 const char *attachment_record(bool driver_runs);
 void attachment_stop_recording(void);
-bool attachment_held(void);
-/* Once all records have been read. False if it is not safe now. */
+/* Once all records have been read. False if it did not. */
 bool attachment_detach(void);
 /* Leaves CUPTI to the next profiler, attached or not. */
 void attachment_release(void);
+/* Whether CUPTI is attached, and a detach would be safe now. */
+bool attachment_may_detach(void);
+/* The program has made or launched a CUDA graph. */
+void attachment_saw_graph(void);
 /* From the exit callback of each driver call. */
 void attachment_call_returns(void);
 /* Forbids any later detach. The first reason is kept, and must last. */
@@ -163,10 +168,23 @@ void schedule_new_step(uint32_t path, bool in_window, uint64_t now);
 /* One thread at a time, for these two. */
 void schedule_opened(uint64_t now);
 void schedule_closed(uint64_t now);
+/* Whether a new step is waiting for its first window. */
+bool schedule_is_owed(void);
+/* Whether to stop waiting for the begin of a step. */
+bool schedule_no_step_came(uint64_t since, uint64_t now);
 bool schedule_opens_at_step(uint64_t now);
 bool schedule_closes_at_step(uint32_t path, uint64_t now);
 bool schedule_opens_by_clock(uint64_t now);
 bool schedule_closes_by_clock(uint64_t now);
+
+/* ---- pauses.c: which pauses are long ---- */
+
+void pauses_start(uint64_t least_ns);
+/* At the program's pause() and resume(). The first says whether it will likely be long. */
+bool pauses_begin(void);
+void pauses_end(void);
+bool pauses_in_own_one(void);
+bool pauses_in_long_one(uint64_t now);
 
 /* ---- coverage.c: the calls that a window covers whole ---- */
 

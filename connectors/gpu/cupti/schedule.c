@@ -12,15 +12,18 @@
 
 enum {
     SHORTEST_NS = 100000000,
-    LONGEST_AUTOMATIC_NS = 2000000000,
+    LONGEST_FOR_SWITCH_NS = 2000000000,
     TIMES_THE_SWITCH = 10, /* so that attaching and detaching cost a tenth of the duty */
-    EARLY_WINDOWS = 4,     /* for new steps, besides those that are further out than any before */
+    /* CUPTI leaks some 200 kB at each attach. So a window is at least this part of all before it,
+     * and their number grows only as the logarithm of the job's time. */
+    GROWTH = 50,
+    EARLY_WINDOWS = 4, /* for new steps, besides those that are further out than any before */
 };
 /* Until a span repeats, any that is open may be the first step, or the whole of a short job. */
 #define LONGEST_FIRST_NS 10000000000u
 
 static double duty;
-static uint64_t asked_ns;
+static uint64_t asked_ns, for_switch_ns, charged_ns;
 static _Atomic uint64_t window_ns;
 static _Atomic uint64_t since_ns; /* of the open window; 0 until the program's first launch */
 static _Atomic uint64_t due_ns;
@@ -31,6 +34,8 @@ static unsigned seed;
 void schedule_start(double share, uint64_t least_ns) {
     duty = share;
     asked_ns = least_ns;
+    for_switch_ns = SHORTEST_NS;
+    charged_ns = 0;
     window_ns = least_ns ? least_ns : SHORTEST_NS;
     is_first = true;
     has_steps = owed = false;
@@ -45,11 +50,15 @@ uint64_t schedule_window_ns(void) {
     return window_ns;
 }
 
+static uint64_t greater(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
 void schedule_switch_took(uint64_t ns) {
-    uint64_t wanted = (window_ns + TIMES_THE_SWITCH * ns) / 2;
-    wanted = wanted < LONGEST_AUTOMATIC_NS ? wanted : LONGEST_AUTOMATIC_NS;
+    uint64_t wanted = (for_switch_ns + TIMES_THE_SWITCH * ns) / 2;
+    for_switch_ns = wanted < LONGEST_FOR_SWITCH_NS ? wanted : LONGEST_FOR_SWITCH_NS;
     if (!asked_ns)
-        window_ns = wanted > SHORTEST_NS ? wanted : SHORTEST_NS;
+        window_ns = greater(greater(SHORTEST_NS, for_switch_ns), charged_ns / GROWTH);
 }
 
 void schedule_launched(void) {
@@ -87,11 +96,17 @@ static uint64_t after(uint64_t then, uint64_t now) {
 
 void schedule_closed(uint64_t now) {
     /* The first window is mostly start-up, which launches little and so costs little. */
-    uint64_t length = atomic_exchange(&is_first, false) ? window_ns : after(since_ns, now);
+    uint64_t length = atomic_exchange(&is_first, false) ? 0 : after(since_ns, now);
+    length = greater(length, window_ns);
+    charged_ns += length;
     /* Even gaps could keep time with something that the program does every few steps. */
     double uneven = 0.75 + 0.5 * rand_r(&seed) / RAND_MAX;
     double gap = (double)length * (1 / duty - 1) * uneven;
     due_ns = now + (gap < 1e18 ? (uint64_t)gap : (uint64_t)1e18);
+}
+
+bool schedule_is_owed(void) {
+    return owed;
 }
 
 bool schedule_opens_at_step(uint64_t now) {
@@ -104,9 +119,14 @@ bool schedule_closes_at_step(uint32_t path, uint64_t now) {
            !steps_under_way(length, window_ns, coverage_has);
 }
 
+bool schedule_no_step_came(uint64_t since, uint64_t now) {
+    uint64_t late = after(since, now);
+    return late > (has_steps ? greater(window_ns, SHORTEST_NS) : 0) &&
+           !steps_under_way(late, window_ns, NULL);
+}
+
 bool schedule_opens_by_clock(uint64_t now) {
-    uint64_t late = after(due_ns, now);
-    return late > (has_steps ? window_ns : 0) && !steps_under_way(late, window_ns, NULL);
+    return schedule_no_step_came(due_ns, now);
 }
 
 bool schedule_closes_by_clock(uint64_t now) {

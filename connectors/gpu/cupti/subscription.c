@@ -44,6 +44,10 @@ static void at_exit(void) {
     pthread_mutex_unlock(&lock);
 }
 
+void subscription_watch_exit(void) {
+    atexit(at_exit);
+}
+
 static void stop_waiting(void) {
     const char *library = getenv(INJECTION);
     if (library && strcmp(library, own_path) == 0)
@@ -60,7 +64,7 @@ static void start_collecting(void) {
         return;
     }
     if (first)
-        atexit(at_exit);
+        subscription_watch_exit();
     phase = COLLECTING;
 }
 

@@ -1,13 +1,17 @@
 /* Switches the measuring on and off: for the windows of a duty, and for a long pause.
  *
- * Only the opening of a window holds up the program, since the step must not begin before CUPTI is
- * there. A background thread waits for the window's work, sends it and detaches. */
+ * CUPTI waits for all work on the device when it attaches and when it detaches, and holds back
+ * every launch meanwhile. In the middle of a step that could wait for ever, as for a receive whose
+ * peer needs our next send. So it happens at the begin of a step, or in pause() and resume(), while
+ * the program's thread stands still. A background thread does it, and the program's thread gives
+ * up after a while, since it may hold a lock that the device's work needs, such as the GIL. */
 #include "../background.h"
 #include "parts.h"
 
 enum {
-    READ_MS = 250, /* for readers of a running job, and for a job that is killed */
-    LONG_PAUSE_NS = 500000000,
+    READ_MS = 250,              /* for readers of a running job, and for a job that is killed */
+    PAUSE_WAITS_NS = 250000000, /* for the device; if that is still busy, CUPTI stays */
+    STANDS_STILL_NS = 1000000000,
     MAX_LAUNCHES = 200000, /* fewer than launches.c can hold */
 };
 
@@ -20,13 +24,16 @@ enum {
     RESTING,   /* all is sent, and CUPTI is detached as soon as that is safe */
 };
 
+/* What a thread of the program waits for. */
+enum { NOTHING, OPEN, DETACH, CLOSE_AND_DETACH };
+
 /* Guards all that is not atomic, and each change of the state but that from MEASURING. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic int state;
+static _Atomic int state, wish;
 static _Atomic bool sampling; /* by a duty */
-static _Atomic uint64_t closed_ns, paused_ns, launch_count;
+static _Atomic uint64_t closed_ns, launch_count;
 static windows_options options;
-static uint64_t long_pause_ns, opened_ns, number, switch_ns;
+static uint64_t opened_ns, rests_since_ns, number, attach_ns;
 static bool said_stays, said_taken;
 static _Atomic bool locked_out; /* by another profiler, until the next resume */
 static background worker;
@@ -36,10 +43,11 @@ bool windows_prepare(windows_options given) {
     if (given.duty < 1 && !(steps_prepare() && coverage_prepare(given.hears_all_calls)))
         return false;
     options = given;
-    long_pause_ns = given.window_ns ? given.window_ns : LONG_PAUSE_NS;
-    number = paused_ns = launch_count = switch_ns = 0;
+    number = launch_count = attach_ns = 0;
+    wish = NOTHING;
     said_stays = said_taken = locked_out = false;
     schedule_start(given.duty, given.window_ns);
+    pauses_start(given.window_ns);
     /* The first window is open already, for the spans that start the driver. */
     if ((sampling = given.duty < 1))
         coverage_open();
@@ -81,15 +89,15 @@ static void open_window(void) {
             schedule_closed(opened_ns + schedule_window_ns());
         return;
     }
-    switch_ns = opened_ns - began;
+    attach_ns = opened_ns - began;
     launch_count = 0;
     if (sampling)
         coverage_open();
     state = MEASURING;
-    background_wake(&worker);
 }
 
-/* Null if we may detach. Else the sentence that says why not, which is printed once. */
+/* Null if we may detach. Else the sentence that says why not, which a window takes to the report.
+ * With no windows it is printed, once. */
 static const char *say_why_attached(void) {
     static char text[256];
     const char *why = attachment_why_stay();
@@ -97,7 +105,7 @@ static const char *say_why_attached(void) {
         return NULL;
     snprintf(text, sizeof text, "gpu stays attached %s, so launches stay slower: %s.",
              sampling ? "between its windows" : "during pause()", why);
-    if (!said_stays)
+    if (!said_stays && !sampling)
         pyroctx_warn("%s", text);
     said_stays = true;
     return text;
@@ -115,6 +123,7 @@ static void send_window(void) {
         coverage_send();
     }
     records_finish();
+    rests_since_ns = pyroctx_now();
     state = RESTING;
 }
 
@@ -130,63 +139,75 @@ static void drain(void) {
 
 static void detach(void) {
     uint64_t began = pyroctx_now();
-    if (attachment_held() && attachment_detach() && switch_ns)
-        schedule_switch_took(switch_ns + pyroctx_now() - began);
-    say_why_attached();
+    if (state == RESTING && attachment_detach() && attach_ns)
+        schedule_switch_took(attach_ns + pyroctx_now() - began);
 }
 
-/* Without a duty, only our own pause counts: the resume of another process sends us no event, and
- * we would attach too late. */
-static bool in_long_pause(uint64_t now) {
-    if (pyroctx_enabled()) {
-        paused_ns = 0;
-        return false;
-    }
-    if (sampling && !paused_ns)
-        paused_ns = now;
-    uint64_t since = paused_ns;
-    return since && now > since + long_pause_ns;
+static void close_and_detach(void) {
+    close_window();
+    uint64_t until = pyroctx_now() + PAUSE_WAITS_NS;
+    for (; state == DRAINING && pyroctx_now() < until; background_nap())
+        drain();
+    detach();
 }
 
-static void watch_window(uint64_t now) {
-    if (sampling) {
-        if (in_long_pause(now) || buffers_half_used() || schedule_closes_by_clock(now))
-            close_window();
-        return;
-    }
-    records_send_finished();
-    if (in_long_pause(now) && !say_why_attached())
-        close_window();
-}
-
-/* With no duty, nothing may be missed, so this waits for the lock and cuts a drain short. */
-static void measure_again(void) {
-    if (state == DRAINING || state == RESTING)
+static void grant(int what) {
+    /* With no duty, nothing may be missed, so a resume cuts a drain short. */
+    if (what == OPEN && (state == RESTING || (state == DRAINING && !sampling)))
         open_window();
+    else if (what == DETACH)
+        detach();
+    else if (what == CLOSE_AND_DETACH && !pyroctx_enabled())
+        close_and_detach();
+}
+
+/* For a program that has no steps, or has left them. */
+static void go_by_the_clock(uint64_t now) {
+    if (state == MEASURING) {
+        if (pauses_in_long_one(now) || buffers_half_used() || schedule_closes_by_clock(now))
+            close_window();
+    } else if (state == RESTING && schedule_no_step_came(rests_since_ns, now)) {
+        detach();
+        if (pyroctx_enabled() && schedule_opens_by_clock(now))
+            open_window();
+    }
 }
 
 static long next_look_ms(void) {
     uint64_t ns = state == DRAINING ? (pyroctx_now() - closed_ns) / 4
                   : sampling        ? schedule_window_ns() / 2
-                                    : long_pause_ns / 2;
+                                    : UINT64_MAX;
     return ns < READ_MS * 1000000ull ? (long)(ns / 1000000) + 1 : READ_MS;
 }
 
 static void look(void *unused) {
     (void)unused;
     pthread_mutex_lock(&lock);
-    if (state == MEASURING)
-        watch_window(pyroctx_now());
-    if (!sampling && !locked_out && pyroctx_enabled())
-        measure_again();
+    int what = wish;
+    if (what) {
+        grant(what);
+        wish = NOTHING;
+    } else if (sampling) {
+        go_by_the_clock(pyroctx_now());
+    } else if (state == MEASURING) {
+        records_send_finished();
+        if (pauses_in_long_one(pyroctx_now()))
+            say_why_attached();
+    } else if (pyroctx_enabled() && !locked_out) {
+        grant(OPEN); /* another process has resumed us, which sends no event */
+    }
     if (state == DRAINING)
         drain();
-    if (state == RESTING)
-        detach();
-    if (state == RESTING && sampling && pyroctx_enabled() && schedule_opens_by_clock(pyroctx_now()))
-        open_window();
     worker.period_ms = next_look_ms();
     pthread_mutex_unlock(&lock);
+}
+
+/* On a thread of the program. It does not queue behind another's wish, but waits for that. */
+static void ask(int what, uint64_t until_ns) {
+    atomic_compare_exchange_strong(&wish, &(int){NOTHING}, what);
+    background_wake(&worker);
+    while (wish && worker.running && pyroctx_now() < until_ns)
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
 }
 
 const char *windows_start(void) {
@@ -200,10 +221,11 @@ const char *windows_start(void) {
     }
     launches_clear();
     records_start(sampling);
-    const char *error = attachment_record(false);
+    bool waits = !sampling && pauses_in_own_one() && !attachment_why_stay();
+    const char *error = waits ? NULL : attachment_record(false);
     if (!error) {
         opened_ns = pyroctx_now();
-        state = MEASURING;
+        state = waits ? RESTING : MEASURING;
         background_start(&worker, look, NULL, next_look_ms());
     }
     pthread_mutex_unlock(&lock);
@@ -213,37 +235,43 @@ const char *windows_start(void) {
 void windows_watch_allocations(void) {
     pthread_mutex_lock(&lock);
     attachment_watch_allocations();
-    if (state == RESTING)
-        open_window();
+    grant(OPEN);
     pthread_mutex_unlock(&lock);
 }
 
 void windows_pause(void) {
-    paused_ns = pyroctx_now();
+    bool looks_long = pauses_begin();
+    if (looks_long && !sampling && state != STOPPED && attachment_may_detach())
+        ask(CLOSE_AND_DETACH, pyroctx_now() + STANDS_STILL_NS);
+}
+
+/* With no duty, no launch may come before CUPTI is back. */
+static void wait_until_measuring(void) {
+    uint64_t until = pyroctx_now() + BACKGROUND_PATIENCE_NS;
+    while ((state > MEASURING || wish) && !locked_out && worker.running && pyroctx_now() < until)
+        ask(OPEN, until);
 }
 
 void windows_resume(void) {
-    paused_ns = 0;
-    if (sampling || state <= MEASURING)
-        return;
-    pthread_mutex_lock(&lock);
+    pauses_end();
     locked_out = false;
-    measure_again();
-    pthread_mutex_unlock(&lock);
+    if (!sampling)
+        wait_until_measuring();
 }
 
 static void at_step(const pyroctx_event *span, step_sort sort) {
     uint64_t now = span->time_ns;
     int found = state;
     if (sort == NEW_STEP)
-        schedule_new_step(span->path, found == MEASURING || found == STOPPED, now);
-    if (found == MEASURING && schedule_closes_at_step(span->path, now)) {
+        schedule_new_step(span->path, found <= MEASURING, now);
+    if (found == MEASURING && schedule_closes_at_step(span->path, now))
         close_window();
-    } else if (found == RESTING && schedule_opens_at_step(now) && !pthread_mutex_trylock(&lock)) {
-        if (state == RESTING)
-            open_window();
-        pthread_mutex_unlock(&lock);
-    }
+    else if (found != RESTING || wish)
+        return;
+    else if (!schedule_is_owed() && attachment_may_detach())
+        ask(DETACH, now + STANDS_STILL_NS);
+    else if (schedule_opens_at_step(now))
+        ask(OPEN, now + STANDS_STILL_NS);
 }
 
 static bool is_followed(const pyroctx_event *span) {
@@ -252,9 +280,8 @@ static bool is_followed(const pyroctx_event *span) {
 
 uint64_t windows_begin(const pyroctx_event *span) {
     if (!sampling) {
-        /* An ancestor has resumed us. */
-        if (state > MEASURING && !locked_out)
-            windows_resume();
+        if (state > MEASURING) /* another process has resumed us */
+            wait_until_measuring();
         return 0;
     }
     if (!is_followed(span))

@@ -48,7 +48,7 @@ static const char *const names[CALLS] = {NULL,
 
 /* What tests set and read. */
 uint32_t next_id = 1;
-int contexts, to_drop, to_swallow, to_leave_untimed, waits, violations;
+int contexts, to_drop, to_swallow, to_leave_untimed, waits, violations, refusals;
 int attached, detaches;    /* CUPTI is attached from its first call until cuptiFinalize */
 int calls_of_work, slowed; /* all, and those made while it was attached */
 uint64_t delay_ns;         /* until work that is launched from now on has finished */
@@ -65,6 +65,7 @@ static buffer_return *give_back;
 static uint64_t (*timestamp)(void);
 static size_t dropped;
 static bool graphs_used;
+static int measured_graph_at; /* the number of that attachment, from 1 */
 static uintptr_t subscription;
 static _Atomic uintptr_t captured_stream;
 static _Atomic int captured_launches; /* that the subscriber was told of */
@@ -74,9 +75,9 @@ typedef struct {
     uint8_t *bytes;
     size_t size, valid;
     uint64_t ready_at;
+    pid_t owner;
 } buffer;
-static __thread buffer *own;
-static buffer buffers[64];
+static buffer buffers[4096];
 static int buffer_count;
 
 static uint64_t now(void) {
@@ -100,18 +101,20 @@ static void crash_if(bool wrong, const char *what) {
     }
 }
 
+static int cupti_version(void) {
+    return atoi(getenv("STANDIN_CUPTI") ?: "130001");
+}
+
 int cuptiGetVersion(uint32_t *version) {
-    return *version = atoi(getenv("STANDIN_CUPTI") ?: "130001"), 0;
+    return *version = cupti_version(), 0;
 }
 
 int cuptiSubscribe(void **subscriber, callback_function *function, void *user) {
     check_not_forked();
     subscribed_in = getpid();
     if (callback || getenv("STANDIN_PROFILER"))
-        return ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    uint32_t version;
-    cuptiGetVersion(&version);
-    crash_if(version < 24 && graphs_used && detaches, "an old CUPTI came back to a graph");
+        return refusals++, ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    crash_if(cupti_version() < 24 && graphs_used && detaches, "an old CUPTI came back to a graph");
     attached = true;
     callback = function;
     *subscriber = (void *)++subscription;
@@ -185,7 +188,7 @@ int cuptiActivityDisable(uint32_t kind) {
 
 static void hand_back(buffer *full) {
     give_back(NULL, 0, full->bytes, full->size, full->valid);
-    *full = (buffer){0};
+    *full = (buffer){.owner = full->owner};
 }
 
 int cuptiActivityFlushAll(uint32_t flags) {
@@ -210,8 +213,21 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *co
 }
 
 /* Each thread fills a buffer of its own. */
+static buffer *own_buffer(void) {
+    static __thread pid_t self;
+    self = self ?: gettid();
+    buffer *found = NULL;
+    for (buffer *each = buffers; each < buffers + buffer_count; each++)
+        if (each->owner == self || (!found && !each->bytes))
+            found = each;
+    crash_if(!found && buffer_count == sizeof buffers / sizeof *buffers, "too many threads");
+    found = found ?: &buffers[buffer_count++];
+    found->owner = self;
+    return found;
+}
+
 static void add_record(const void *record, size_t size) {
-    own = own ? own : &buffers[buffer_count++];
+    buffer *own = own_buffer();
     if (own->bytes && own->valid + RECORD_BYTES > own->size)
         hand_back(own);
     size_t most;
@@ -458,6 +474,11 @@ void launch_unseen(const char *name, int ns) {
 void launch_graph(int kernels, int ns) {
     callback_data data = enter(GRAPH, NULL);
     graphs_used = true;
+    /* As 13.0.1 does, where it ends the context. */
+    if (measured_graph_at && measured_graph_at <= detaches && cupti_version() >= 130000)
+        crash_if(true, "a measured graph was launched after a detach");
+    if (enabled[ACTIVITY_KIND_CONCURRENT_KERNEL])
+        measured_graph_at = detaches + 1;
     while (kernels--)
         run(ACTIVITY_KIND_CONCURRENT_KERNEL, data.correlationId, "node", ns, 0);
     leave(GRAPH, data, 0);
