@@ -4,6 +4,7 @@ Each folder in fixtures/ holds a run with a file of each format that was new, an
 made of it. Never rewrite one: a new format version gets a new folder. Version 1's gpu file came
 from a stand-in driver. Version 2 has a Python plugin's columns of every rule. timer-2 has
 histograms of both widths and counts, with version 2 of trace, and of gpu from the stand-in.
+gpu-3 is from the stand-in too, with a duty.
 """
 
 import json

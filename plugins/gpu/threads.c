@@ -7,7 +7,7 @@
 typedef struct {
     history *paths;
     tracked *shared;
-    uint32_t open; /* spans */
+    uint32_t id, open; /* the thread, and its open spans */
 } local;
 
 static __attribute__((noinline)) bool track(threads *all, local *own) {
@@ -19,7 +19,7 @@ static __attribute__((noinline)) bool track(threads *all, local *own) {
     made->next = all->first;
     while (!atomic_compare_exchange_weak(&all->first, &made->next, made))
         continue;
-    *own = (local){made->paths, made, 0};
+    *own = (local){made->paths, made, 0, 0};
     return true;
 }
 
@@ -29,8 +29,11 @@ uint64_t threads_enter(threads *all, pyroctx_tool *tool, const pyroctx_event *be
         begin->kind == PYROCTX_RANGE ? NULL : pyroctx_local(tool, begin->thread, sizeof *own);
     if (!own || (!own->paths && !track(all, own)))
         return 0;
-    if (!own->open++) /* a later thread may have inherited the block */
-        atomic_store_explicit(&own->shared->id, begin->thread_id, memory_order_relaxed);
+    if (own->id != begin->thread_id) { /* the block is new, or inherited from an earlier thread */
+        own->shared->id = own->id = begin->thread_id;
+        own->open = 0;
+    }
+    own->open++;
     history_add(own->paths, begin->time_ns, begin->path);
     return (uintptr_t)own;
 }
