@@ -115,12 +115,16 @@ class GpuReader(Reader):
             reader_duty.estimate(part)
         else:
             reader_duty.count_as_covered(part)
+            if not records[reader_file.DEVICE]:
+                columns.pop("device_idle_ns", None)
 
     def finish(self, summary: Summary) -> None:
         sampled = any(self._windows)
         if sampled:
             reader_duty.finish(summary, *self._windows)
         knows_idle = self._devices.found and not (self._pairs or self._has_old_file)
+        if not knows_idle:
+            summary.describe("device_idle_ns", Figure("ns", priority=0, diff=False, flame=False))
         for row in summary.rows:
             is_kernel = row["kind"] == "gpu"
             if is_kernel or not knows_idle:

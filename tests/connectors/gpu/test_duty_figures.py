@@ -110,3 +110,26 @@ def test_diff_compares_the_time_for_each_call_and_marks_it(job, planted):
     assert (rows["step"]["device_per_call_change_ns"], rows["step"]["sampled"]) == (2 * MS, True)
     assert rows["train"]["device_per_call_change_ns"] is None
     assert "sampled device per call" in job.cli("diff", "before", "after").stdout
+
+
+def test_a_real_duty_gives_each_step_its_device_time_and_its_idle_time(job, run):
+    source = """
+        def enough():
+            return any((row.get("covered_calls") or 0) >= 12 for row in pyroctx.report())
+        with region("train"):
+            while not enough():
+                for _ in range(20):
+                    with region("step"):
+                        with region("data"):
+                            time.sleep(0.004)
+                        with region("forward"):
+                            gpu.launch(b"k", 1000, 0), time.sleep(0.001)
+    """
+    run(source, PYROCTX_GPU_DUTY="50%", PYROCTX_GPU_WINDOW_MS=50, timeout=120)
+    rows = job.rows()
+    step, data = rows["train/step"], rows["train/step/data"]
+    assert (step["device_per_call_ns"], step["device_ns"]) == (1000, 1000 * step["calls"])
+    assert 0 < step["covered_calls"] < step["calls"]
+    per_call = data["device_idle_ns"] / data["calls"]
+    assert 0.75 * data["min_ns"] <= per_call <= 1.01 * data["max_ns"]
+    assert rows["train"]["device_ns"] is None

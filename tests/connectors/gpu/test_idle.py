@@ -284,4 +284,5 @@ def test_idle_time_that_was_not_measured_is_unknown(job, run, root):
     for report in (job.report(), json.loads(old.stdout)):
         assert {row["device_idle_ns"] for row in report["rows"]} == {None}
         assert "gpu" not in report
-    assert "device idle" not in done.stderr and "busy" not in done.stderr
+    assert "device idle" not in done.stderr and "GPU 0" not in done.stderr
+    assert "device idle" not in job.cli("diff", job.output, job.output).stdout
