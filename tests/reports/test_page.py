@@ -14,7 +14,7 @@ HOSTILE = [
     "</script><script>window.attacked = 1</script>",
     "<img src=x onerror='window.attacked = 1'>",
     "<a href='x'>link</a> &amp;",
-    "<i>$x$</i> %{value} {{7}} <!--",
+    "<u>$x$</u> %{value} {{7}} <!--",
     "__proto__",
 ]
 # `norm` has two callers, and calls itself.
@@ -410,7 +410,7 @@ def test_names_stay_text(job, open_page):
         assert page.texts("#details bdi") == [name]
     assert {page.point("#boxes", 80 + 165 * at, 10)[0] for at in range(8)} == set(names(page))
     assert page.js("return window.attacked ?? null") is None
-    assert page.texts("img, a, i") == []
+    assert page.texts("img, a, u") == []
 
 
 @pytest.mark.parametrize(

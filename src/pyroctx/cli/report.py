@@ -25,12 +25,6 @@ def stdout(encoding: str | None = None) -> TextIO:
     return sys.stdout
 
 
-def format_of(output: Path | None) -> str:
-    """What a file's suffix asks for, as in "html"."""
-    suffix = word(output.suffix[1:]) if output else ""
-    return {"htm": "html", "md": "markdown"}.get(suffix, suffix)
-
-
 def add_output(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     add = parser.add_argument
     add("--format", type=word, choices=formats, help="default: by the output's suffix, or table")
@@ -44,7 +38,8 @@ def chosen_format(arguments: argparse.Namespace, formats: Sequence[str]) -> str:
     output = arguments.output
     if output and output.suffix == files.SUFFIX:
         raise ConfigError(f"-o {output}: only a run's own files end in {files.SUFFIX}.")
-    suffix = format_of(output)
+    suffix = word(output.suffix[1:]) if output else ""
+    suffix = {"htm": "html", "md": "markdown"}.get(suffix, suffix)
     return str(arguments.format or (suffix if suffix in formats else "table"))
 
 
@@ -84,32 +79,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--kind", metavar="LIST", help="only these kinds, as in region or for,reduce or gpu")
     add("--sort", metavar="COLUMN", help="a heading of the table, or path (default: the time)")
     add("--per", type=word, choices=["rank", "process", "thread"], help="do not merge these")
-    add("--format", type=word, choices=_FORMATS, help="default: by the output's suffix, or table")
-    add("-o", "--output", metavar="FILE", type=Path, help="write there, and not to stdout")
+    add_output(parser, _FORMATS)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from pyroctx.reports import load, views
     from pyroctx.reports.merge.merger import public
-    from pyroctx.reports.read import files
     from pyroctx.reports.render import data, page_scope, table
 
     a = arguments
-    suffix = format_of(a.output)
-    format = a.format or (suffix if suffix in _FORMATS else "table")
-    if a.output and a.output.suffix == files.SUFFIX:
-        raise ConfigError(f"-o {a.output}: only a run's own files end in {files.SUFFIX}.")
+    format = chosen_format(a, _FORMATS)
     view = views.View.of(
         a.flat, a.sort, a.filter, a.top, a.per, a.ranks, a.kind, a.bottom_up, a.fold
     )
     scope = page_scope.Scope(a.folder, view) if format == "html" else None
     report = scope.tree if scope else load.merger_of(a.folder, view, progress=True).finish()
-    output = a.output
-    if format == "html" and not output and sys.stdout.isatty():
-        output = Path(report.folder, "report.html")
-
-    screen = contextlib.nullcontext(stdout(None if format == "table" else "utf-8"))
-    with output.open("w", encoding="utf-8") if output else screen as into:
+    with writing(a.output, format, Path(report.folder, "report.html")) as into:
         if format == "table":
             into.write(table.render(report, width=terminal.width(1, table.WIDTH)))
         elif scope:
@@ -120,6 +105,4 @@ def run(arguments: argparse.Namespace) -> int:
             (data.write_json if format == "json" else data.write_csv)(public(report), into)
     for note in report.notes if format != "table" else ():
         terminal.warn(note)
-    if output != a.output:
-        terminal.warn(f"wrote {output}")
     return 0

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 from pyroctx.reports import shapes
 from pyroctx.reports.figure import adds_up
 from pyroctx.reports.model import Report
-from pyroctx.reports.render import page_rows, shell, table, wall
+from pyroctx.reports.render import page_rows, panels, shell, table, wall
 from pyroctx.reports.render.page_scope import Scope
 from pyroctx.support.terminal import printable
 
@@ -79,6 +79,7 @@ def write(scope: Scope, stream: TextIO) -> None:
         "wall": report.wall_ns,
         "summedRanks": 1 if scope.view.per else report._ranks,
         "ifEmpty": printable(report._if_empty),
+        "panels": panels.data(report, scope.merger),
         "footer": [*map(printable, footer)] if footer != wall.lines(report) else [],
     }
     shell.write(
@@ -86,8 +87,8 @@ def write(scope: Scope, stream: TextIO) -> None:
         title=os.path.basename(report.folder),
         summary="; ".join([table.title(report), *wall.lines(report)]),
         data=data,
-        scripts=(*_SCRIPTS, "footer.js"),
-        styles=("report.css",),
+        scripts=(*_SCRIPTS, *panels.SCRIPTS, "footer.js"),
+        styles=("report.css", *panels.STYLES),
         notes=[*scope.left_out, *report.notes],
         facts=report.metadata,
     )
