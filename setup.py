@@ -2,7 +2,8 @@
 
 The C files of a folder under plugins/ or connectors/ become one plain shared library in that
 folder, which links against the bus and not against Python. plugins/timer/ makes libtimer.so, and
-connectors/gpu/cupti/ makes libgpu_cupti.so.
+connectors/gpu/cupti/ makes libgpu_cupti.so. A folder with an extension.c makes a Python extension
+instead, named _extension.
 """
 
 import os
@@ -63,7 +64,9 @@ def libraries() -> list[Extension]:
     ]
     for package, folder in packages().items():
         top, *below = folder.parts
-        if top in ("plugins", "connectors") and any(folder.glob("*.c")):
+        if (folder / "extension.c").exists():
+            found.append(library(f"{package}._extension", folder))
+        elif top in ("plugins", "connectors") and any(folder.glob("*.c")):
             found.append(library(f"{PINNED.get(package, package)}.lib{'_'.join(below)}", folder))
     return found
 

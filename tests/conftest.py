@@ -170,6 +170,12 @@ def findings_apart():
 
 
 @pytest.fixture(scope="session")
+def new_job(tmp_path_factory):
+    """Makes a job for a fixture that several tests share."""
+    return lambda: Job(tmp_path_factory.mktemp("job"))
+
+
+@pytest.fixture(scope="session")
 def root():
     """The checkout."""
     return ROOT

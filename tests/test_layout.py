@@ -83,7 +83,7 @@ ALLOWED = {
     "connectors": lambda module: ["connectors"],
     "instrument.nvtx": lambda module: [TORCH_INTERNALS, NATIVE_MARKS],
     "instrument.roctx": lambda module: [NATIVE_MARKS],
-    "instrument.torch": lambda module: [TORCH_INTERNALS],
+    "instrument.torch": lambda module: ["instrument.torch", "connectors.torch", TORCH_INTERNALS],
     "instrument.torch_ops": lambda module: [TORCH_INTERNALS],
     TORCH_INTERNALS: lambda module: [],
     # A reader knows only files, and where to look for them.
@@ -91,7 +91,8 @@ ALLOWED = {
     # A source knows no tool and no reader.
     "parallel": lambda module: ["parallel", "support", "hooks"],
     "instrument": lambda module: [
-        *("instrument", "support", "hooks", "runtime", "integrations", NATIVE_MARKS)
+        *("instrument", "support", "hooks", "runtime", "integrations", NATIVE_MARKS),
+        *["connectors.torch"] * within(module, "instrument.torch"),
     ],
     "runtime": lambda module: [
         *("runtime", "support", "hooks", "reports", "instrument", "integrations")

@@ -4,6 +4,7 @@
 #include "filter.h"
 #include "instants.h"
 #include "nesting.h"
+#include "paths.h"
 
 bool pyroctx_enabled(void) {
     return PEEK(pyroctx_bus_listening);
@@ -112,6 +113,18 @@ void pyroctx_end_named(const void *owner, void (*fence)(void)) {
 
 void pyroctx_end(const void *owner) {
     pyroctx_end_named(owner, NULL);
+}
+
+void pyroctx_begin_under(uint32_t path, const void *owner) {
+    pyroctx_thread *thread = thread_self();
+    stack *stack = thread_stack(thread);
+    const opening unheard = {.owner = owner, .mode = IMPLICIT};
+    pyroctx_bus_open(thread, stack, &unheard);
+    if (!stack->excess && PEEK(pyroctx_bus_attached) && path < pyroctx_bus_path_count()) {
+        stack->top->mode |= ADOPTED;
+        stack->top->path = path;
+        stack->top->counts_unwanted = 0;
+    }
 }
 
 static void emit(pyroctx_event *event) {

@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "cuts.h"
 #include "filter.h"
 #include "floating.h"
 #include "parents.h"
 #include "paths.h"
+#include "phases.h"
 #include "repair.h"
 #include "spans.h"
 
@@ -185,6 +187,32 @@ int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what) 
     return open_frame(thread, stack, what);
 }
 
+void open_below(pyroctx_thread *thread, stack *stack, frame *first, const opening *what) {
+    thread_enter(thread);
+    const table *table = ACQUIRE(current_table);
+    uint32_t above = 0;
+    for (const frame *open = first; open <= stack->top; open++)
+        above += (open->mode & NESTED) != 0;
+    floater *taken = cuts_end(thread, stack, first, what->flags);
+    memmove(first + 1, first, (size_t)(++stack->top - first) * sizeof *first);
+    *first =
+        (frame){what->owner, .mode = IMPLICIT, .path = first[-1].path, .level = first[-1].level};
+    toolset tools = 0;
+    if (choose(table, what, &first->path, &tools))
+        first->mode |= NAMED;
+    if (tools && stack->track) {
+        begin_floating(thread, table, what, first->path, tools, stack, first);
+    } else if (tools && (thread->span_count < thread->span_capacity || grow_spans(thread))) {
+        span *span = &thread->spans[thread->span_count++ - above];
+        memmove(span + 1, span, above * sizeof *span);
+        first->mode |= NESTED;
+        describe(thread, span, what, first[-1].path, first->path, tools);
+        begin(thread, table, span, stack, first);
+    }
+    cuts_continue(thread, stack, first + 1, taken, 0, what->flags);
+    thread_leave(thread);
+}
+
 int pyroctx_bus_push(pyroctx_thread *thread, stack *stack, const pyroctx_label *name) {
     return open_frame(thread, stack, &(opening){name, .flags = PYROCTX_FROM_PYTHON});
 }
@@ -237,8 +265,8 @@ void library_close(pyroctx_thread *thread, stack *stack, const void *owner) {
 void pyroctx_bus_close_call(pyroctx_thread *thread, stack *stack, const void *owner,
                             unsigned flags) {
     const frame *top = stack->top;
-    if (LIKELY(top->owner == owner && (top->mode & CALL) && top[-1].owner != owner &&
-               !stack->excess))
+    if (LIKELY(top->owner == owner && (top->mode & (CALL | AWAITED)) == CALL &&
+               top[-1].owner != owner && !stack->excess))
         end_span(thread, stack->top--, flags);
     else
         repair_close_call(thread, stack, owner, flags);
@@ -252,6 +280,7 @@ void pyroctx_bus_close_key(pyroctx_thread *thread, stack *stack, uint64_t key, u
         frame_end(thread, stack, open, flags);
     else
         pyroctx_bus_end_floating(thread, key, flags);
+    phases_settle(thread, stack, flags);
 }
 
 void pyroctx_bus_abandon(pyroctx_thread *thread, stack *stack) {

@@ -39,6 +39,10 @@ PYROCTX_API void pyroctx_bus_stop(pyroctx_thread *thread, uint64_t id, unsigned 
 /* Says that open ranges may have been ended for their tools, or left behind by a fork. */
 void ranges_forgotten(void);
 
+/* Opens an implicit frame just below `first`, and cuts the spans from there up, which go on inside
+ * it. The stack must be fresh and have room, and the thread must be outside the gate. */
+void open_below(pyroctx_thread *thread, stack *stack, frame *first, const opening *what);
+
 /* Ends the span of a frame that has left the top of its stack. */
 void span_end(pyroctx_thread *thread, const frame *closed, unsigned flags);
 

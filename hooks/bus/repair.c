@@ -2,6 +2,7 @@
 
 #include "cuts.h"
 #include "nesting.h"
+#include "phases.h"
 #include "spans.h"
 
 _Atomic uint32_t pyroctx_bus_generation;
@@ -82,6 +83,7 @@ int repair_pop(pyroctx_thread *thread, stack *stack, unsigned flags) {
         frame_end(thread, stack, open, flags);
     else if (level < 0 && heard && !PEEK(thread->busy))
         pyroctx_bus_fault(FAULT_EXTRA_END, ALL_TOOLS);
+    phases_settle(thread, stack, flags);
     return level;
 }
 
@@ -109,6 +111,7 @@ bool repair_close(pyroctx_thread *thread, stack *stack, const void *owner, unsig
         frame_end(thread, stack, timed, flags);
     else if (timed)
         end_with_leaks(thread, stack, timed, flags);
+    phases_settle(thread, stack, flags);
     return counted || timed;
 }
 
@@ -119,8 +122,9 @@ void repair_close_call(pyroctx_thread *thread, stack *stack, const void *owner, 
             continue;
         end_with_leaks(thread, stack, open, flags);
         if (open[-1].owner != owner)
-            return;
+            break;
     }
+    phases_settle(thread, stack, flags);
 }
 
 static frame *find_own(stack *stack, const void *owner, const void *runner, unsigned without) {

@@ -22,6 +22,8 @@ enum {
     NO_LEVEL = 128,   /* closed as far as levels go, but still timed */
     LEVEL_ONLY = 256, /* no longer timed here, but still one level, or several for pushes */
     STOPPED = 512,    /* of a generator that is being closed elsewhere: its clock stands still */
+    ENDING = 1024,    /* a phase that ends once no named frame is above it: see phases.h */
+    AWAITED = 2048,   /* such a phase waits for this frame, whose end must take the slow path */
 };
 
 /* An open region, whether or not a tool heard it begin. */
@@ -48,6 +50,7 @@ typedef struct {
     uint32_t track;      /* 0 on a thread's own stack */
     uint32_t generation; /* see stack_refresh */
     bool closing;        /* the Python extension's: a generator is being closed */
+    bool has_ending;     /* a frame may be ENDING */
     frame first[8];
 } stack;
 
@@ -55,7 +58,7 @@ static inline void stack_reset(stack *stack, uint32_t track) {
     stack->frames = stack->top = stack->first;
     stack->last = stack->first + sizeof stack->first / sizeof(frame) - 1;
     stack->excess = stack->unseen = stack->generation = 0;
-    stack->closing = false;
+    stack->closing = stack->has_ending = false;
     stack->track = track;
     *stack->top = (frame){.owner = stack};
 }
@@ -81,8 +84,8 @@ static inline frame *stack_push(stack *stack, const void *owner, uint32_t mode) 
 /* Whether an end by `owner` closes the top frame, and nothing needs repair. */
 static inline bool stack_closes_top(const stack *stack, const void *owner) {
     const frame *top = stack->top;
-    return top->owner == owner && !(top->mode & (CALL | YIELDS | NO_LEVEL | LEVEL_ONLY)) &&
-           !stack->excess;
+    return top->owner == owner &&
+           !(top->mode & (CALL | YIELDS | NO_LEVEL | LEVEL_ONLY | AWAITED)) && !stack->excess;
 }
 
 /* The whole of an end that no tool hears. False: call the bus. */

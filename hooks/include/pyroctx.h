@@ -170,6 +170,9 @@ PYROCTX_API uint32_t pyroctx_parent_path(uint32_t path);
  * These spans change no level that pyroctx_push returns. The bus numbers the kernels. */
 PYROCTX_API void pyroctx_begin(const pyroctx_event *span, const void *owner);
 PYROCTX_API void pyroctx_end(const void *owner);
+/* For a library's worker thread: until pyroctx_end(owner), it stands in `path`, the region of the
+ * thread that it works for, as pyroctx_current_path gave it there. No tool hears of this itself. */
+PYROCTX_API void pyroctx_begin_under(uint32_t path, const void *owner);
 /* Any instant that has no function of its own here, or a mark. */
 PYROCTX_API void pyroctx_emit(const pyroctx_event *instant);
 /* The event grows from version to version, so calls of pyroctx_begin and pyroctx_emit pass on the

@@ -254,5 +254,6 @@ int probes_setup(PyObject *module) {
     };
     return PyModule_AddType(module, &probe_type) || PyModule_AddFunctions(module, functions) ||
            PyModule_AddFunctions(module, frame_functions) ||
-           PyModule_AddFunctions(module, callable_functions) || marks_setup(module);
+           PyModule_AddFunctions(module, callable_functions) || marks_setup(module) ||
+           PyModule_AddFunctions(module, phase_functions);
 }

@@ -81,6 +81,10 @@ static inline PyObject *outcome_if(bool fine, outcome saved) {
 
 extern PyMethodDef callable_functions[];
 
+/* ---- phases.c: regions whose ends an instrumenter infers ---- */
+
+extern PyMethodDef phase_functions[];
+
 /* ---- marks.c and proxies.c: `region` and `kernel` as decorators ---- */
 
 int marks_setup(PyObject *module);

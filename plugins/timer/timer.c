@@ -34,7 +34,11 @@ typedef struct {
     uint64_t began;
     uint64_t earlier_ns; /* the time of its earlier parts on this path */
     uint64_t number;     /* among the calls of this path that began on its thread, from 1 */
+    uint64_t cpu_began;
 } call;
+
+/* Set in what `begin` returns, if that is the call of a nested span that had earlier parts. */
+enum { RESUMED = 1 };
 
 static const pyroctx_label *_Atomic bytes; /* the count that a copy adds to */
 
@@ -74,24 +78,25 @@ static inline void open_call(row *row, const pyroctx_event *event) {
     row->open++;
 }
 
-static __attribute__((noinline)) uint64_t begin_overlapping(pyroctx_tool *tool, row *row,
-                                                            const pyroctx_event *event) {
+static __attribute__((noinline)) uint64_t begin_with_call(pyroctx_tool *tool, row *row,
+                                                          const pyroctx_event *event) {
     call *begun = malloc(sizeof *begun);
     if (begun) {
         open_call(row, event);
         overlaps_begin(tool, &row->overlaps, event);
-        *begun = (call){event->time_ns, event->elapsed_ns, row->calls + row->open};
+        *begun = (call){event->time_ns, event->elapsed_ns, row->calls + row->open, 0};
     }
-    return (uintptr_t)begun;
+    return (uintptr_t)begun | (begun && !(event->flags & PYROCTX_OVERLAPS) ? RESUMED : 0);
 }
 
-/* Returns the row of a nested span, the call of one that overlaps, or 0 when out of memory. */
+/* Returns the row of a nested span, the call of one that overlaps or goes on, or 0 when out of
+ * memory. */
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     row *row = pyroctx_row(tool, event->thread, event->path);
     if (!row)
         return 0;
-    if (event->flags & PYROCTX_OVERLAPS)
-        return begin_overlapping(tool, row, event);
+    if ((event->flags & PYROCTX_OVERLAPS) | event->elapsed_ns)
+        return begin_with_call(tool, row, event);
     open_call(row, event);
     if (overlaps_seen)
         overlaps_begin(tool, &row->overlaps, event);
@@ -99,19 +104,20 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
 }
 
 static inline call nested_call(const row *row, const pyroctx_event *event) {
-    return (call){event->time_ns - event->elapsed_ns, 0, row->calls + row->open};
+    return (call){event->time_ns - event->elapsed_ns, 0, row->calls + row->open, 0};
 }
 
 /* Works for any span, also one that began on another thread, whose row is not ours to write to. */
 static __attribute__((noinline)) void end_anywhere(pyroctx_tool *tool, const pyroctx_event *event,
-                                                   void *begun) {
-    bool overlaps = event->flags & PYROCTX_OVERLAPS;
+                                                   uint64_t data) {
+    bool has_call = (event->flags & PYROCTX_OVERLAPS) || (data & RESUMED);
+    void *begun = (void *)(uintptr_t)(data & ~(uint64_t)RESUMED);
     row *own = pyroctx_row(tool, event->thread, event->path);
     if (own) {
         overlaps_end(tool, &own->overlaps, event);
-        end_call(tool, own, event, overlaps ? *(call *)begun : nested_call(begun, event));
+        end_call(tool, own, event, has_call ? *(call *)begun : nested_call(begun, event));
     }
-    if (overlaps)
+    if (has_call)
         free(begun);
 }
 
@@ -119,8 +125,8 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
     void *begun = (void *)(uintptr_t)data;
     if (!begun)
         return;
-    if (event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE) || overlaps_seen)
-        end_anywhere(tool, event, begun);
+    if (event->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE) || (data & RESUMED) || overlaps_seen)
+        end_anywhere(tool, event, data);
     else
         end_call(tool, begun, event, nested_call(begun, event));
 }
@@ -138,7 +144,12 @@ static uint64_t cpu_now(void) {
 /* A span that overlaps shares its thread with other work, so it gets no CPU time. */
 static uint64_t begin_with_cpu(pyroctx_tool *tool, const pyroctx_event *event) {
     uint64_t data = begin(tool, event);
-    return event->flags & PYROCTX_OVERLAPS || !data ? data : cpu_now();
+    if (event->flags & PYROCTX_OVERLAPS || !data)
+        return data;
+    if (!(data & RESUMED))
+        return cpu_now() & ~(uint64_t)RESUMED;
+    ((call *)(uintptr_t)(data - RESUMED))->cpu_began = cpu_now();
+    return data;
 }
 
 static void end_with_cpu(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
@@ -146,11 +157,12 @@ static void end_with_cpu(pyroctx_tool *tool, const pyroctx_event *event, uint64_
         end(tool, event, data);
         return;
     }
-    uint64_t used = cpu_now() - data;
+    uint64_t began = data & RESUMED ? ((call *)(uintptr_t)(data - RESUMED))->cpu_began : data;
+    uint64_t used = cpu_now() - began;
     row *row = pyroctx_row(tool, event->thread, event->path);
     if (row && event->parent != PYROCTX_OVERFLOW && !(event->flags & PYROCTX_ELSEWHERE))
         row->optional[0] += used < event->elapsed_ns ? used : event->elapsed_ns;
-    end(tool, event, (uintptr_t)row);
+    end(tool, event, data & RESUMED ? data : (uintptr_t)row);
 }
 
 /* Readers take a call's time off the self time of its parent's path. If the parent's call was

@@ -37,22 +37,26 @@ def test_a_transformer_trains_to_the_same_bits(job, run):
     done = run(TRANSFORMER, "torch", "nvtx", PYROCTX_STRICT=1)
     assert done.stdout == plain
     assert done.stderr.count("pyroctx:") == 1
-    assert of_kind(job, "range") == {"step": 3, "Model": 1}
     regions = of_kind(job, "region")
-    assert regions["Model"] == regions["Model/encoder/encoder.layers.1"] == 4
+    layer = "Model/encoder/encoder.layers.0"
+    for path in ("Model", layer, f"{layer}/encoder.layers.0.self_attn"):
+        assert regions[f"step/{path}"] == regions[f"step/backward/{path}"] == 3
     # In evaluation the layer takes its fused path, which a hook on it would have prevented.
-    assert regions["Model/encoder/encoder.layers.0/encoder.layers.0.self_attn"] == 3
-    assert {path: calls for path, calls in regions.items() if not path.startswith("Model")} == {
-        "CrossEntropyLoss": 3,
-        "backward": 3,
-        "optimizer.step": 3,
+    assert regions[layer] == 1
+    assert not [path for path in regions if path.startswith(f"{layer}/")]
+    assert {path: calls for path, calls in regions.items() if "Model" not in path} == {
+        "step": 3,
+        "step/CrossEntropyLoss": 3,
+        "step/backward": 3,
+        "step/backward/CrossEntropyLoss": 3,
+        "step/optimizer.step": 3,
         "Optimizer.zero_grad#AdamW.zero_grad": 3,
     }
 
     assert run(TRANSFORMER, "torch", "torch-ops", PYROCTX_STRICT=1).stdout == plain
     kernels = of_kind(job, "for")
-    assert kernels["Model/embed/aten::embedding"] == 4
-    assert kernels["backward/aten::embedding_dense_backward"] == 3
+    assert kernels["step/Model/embed/aten::embedding"] == 3
+    assert kernels["step/backward/Model/embed/aten::embedding_dense_backward"] == 3
 
 
 def test_models_that_raise_change_or_are_entered_sideways(job, run):
@@ -76,7 +80,6 @@ def test_models_that_raise_change_or_are_entered_sideways(job, run):
         "torch",
     )
     assert done.stderr.count("pyroctx:") == 1
-    assert of_kind(job, "range") == {"blocks": 1, "Model": 2}
     assert of_kind(job, "region") == {
         "blocks": 1,
         "blocks/blocks.0": 1,

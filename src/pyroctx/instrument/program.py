@@ -7,6 +7,7 @@ from types import FrameType, ModuleType
 
 from pyroctx.hooks import _bus, imports
 from pyroctx.instrument import probes
+from pyroctx.instrument.phase import Phase
 from pyroctx.integrations import torch_internals
 
 
@@ -53,7 +54,8 @@ class Program:
         earlier = probe.get()
         self.at_stop(lambda: probe.set(*earlier))
         callbacks = [each for each in (before, after) if each]
-        probe.set(label, before, after, max(counts, default=0))
+        by_pattern = None if earlier[1] or earlier[2] else earlier[0]
+        probe.set(by_pattern if label is None else label, before, after, max(counts, default=0))
         imports.when_imported("torch._dynamo", lambda _: torch_internals.never_compile(callbacks))
 
     def replace(self, owner: object, attribute: str, value: object) -> None:
@@ -82,6 +84,11 @@ class Program:
     def pop(owner: object) -> None:
         """Close the innermost region that was pushed for this owner."""
         _bus.implicit_pop(owner)
+
+    @staticmethod
+    def phase(name: str) -> Phase:
+        """Such a region for one thread, whose begin and end need not nest with other regions."""
+        return Phase(name)
 
     @staticmethod
     def first_argument(frame: FrameType) -> object:

@@ -5,6 +5,7 @@ fails costs one warning. This module imports no part of PyTorch before the progr
 """
 
 import contextlib
+import ctypes
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,6 +14,21 @@ from typing import Any
 from pyroctx.hooks import echo
 
 OLDEST = (2, 4)
+# By module, the function in which torch.compile works: on a frame, on a backward graph at its first
+# use, and on a GPU kernel's variants at its first launch.
+COMPILERS = {
+    "torch._dynamo.convert_frame": ["_compile"],
+    "torch._inductor.compile_fx": ["compile_fx_inner"],
+    "torch._inductor.runtime.triton_heuristics": ["CachingAutotuner", "autotune_to_one_config"],
+}
+# The classes that only wrap a module, and the attribute that holds it.
+_WRAPPERS = {
+    "OptimizedModule": "_orig_mod",
+    "DistributedDataParallel": "module",
+    "DataParallel": "module",
+    "FullyShardedDataParallel": "_fsdp_wrapped_module",
+    "ActivationWrapper": "_checkpoint_wrapped_module",
+}
 
 
 def _version() -> str:
@@ -103,6 +119,21 @@ def never_compile(functions: Iterable[object]) -> None:
                 sys.modules["torch._dynamo"].eval_frame.skip_code(code)
 
 
+def outside_compiler(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, with all that it calls hidden from torch.compile. Give it to never_compile."""
+    set_callback = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+
+    @functools.wraps(function)
+    def hidden(*arguments: object) -> Any:
+        callback = set_callback(None)
+        try:
+            return function(*arguments)
+        finally:
+            set_callback(callback)
+
+    return hidden
+
+
 def script_as(classes: tuple[type, ...], stand_in: type) -> None:
     """TorchScript finds a class by its name, so these get the name of the compiled stand-in."""
     names = sys.modules["torch._jit_internal"]
@@ -168,9 +199,86 @@ def in_backward(torch: Any) -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
-def is_initialized(module: object) -> bool:
-    """Whether nn.Module's constructor has run."""
-    return "_modules" in vars(module)
+def attach_to_engine(torch: Any, attach: Callable[[int, int], str | None]) -> None:
+    """Shows the extension a node with a known sequence number, from which it learns their layout.
+    No tensor is made, and the engine is not started."""
+    node, number = torch._C._functions.UndefinedGrad(), 0x7079726F637478
+    node._set_sequence_nr(number)
+    address = ctypes.c_void_p.from_address(id(node) + object.__basicsize__).value
+    if problem := attach(address or 0, number):
+        raise RuntimeError(problem)
+
+
+def _wrapped_name(module: object) -> str | None:
+    own_classes = (kind for kind in type(module).__mro__ if kind.__module__.startswith("torch."))
+    return next((_WRAPPERS[k.__name__] for k in own_classes if k.__name__ in _WRAPPERS), None)
+
+
+def _children(module: object) -> list[tuple[str, Any]]:
+    """Unlike PyTorch's own methods, this hashes no module, and works during a constructor."""
+    children = vars(module).get("_modules")
+    return [pair for pair in children.items() if pair[1] is not None] if children else []
+
+
+def unwrapped(module: Any) -> Any:
+    """The model inside the wrappers of torch.compile, DDP and the like."""
+    inner = dict(_children(module)).get(_wrapped_name(module) or "")
+    return module if inner is None else unwrapped(inner)
+
+
+def modules_in(root: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """As `named_modules`, but a wrapper has the same path as the module in it."""
+    seen, waiting = set(), [(path, root)]
+    while waiting:
+        path, module = waiting.pop()
+        if id(module) not in seen:
+            seen.add(id(module))
+            yield path, module
+            children = _children(module)
+            wrapped = _wrapped_name(module) if children else None
+            for name, child in reversed(children):
+                inner = path if name == wrapped else f"{path}.{name}" if path else name
+                waiting.append((inner, child))
+
+
+def parameters_in(root: Any) -> Iterator[Any]:
+    for _, module in modules_in(root):
+        yield from (each for _, each in module._parameters.items() if each is not None)
+
+
+def is_interchangeable(module: Any) -> bool:
+    """Whether it is a copy that DataParallel made, or as a loss has no weights of its own."""
+    is_pytorchs = type(module).__module__.startswith("torch.")
+    has_weights = next(parameters_in(module), None) is not None
+    return vars(module).get("_is_replica", False) or (is_pytorchs and not has_weights)
+
+
+def is_compiled_graph(module: Any) -> bool:
+    """Whether it is a graph as torch.compile makes them, which is given its weights."""
+    return isinstance(module, sys.modules["torch.fx"].GraphModule) and is_interchangeable(module)
+
+
+def batch_fetcher(torch: Any) -> Any:
+    """The method that gives a DataLoader's next batch, with workers or without."""
+    return torch.utils.data.dataloader._BaseDataLoaderIter.__next__
+
+
+def batches_of(iterator: Any) -> int:
+    return int(iterator._num_yielded)
+
+
+def progress_of(torch: Any, iterator: Any) -> tuple[object, int, bool]:
+    """Its data set, the batches so far, and whether we know that there are no more. A sampler of
+    the program's own is not asked for its length, which may be slow or draw random numbers."""
+    data, batches = torch.utils.data, batches_of(iterator)
+    batcher = iterator._index_sampler
+    sampler = batcher.sampler if type(batcher) is data.BatchSampler else batcher
+    is_plain = type(sampler) in (
+        data.SequentialSampler,
+        data.RandomSampler,
+        data.DistributedSampler,
+    )
+    return iterator._dataset, batches, is_plain and batches >= len(batcher)
 
 
 def nvtx_binding(torch: Any) -> tuple[object, str]:

@@ -46,11 +46,11 @@ def test_the_rank_with_slow_input_is_blamed_and_not_the_one_that_waits_in_backwa
     said = torchrun(job, source, "pyroctx", "run", "--instrument", "torch", "--").stderr
     assert "mpi: rank 1 is the slowest" in said
     rows = by_rank()
-    assert 0.8 * witnessed(0) < rows[0, "backward/DDP.wait"]["wait_ns"] <= witnessed(0)
-    assert rows[0, "step"]["wait_ns"] >= rows[0, "backward"]["wait_ns"] > 1.5e9
+    assert 0.8 * witnessed(0) < rows[0, "step/backward/DDP.wait"]["wait_ns"] <= witnessed(0)
+    assert rows[0, "step"]["wait_ns"] >= rows[0, "step/backward"]["wait_ns"] > 1.5e9
     for rank in range(2):  # 16 weights and 4 biases
-        assert rows[rank, "backward/dist.all_reduce"]["sent_bytes"] == 5 * 20 * 4
-    assert [job.rows()[path]["slowest_rank"] for path in ("step", "backward")] == [1, 1]
+        assert rows[rank, "step/backward/Linear/dist.all_reduce"]["sent_bytes"] == 5 * 20 * 4
+    assert [job.rows()[path]["slowest_rank"] for path in ("step", "step/backward")] == [1, 1]
 
 
 def test_each_operation_has_its_bytes_and_its_wait(job, by_rank, witnessed):

@@ -1,0 +1,1 @@
+"""Follows module calls for the instrumenter `torch`, and splits backward passes by them."""

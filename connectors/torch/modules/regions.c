@@ -1,0 +1,223 @@
+/* A module's region stays open from one of its nodes to the next, so that a module has one call in
+ * backward for each in forward, and a node costs no event. */
+#include "parts.h"
+#include "pyroctx.h"
+
+enum { MOST_CALLS = 128 };
+/* The number of a node that adds to a parameter's gradient. It runs right after the node that gave
+ * it the gradient, and counts for the same module. */
+#define ACCUMULATES UINT64_MAX
+
+typedef struct {
+    const place *at;    /* where new nodes belong; null until the thread's first event */
+    const place *shown; /* the regions that we have open */
+    history *history;
+    uint64_t noted; /* the end of the last run */
+    uint32_t kept;  /* the least depth since then */
+    uint32_t calls, passes;
+    uint32_t client_path; /* of another thread's pass that it works for, or NO_PASS */
+    bool compiling;
+    node_call *node;
+    bookmark last;
+    const place *last_node_at;
+    struct {
+        const void *module;
+        const place *was_at;
+    } open[MOST_CALLS];
+} follower;
+
+static __thread follower own;
+/* The owners of our frames on the bus. */
+static const char MODULE, RECOMPUTE, CLIENT;
+
+static follower *self(void) {
+    follower *me = &own;
+    if (!me->at) {
+        me->at = me->shown = me->last_node_at = &outside;
+        me->client_path = NO_PASS;
+    }
+    return me;
+}
+
+static void move(follower *me, const place *to) {
+    uint64_t next = engine_next_number();
+    if (next != me->noted) {
+        if (me->history || (me->history = history_own()))
+            history_add(me->history, next, me->at, me->kept);
+        me->noted = next;
+        me->kept = UINT32_MAX;
+    }
+    me->at = to;
+}
+
+static void open_down_to(follower *me, const place *to) {
+    if (to == me->shown)
+        return;
+    open_down_to(me, to->parent);
+    pyroctx_begin_named(PYROCTX_REGION, to->name, NULL, &MODULE, NULL);
+    me->shown = to;
+}
+
+/* Regions deeper than `kept` begin anew, even if they are open. */
+static void show(follower *me, const place *to, uint32_t kept) {
+    const place *shared = place_shared(me->shown, to);
+    while (me->shown->depth > shared->depth || me->shown->depth > kept) {
+        pyroctx_end(&MODULE);
+        me->shown = me->shown->parent;
+    }
+    open_down_to(me, to);
+}
+
+/* ---- Module calls ---- */
+
+static bool is_called_by_node(const follower *me) {
+    return me->node && me->node->calls == me->calls;
+}
+
+/* A checkpoint runs its modules again for the first node that needs a result of theirs. That time
+ * is not the node's, so it stands beside the module that is run again. */
+static void begin_recompute(follower *me, const char *name) {
+    node_call *node = me->node;
+    const place *around = node->at;
+    while (around != node->floor && !place_find(around, name))
+        around = around->parent;
+    node->inner_floor = place_find(around, name) ? around : node->at;
+    show(me, node->inner_floor, UINT32_MAX);
+    move(me, node->inner_floor);
+    pyroctx_begin_named(PYROCTX_REGION, "recompute", NULL, &RECOMPUTE, NULL);
+}
+
+static void end_recompute(follower *me) {
+    node_call *node = me->node;
+    pyroctx_end(&RECOMPUTE);
+    show(me, node->inner_floor = node->at, UINT32_MAX);
+    move(me, node->at);
+}
+
+bool module_enter(const void *module, const char *name) {
+    follower *me = self();
+    bool recomputes = is_called_by_node(me);
+    if (recomputes)
+        begin_recompute(me, name);
+    uint32_t depth = me->calls++;
+    if (depth >= MOST_CALLS)
+        return true;
+    me->open[depth].module = module;
+    me->open[depth].was_at = me->at;
+    /* A wrapper has the name of the module in it, and they share one region. */
+    bool is_wrapped =
+        depth && !recomputes && me->at->name == name && me->open[depth - 1].module != module;
+    if (is_wrapped || !*name)
+        return false;
+    move(me, place_in(me->at, name));
+    return true;
+}
+
+void module_leave(void) {
+    follower *me = self();
+    if (!me->calls || is_called_by_node(me)) /* the call began before we listened */
+        return;
+    if (--me->calls < MOST_CALLS) {
+        move(me, me->open[me->calls].was_at);
+        me->kept = me->at->depth < me->kept ? me->at->depth : me->kept;
+    }
+    if (is_called_by_node(me))
+        end_recompute(me);
+}
+
+void modules_forget(void) {
+    follower *me = self();
+    if (!me->node) {
+        move(me, &outside);
+        me->calls = me->passes = me->compiling = 0;
+    }
+}
+
+uint32_t modules_running(const void **innermost) {
+    const follower *me = self();
+    uint32_t known = me->calls < MOST_CALLS ? me->calls : MOST_CALLS;
+    *innermost = known ? me->open[known - 1].module : NULL;
+    return me->calls;
+}
+
+void compiling_set(bool on) {
+    self()->compiling = on;
+}
+
+bool compiling_now(void) {
+    return own.compiling;
+}
+
+/* ---- Backward passes ---- */
+
+static const place *floor_of(const node_call *outer) {
+    return outer ? outer->inner_floor : &outside;
+}
+
+void backward_enter(void) {
+    follower *me = self();
+    move(me, me->at);
+    if (!me->node && !me->passes++ && (me->history || (me->history = history_own())))
+        history_set_pass(me->history, pyroctx_current_path());
+}
+
+void backward_leave(void) {
+    follower *me = self();
+    show(me, floor_of(me->node), UINT32_MAX);
+    if (!me->node && me->passes && !--me->passes && me->history)
+        history_set_pass(me->history, NO_PASS);
+}
+
+bool calls_the_engine(void) {
+    return own.passes;
+}
+
+/* A device's nodes run on a thread of the engine's, while the thread that asked for them waits. */
+static void work_for(follower *me, uint32_t path) {
+    if (path == me->client_path)
+        return;
+    show(me, &outside, 0);
+    if (me->client_path != NO_PASS)
+        pyroctx_end(&CLIENT);
+    if (path != NO_PASS)
+        pyroctx_begin_under(path, &CLIENT);
+    me->client_path = path;
+}
+
+bool node_enter(node_call *call, uint64_t thread, uint64_t number) {
+    follower *me = self();
+    if (me->compiling)
+        return false;
+    if (!me->passes && !me->node && (number != ACCUMULATES || me->client_path == NO_PASS))
+        work_for(me, history_pass(thread));
+    if (!me->passes && me->client_path == NO_PASS)
+        return false;
+    uint32_t kept = UINT32_MAX;
+    const place *floor = floor_of(me->node), *at = me->last_node_at;
+    if (number != ACCUMULATES) {
+        if (me->history) /* it may have made this node a moment ago, to recompute */
+            move(me, me->at);
+        at = history_find(thread, number, &me->last, &kept);
+    }
+    if (place_shared(at, floor) != floor)
+        at = floor;
+    *call = (node_call){me->node, at, floor, at, me->at, me->calls, me->last};
+    show(me, at, kept > floor->depth ? kept : floor->depth);
+    /* For the nodes that this one makes, which a second backward runs. */
+    move(me, at);
+    me->node = call;
+    return true;
+}
+
+void node_leave(const node_call *call, bool more) {
+    follower *me = self();
+    me->node = call->outer;
+    me->last = call->found;
+    me->last_node_at = more ? call->at : &outside;
+    move(me, call->was_at);
+    if (more)
+        return;
+    show(me, call->floor, UINT32_MAX);
+    if (!me->node)
+        work_for(me, NO_PASS);
+}
