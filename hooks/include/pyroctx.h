@@ -81,9 +81,10 @@ PYROCTX_API void pyroctx_finalize(void);
  * PYROCTX_LOST says that `nbytes` events of the kind `id` could not be sent, the last of them with
  * about this time_ns. `space` is as in those events.
  * PYROCTX_DEVICE_BUSY comes in place of a PYROCTX_GPU that was launched during a pause, or that
- * PYROCTX_SKIP keeps from a tool with PYROCTX_ALL_DEVICE_WORK. It has the same fields.
- * PYROCTX_CAUGHT_UP says that all the work that started before time_ns has been sent. Work comes
- * in no order, so only then is a gap in it known to be one.
+ * PYROCTX_SKIP keeps from a tool with PYROCTX_ALL_DEVICE_WORK. It has the same fields. A
+ * PYROCTX_LOST for this kind has no number: it says that no work was seen from time_ns on, for
+ * elapsed_ns. PYROCTX_CAUGHT_UP says that all the work that started before time_ns has been sent.
+ * Work comes in no order, so only then is a gap in it known to be one.
  *
  * A source that measures only now and then sends three things after each window, in this order:
  * PYROCTX_WINDOW says that the work launched from time_ns on, for elapsed_ns, was measured. `id`

@@ -125,6 +125,8 @@ static void add_to_idle(idle *idle, const pyroctx_event *event) {
         idle_window(idle, event);
     else if (event->kind == PYROCTX_PAUSE || event->kind == PYROCTX_RESUME)
         idle_pause(idle, event);
+    else if (event->kind == PYROCTX_LOST)
+        idle_lost(idle, event);
 }
 
 static void mark(pyroctx_tool *tool, const pyroctx_event *event) {

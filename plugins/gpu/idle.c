@@ -246,6 +246,16 @@ void idle_pause(idle *self, const pyroctx_event *event) {
     note_pause(self, event->time_ns, event->kind == PYROCTX_RESUME);
 }
 
+/* Time in which the source was not looking counts as a pause does. */
+void idle_lost(idle *self, const pyroctx_event *event) {
+    if (event->id != PYROCTX_DEVICE_BUSY)
+        return;
+    pthread_mutex_lock(&self->pauses_lock);
+    history_add(self->pauses, event->time_ns, true);
+    history_add(self->pauses, event->time_ns + event->elapsed_ns, !pyroctx_enabled());
+    pthread_mutex_unlock(&self->pauses_lock);
+}
+
 void idle_caught_up(idle *self, const pyroctx_event *event) {
     note_pause(self, pyroctx_now(), false); /* a parent process pauses us with no event */
     uint64_t until = greatest(event->time_ns, CLOCK_SLACK_NS) - CLOCK_SLACK_NS;

@@ -19,5 +19,6 @@ void idle_caught_up(idle *self, const pyroctx_event *event);
 void idle_window(idle *self, const pyroctx_event *event);
 void idle_covered(idle *self, const pyroctx_event *event);
 void idle_pause(idle *self, const pyroctx_event *event); /* or a PYROCTX_RESUME */
+void idle_lost(idle *self, const pyroctx_event *event);
 
 #endif

@@ -117,3 +117,15 @@ def test_idle_time_is_that_of_the_same_runs_records_with_graphs_and_a_deep_queue
     theirs, ours = idle_times(job, source)
     assert {name: ours[name] for name in theirs} == pytest.approx(theirs, rel=0.01, abs=10**6)
     assert ours["replays"] >= 10 * 20e6
+
+
+def test_work_from_a_pause_is_not_taken_for_idle_time(job):
+    """The first pause detaches CUPTI, and its resume waits for the device."""
+    source = """
+        with pyroctx.session("gpu"), pyroctx.region("paused"):
+            batch.add_(0), torch.cuda.synchronize()
+            pyroctx.pause(), torch.cuda._sleep(2_000_000_000), pyroctx.resume()
+            batch.add_(0), torch.cuda.synchronize()
+        print("{}")
+    """
+    assert idle_times(job, source)[1]["paused"] < 200e6

@@ -93,6 +93,11 @@ static void open_window(void) {
     launch_count = 0;
     if (sampling)
         coverage_open();
+    else /* an attach waits for the device, so this can end long after the pause */
+        pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_LOST,
+                                      .id = PYROCTX_DEVICE_BUSY,
+                                      .time_ns = closed_ns,
+                                      .elapsed_ns = opened_ns - closed_ns});
     state = MEASURING;
 }
 

@@ -102,7 +102,7 @@ def planted(job, run):
         source.work.argtypes = ctypes.c_char_p, time_ns, time_ns, int_, int_, int_
         source.many_works.argtypes = time_ns, int_
         source.caught_up.argtypes = [time_ns]
-        source.window.argtypes = time_ns, time_ns
+        source.window.argtypes = source.unseen.argtypes = time_ns, time_ns
         source.covered.argtypes = int_, time_ns, time_ns
     """
     return lambda source, **more: run(

@@ -28,6 +28,13 @@ void caught_up(uint64_t time) {
     pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_CAUGHT_UP, .time_ns = time});
 }
 
+void unseen(uint64_t start, uint64_t end) {
+    pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_LOST,
+                                  .id = PYROCTX_DEVICE_BUSY,
+                                  .time_ns = start,
+                                  .elapsed_ns = end - start});
+}
+
 void window(uint64_t start, uint64_t end) {
     pyroctx_emit(&(pyroctx_event){
         .kind = PYROCTX_WINDOW, .time_ns = start, .elapsed_ns = end - start, .amount = 0.05});

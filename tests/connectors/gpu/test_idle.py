@@ -184,6 +184,7 @@ def test_a_long_kernel_whose_record_comes_last_leaves_no_gap(job, run):
 @pytest.mark.parametrize("hide", ["pause", "skip"])
 def test_hidden_work_is_not_taken_for_idle_time(job, run, hide):
     source = f"""
+        pyroctx.pause(), pyroctx.resume()  # so that the next is taken to be short, and is watched
         gpu.launch(b"k", 2, 0), gpu.launch(b"k", 2, 0)
         {"pyroctx.pause()" * (hide == "pause")}
         gpu.launch(b"hidden", 2 * 10**9, 0), pyroctx.resume()
@@ -192,11 +193,21 @@ def test_hidden_work_is_not_taken_for_idle_time(job, run, hide):
                 time.sleep(0.01)
         gpu.launch(b"k", 2, 0)
     """
-    run(source, PYROCTX_SKIP=int(hide == "skip"))
+    run(source, PYROCTX_SKIP=int(hide == "skip"), PYROCTX_GPU_WINDOW_MS=10_000)
     report = job.report()
     assert "hidden" not in totals(report)
     assert report["gpu"]["devices"][0]["busy_ns"] > 10**9
     assert idle_times(report)["wait"] <= max(0, report["wall_ns"] - 2 * 10**9)
+
+
+def test_time_that_the_source_did_not_watch_is_neither_busy_nor_idle(job, planted):
+    planted("""
+        began = time.monotonic_ns() + 10**6
+        source.work(b"k", began, began + 10, 0, 0, 0), source.unseen(began + 30, began + 900)
+        source.work(b"k", began + 1000, began + 1010, 0, 0, 0)
+    """)
+    (device,) = job.report()["gpu"]["devices"]
+    assert (device["busy_ns"], device["idle_ns"]) == (20, 120)
 
 
 def test_a_gap_outlasts_the_history_of_regions_and_what_is_forgotten_is_said(job, planted):
