@@ -28,6 +28,7 @@ typedef struct {
     uint64_t settled_ns;  /* up to here its time is accounted for; 0 before its first work */
     uint64_t gap_end_ns;  /* of its last gap */
     uint64_t last_end_ns; /* of all its work so far, settled or not */
+    uint64_t windows;     /* in which it has worked */
     launchers recent;
     /* Time since its last work that had to be shared out early. It is a gap only if more comes. */
     device_record held;
@@ -155,6 +156,9 @@ static uint64_t beginning(const idle *self, const device *on, const work *first)
 static void settle(idle *self, const work *next) {
     device *on = self->devices[next->device];
     threads_note_launch(self->threads, on->recent, next->thread_id, next->path, next->start_ns);
+    /* The first window is open during the whole set-up, which would outweigh the sampled steps. */
+    if (self->window.until && !on->settled_ns && ++on->windows == 2)
+        *on->record = (device_record){.number = next->device};
     if (on->held.idle_ns)
         release_held(self, on);
     if (!on->settled_ns)

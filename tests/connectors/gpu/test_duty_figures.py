@@ -133,3 +133,15 @@ def test_a_real_duty_gives_each_step_its_device_time_and_its_idle_time(job, run)
     per_call = data["device_idle_ns"] / data["calls"]
     assert 0.75 * data["min_ns"] <= per_call <= 1.01 * data["max_ns"]
     assert rows["train"]["device_ns"] is None
+
+
+def test_the_window_of_the_set_up_does_not_make_a_device_look_idle(job, planted):
+    planted("""
+        now = time.monotonic_ns() + 10**6
+        for start, length, busy in ((0, 9000, 10), (10_000, 100, 90), (20_000, 100, 70)):
+            source.window(now + start, now + start + length)
+            source.work(b"k", now + start + 5, now + start + 5 + busy, 0, 0, 0)
+            source.caught_up(now + start + length)
+    """)
+    (device,) = job.report()["gpu"]["devices"]
+    assert (device["busy_ns"], device["idle_ns"]) == (160, 40)
