@@ -212,6 +212,19 @@ def test_shares_never_add_overlapping_rows(job, open_page):
         assert {row["path"]: row["wall"] for row in cells(page)}["solve"] == share
 
 
+def test_a_search_does_not_add_a_range_to_the_regions_beside_it(job, open_page):
+    source = """
+        import pyroctx
+        handle = pyroctx.range_start("step")
+        with pyroctx.region("stencil"):
+            pass
+        pyroctx.range_stop(handle)
+    """
+    job.run(source, tools="timer")
+    page = open_page("report", job.output)
+    assert find(page, "ste") == "2 matches" and find(page, "step").endswith("of wall time")
+
+
 def test_a_list_by_name_opens_first_and_leads_to_every_box(solver, open_page):
     page = open_page("report", solver, "--flat", "--sort", "self", "--top", "2")
     assert page.texts("#views [aria-pressed=true]") == ["Flat"]
@@ -469,7 +482,7 @@ def test_a_kernels_row_leads_to_the_graph_of_device_time(written, open_page):
         run.gpu(("step", name.format(space) + ":gpu"), ns)
     page = open_page("report", run)
     assert [each["text"] for each in page.js(LABELS)] == ["step"]
-    assert find(page, "native::b").startswith("1 match")
+    assert find(page, "native::b") == "1 match, 30.0% of device time"
     click(page, "#paths .label", "gemm<float> #2")
     assert page.texts("#measure option:checked") == ["device time"]
     tip = at_box(page, "gemm<float> #2")

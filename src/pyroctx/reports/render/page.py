@@ -11,8 +11,9 @@ from pyroctx.reports.render.page_scope import Scope
 from pyroctx.support.terminal import printable
 
 _SCRIPTS = (
-    *("tree.js", "views.js", "search.js", "findings.js", "flame_boxes.js", "flame.js"),
-    *("histogram.js", "details.js", "grid_rows.js", "grid.js"),
+    *("tree.js", "views.js", "search.js", "findings.js"),
+    *("flame_boxes.js", "flame_look.js", "flame.js"),
+    *("histogram.js", "details.js", "grid_rows.js", "grid_cells.js", "grid.js"),
 )
 _MEASURE_LABELS = {"time": "time", "device_time": "device time"}  # by role
 
@@ -80,6 +81,7 @@ def write(scope: Scope, stream: TextIO) -> None:
         "summedRanks": 1 if scope.view.per else report._ranks,
         "ifEmpty": printable(report._if_empty),
         "panels": panels.data(report, scope.merger),
+        "hasLinesOutside": None in report._under,
         "footer": [*map(printable, footer)] if footer != wall.lines(report) else [],
     }
     shell.write(

@@ -19,14 +19,25 @@ function el(tag, properties = {}, ...children) {
 // Adds a section to the page, and returns the element for its content, which has the id.
 function panel({ id, title, hint = "", controls = [], wide = true }) {
   const content = el("div", { id });
-  const heading = el("div", { className: "heading" }, el("h2", {}, title), el("small", {}, hint), ...controls);
-  document.querySelector("main").append(el("section", { className: wide ? "wide" : "" }, heading, content));
+  const heading = el(
+    "div",
+    { className: "heading" },
+    el("h2", {}, title),
+    el("small", {}, hint),
+    ...controls,
+  );
+  document
+    .querySelector("main")
+    .append(el("section", { className: wide ? "wide" : "" }, heading, content));
   return content;
 }
 
 // A drop-down list. `chosen` gets the index of each new choice.
 function dropDown(label, texts, chosen) {
-  const select = el("select", { "aria-label": label, onchange: () => chosen(select.selectedIndex) });
+  const select = el("select", {
+    "aria-label": label,
+    onchange: () => chosen(select.selectedIndex),
+  });
   select.append(...texts.map((text) => new Option(text)));
   return select;
 }
@@ -34,7 +45,8 @@ function dropDown(label, texts, chosen) {
 // The same as a row of buttons. Its press(index) marks one, and calls nothing.
 function tabs(label, texts, chosen) {
   const group = el("div", { className: "tabs", role: "group", "aria-label": label });
-  group.press = (index) => [...group.children].forEach((each, at) => each.setAttribute("aria-pressed", at === index));
+  group.press = (index) =>
+    [...group.children].forEach((each, at) => each.setAttribute("aria-pressed", at === index));
   texts.forEach((text, index) => {
     const onclick = () => {
       group.press(index);

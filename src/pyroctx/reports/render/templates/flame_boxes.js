@@ -4,11 +4,16 @@ function flameBoxes(measure) {
   const { nodes } = tree;
   const THIN = 1.5; // pixels. Narrower boxes are drawn as one strip, without their descendants
   const TRACE = 1e-3; // the width of an open call that has no figure yet
-  const values = measure.sums ?? data.tree.columns.find((column) => column.key === measure.key)?.values ?? [];
+  const values =
+    measure.sums ?? data.tree.columns.find((column) => column.key === measure.key)?.values ?? [];
   const isTime = measure.role === "time";
 
-  // A kernel ran beside the host, and not in its parent's time.
-  const valueOf = (node) => (isTime && node.kind === "gpu" ? 0 : Math.max(0, values[node.index] ?? 0) + (isTime ? tree.openTime(node) : 0));
+  function valueOf(node) {
+    const value = Math.max(0, values[node.index] ?? 0);
+    if (!isTime) return value;
+    // A kernel ran beside the host, and not in its parent's time. Imports would dwarf the regions.
+    return node.kind === "gpu" || isOutside(node) ? 0 : value + tree.openTime(node);
+  }
 
   // These are by index + 1, which puts the root first.
   const widths = new Float64Array(nodes.length + 1);
@@ -38,7 +43,9 @@ function flameBoxes(measure) {
       if (box.node.parent) (box.isWidened ? widened : boxes).push(box);
       const level = box.level + 1;
       let [x, strip, marked] = [box.x, null, -Infinity];
-      for (const node of box.node.children) {
+      const { children } = box.node;
+      for (let at = 0; at < children.length; at++) {
+        const node = children[at];
         const width = widths[node.index + 1] * scale;
         if (width < 5 && width && (holdsOpen[node.index + 1] || kept.has(node))) {
           waiting.push({ node, x: Math.min(x, room - 5), width: 5, level, isWidened: true });
@@ -48,7 +55,8 @@ function flameBoxes(measure) {
         } else {
           if (width && !strip) strips.push((strip = { x, width: 0, level }));
           if (width) strip.width = x + width - strip.x;
-          if (isSearching && x - marked >= 1 && search.findsWithin(node)) marks.push({ x: Math.min((marked = x), room - 2), width: 2, level });
+          if (isSearching && x - marked >= 1 && search.findsWithin(node))
+            marks.push({ x: Math.min((marked = x), room - 2), width: 2, level });
         }
         x += width;
       }
@@ -60,7 +68,9 @@ function flameBoxes(measure) {
   function nodeAt(zoom, part, level) {
     let [node, offset] = [zoom, part * widthOf(zoom)];
     while (node && node.depth < topOf(zoom) + level) {
-      node = node.children.find((child) => offset < widthOf(child) || void (offset -= widthOf(child)));
+      node = node.children.find(
+        (child) => offset < widthOf(child) || void (offset -= widthOf(child)),
+      );
     }
     return node;
   }

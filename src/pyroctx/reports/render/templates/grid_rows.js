@@ -8,7 +8,8 @@ function gridRows(view) {
   const weight = (node) => tree.time(node) + tree.openTime(node);
   const longest = tree.nodes.reduce((most, node) => Math.max(most, weight(node)), 0);
   const holdsOpen = new Set();
-  for (let node of tree.open) while (node.parent && !holdsOpen.has(node.parent)) holdsOpen.add((node = node.parent));
+  for (let node of tree.open)
+    while (node.parent && !holdsOpen.has(node.parent)) holdsOpen.add((node = node.parent));
 
   let sorting = view.sorting;
   let sorted = new Map();
@@ -18,14 +19,22 @@ function gridRows(view) {
 
   function startsUnfolded(row) {
     if (!row.kind) return true;
-    if (isTree) return tree.nodes.length <= FEW || weight(row) > HEAVY * longest || holdsOpen.has(row);
+    if (isTree)
+      return tree.nodes.length <= FEW || weight(row) > HEAVY * longest || holdsOpen.has(row);
     return view.name === "bottom-up" && row.level === 0 && childrenOf(row.parent)[0] === row;
   }
 
   // While searching, a folded row still shows the matches beneath it.
-  const isUnfolded = (row) => (search.isOn() ? (chosenInSearch.get(row) ?? false) : (chosen.get(row) ?? startsUnfolded(row)));
-  const isMatch = (row) => (isTree ? search.finds(row) : row.level <= 0 && view.membersOf(row).some(search.finds));
-  const leadsToMatch = (row) => (isTree ? search.findsWithin(row) : row.kind ? isMatch(row) : view.membersOf(row).some(search.findsWithin));
+  const isUnfolded = (row) =>
+    search.isOn() ? (chosenInSearch.get(row) ?? false) : (chosen.get(row) ?? startsUnfolded(row));
+  const isMatch = (row) =>
+    isTree ? search.finds(row) : row.level <= 0 && view.membersOf(row).some(search.finds);
+  const leadsToMatch = (row) =>
+    isTree
+      ? search.findsWithin(row)
+      : row.kind
+        ? isMatch(row)
+        : view.membersOf(row).some(search.findsWithin);
 
   function childrenOf(row) {
     const children = view.childrenOf(row);
@@ -33,7 +42,9 @@ function gridRows(view) {
     if (!sorted.has(row)) {
       const { column, up } = sorting;
       const value = (each) => column.at(each.index) ?? (up ? Number.MAX_VALUE : -Number.MAX_VALUE); // unknown is last
-      const rising = column.text ? (a, b) => collator.compare(column.text(a), column.text(b)) : (a, b) => value(a) - value(b);
+      const rising = column.text
+        ? (a, b) => collator.compare(column.text(a), column.text(b))
+        : (a, b) => value(a) - value(b);
       sorted.set(row, [...children].sort(up ? rising : (a, b) => rising(b, a)));
     }
     return sorted.get(row);
@@ -45,11 +56,11 @@ function gridRows(view) {
     const add = (parent) => {
       const showsAll = parent.parent ? isUnfolded(parent) : !isSearching;
       if (!showsAll && (!isSearching || (!isTree && parent.kind && !pinned.has(parent)))) return;
-      for (const row of childrenOf(parent)) {
-        if (!showsAll && !leadsToMatch(row) && !pinned.has(row)) continue;
+      childrenOf(parent).forEach((row) => {
+        if (!showsAll && !leadsToMatch(row) && !pinned.has(row)) return;
         rows.push(row);
         if (row.children?.length !== 0) add(row);
-      }
+      });
     };
     add(view.root);
     return rows;
@@ -59,8 +70,13 @@ function gridRows(view) {
   function rowOf(node) {
     if (isTree) return node;
     const [top] = chainOf(node);
-    const group = top.kind ? view.root : view.childrenOf(view.root).find((row) => row.name === top.name);
-    return node.kind ? group && view.childrenOf(group).find((row) => row.name === node.name && row.kind === node.kind) : group;
+    const group = top.kind
+      ? view.root
+      : view.childrenOf(view.root).find((row) => row.name === top.name);
+    return node.kind
+      ? group &&
+          view.childrenOf(group).find((row) => row.name === node.name && row.kind === node.kind)
+      : group;
   }
 
   return {
@@ -69,7 +85,10 @@ function gridRows(view) {
     rowOf,
     isMatch,
     isUnfolded,
-    hasChildren: (row) => (row.children ? row.children.length > 0 : !row.kind || (view.name === "bottom-up" && view.childrenOf(row).length > 0)),
+    hasChildren: (row) =>
+      row.children
+        ? row.children.length > 0
+        : !row.kind || (view.name === "bottom-up" && view.childrenOf(row).length > 0),
     sorting: () => sorting,
     unfold: (row, unfolded) => (search.isOn() ? chosenInSearch : chosen).set(row, unfolded),
     reveal(row) {

@@ -28,7 +28,9 @@ function histogram({ title, unit, noun, counts }, members) {
   const drawn = bars.map(({ from, to, count }) => {
     const text = `${from}${to ? ` to ${to}` : ""}: ${units.count(count, noun)} (${units.percent(count / total)})`;
     // One slow call in a million is still seen.
-    const fill = el("div", { style: `height: ${count ? `max(2px, ${(100 * count) / highest}%)` : 0}` });
+    const fill = el("div", {
+      style: `height: ${count ? `max(2px, ${(100 * count) / highest}%)` : 0}`,
+    });
     const bar = el("div", { role: "img", "aria-label": text }, fill);
     tooltip.follow(bar, () => [text]);
     return bar;

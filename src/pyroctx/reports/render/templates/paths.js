@@ -13,7 +13,10 @@ const paths = {
   },
 
   search(text) {
-    const parts = text.toLowerCase().split("/").map((part) => part.trim().replace(/^(…|\.{3})|(…|\.{3})$/g, ""));
+    const parts = text
+      .toLowerCase()
+      .split("/")
+      .map((part) => part.trim().replace(/^(…|\.{3})|(…|\.{3})$/g, ""));
     paths.sought = parts.filter(Boolean);
     for (const listener of paths.listeners.search) listener(text);
   },
@@ -21,14 +24,16 @@ const paths = {
   onSelect: (listener) => paths.listeners.select.push(listener),
   onSearch: (listener) => paths.listeners.search.push(listener),
 
-  isSelected: (path) => paths.selected?.length === path.length && path.every((name, at) => name === paths.selected[at]),
+  isSelected: (path) =>
+    paths.selected?.length === path.length && path.every((name, at) => name === paths.selected[at]),
 
   // "fit/lloyd" finds a name that holds "lloyd", anywhere beneath one that holds "fit".
   // `found` is how many parts were found above a name, which is in lower case. Returns that count
   // after the name, which is that of all parts if the name matches. It may have slashes itself.
   advance(found, name) {
     const { sought } = paths;
-    let [count, from] = [Math.min(found, sought.length - 1), 0];
+    let count = Math.min(found, sought.length - 1);
+    let from = 0;
     while (count < sought.length && (from = name.indexOf(sought[count], from)) >= 0) {
       from = name.indexOf("/", from + sought[count++].length) + 1;
       if (!from) break;
@@ -39,6 +44,9 @@ const paths = {
   // Whether the search finds the path's last name.
   matches(path) {
     const { length } = paths.sought;
-    return length > 0 && path.reduce((found, name) => paths.advance(found, name.toLowerCase()), 0) === length;
+    return (
+      length > 0 &&
+      path.reduce((found, name) => paths.advance(found, name.toLowerCase()), 0) === length
+    );
   },
 };

@@ -13,7 +13,10 @@ function setTheme(dark) {
 // A colour of shell.css, as in colour("muted").
 function colour(name) {
   if (!theme.colours.has(name)) {
-    theme.colours.set(name, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim());
+    theme.colours.set(
+      name,
+      getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim(),
+    );
   }
   return theme.colours.get(name);
 }
@@ -26,7 +29,9 @@ function nameColour(name, kind) {
   let hash = 7;
   for (let at = 0; at < name.length; at++) hash = (hash * 31 + name.charCodeAt(at)) % 9973;
   const hue = (kind === "gpu" ? 165 : 8) + (hash % 36);
-  return theme.dark ? `hsl(${hue}, 48%, ${26 + (hash % 9)}%)` : `hsl(${hue}, 80%, ${72 + (hash % 11)}%)`;
+  return theme.dark
+    ? `hsl(${hue}, 48%, ${26 + (hash % 9)}%)`
+    : `hsl(${hue}, 80%, ${72 + (hash % 11)}%)`;
 }
 
 // Calls `draw` now, and again when the element's width or the theme changes.

@@ -22,7 +22,8 @@ function linkRows({ names, kinds, shortNames, named, depths, ranks }) {
     parent.children.push(node);
     return (above[node.depth + 1] = node);
   });
-  for (let at = nodes.length - 1; at >= 0; at--) nodes[at].parent.end = Math.max(nodes[at].parent.end, nodes[at].end);
+  for (let at = nodes.length - 1; at >= 0; at--)
+    nodes[at].parent.end = Math.max(nodes[at].parent.end, nodes[at].end);
   return { root, nodes };
 }
 
@@ -34,13 +35,15 @@ function chainOf(node) {
 }
 
 const pathOf = (node) => chainOf(node).flatMap((each) => (each.kind ? [each.name] : []));
+const OUTSIDE = "(outside regions)";
+const isOutside = (node) => node.name === OUTSIDE && !node.parent.kind;
 const contains = (outer, inner) => outer.index <= inner.index && inner.index < outer.end;
 const withRole = (columns, role) => columns.find((column) => column.role === role);
 
 // Of nodes in the tree's order, those that are not inside another: their times do not overlap.
-function outermost(nodes) {
+function outermost(nodes, counts = () => true) {
   let end = 0;
-  return nodes.filter((node) => node.index >= end && (end = node.end));
+  return nodes.filter((node) => node.index >= end && counts(node) && (end = node.end));
 }
 
 const tree = (() => {
@@ -56,13 +59,15 @@ const tree = (() => {
   // The node of a path. Where kinds or groups have it several times, `about` says which is meant.
   function find(path, about = {}) {
     let found = nodes[0]?.kind === "" ? root.children : [root];
-    for (const name of path) found = found.flatMap((node) => node.children.filter((child) => child.name === name));
+    for (const name of path)
+      found = found.flatMap((node) => node.children.filter((child) => child.name === name));
     const fit = (node) => 2 * (node.rank === about.rank) + (node.kind === about.kind);
     return found.filter((node) => node.kind).sort((a, b) => fit(b) - fit(a))[0];
   }
 
   // `members` are all the nodes that are meant, where a row stands for a name.
-  const select = (node, about = {}) => paths.select(pathOf(node), { kind: node.kind, rank: node.rank, node, ...about });
+  const select = (node, about = {}) =>
+    paths.select(pathOf(node), { kind: node.kind, rank: node.rank, node, ...about });
 
   // The listener gets `node`, `members`, `from` and `reveal`. No node means that none is selected.
   function onSelect(listener) {
@@ -74,13 +79,29 @@ const tree = (() => {
 
   // The part of the wall time that these nodes cover, for the mean rank, or null.
   function shareOf(members) {
-    const timed = outermost(members.filter((node) => node.kind && node.kind !== "gpu"));
-    const groups = new Set(timed.map((node) => node.rank)).size;
+    const timed = outermost(members, (node) => node.kind && node.kind !== "gpu");
     if (!hasShares || !timed.length) return null;
-    const ranks = groups > 1 ? new Set(root.children.map((node) => node.rank)).size : 1;
+    if (timed.length > 1 && timed.some((node) => node.kind === "range")) return null; // they overlap
+    const ranks =
+      timed[0].rank !== timed.at(-1).rank
+        ? new Set(root.children.map((node) => node.rank)).size
+        : 1;
     return timed.reduce((sum, node) => sum + time(node) + openTime(node), 0) / wall / ranks;
   }
 
   const open = nodes.filter(openCalls);
-  return { root, nodes, open, time, openCalls, openTime, wall, hasShares, find, select, onSelect, shareOf };
+  return {
+    root,
+    nodes,
+    open,
+    time,
+    openCalls,
+    openTime,
+    wall,
+    hasShares,
+    find,
+    select,
+    onSelect,
+    shareOf,
+  };
 })();

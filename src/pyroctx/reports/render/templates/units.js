@@ -3,15 +3,23 @@
 const units = (() => {
   const TIMES = Object.entries({ s: 1e9, ms: 1e6, us: 1e3 });
   const PREFIXES = Object.entries({ E: 1e18, P: 1e15, T: 1e12, G: 1e9, M: 1e6, k: 1e3 });
-  const SYMBOLS = { bytes: "B", "bytes/s": "B/s", flops: "FLOP", "flops/s": "FLOP/s", "count/s": "/s" };
+  const SYMBOLS = {
+    bytes: "B",
+    "bytes/s": "B/s",
+    flops: "FLOP",
+    "flops/s": "FLOP/s",
+    "count/s": "/s",
+  };
 
   // toFixed rounds an exact half up, and Python rounds it to the even digit.
   function fixed(value, digits) {
     const isHalf = Math.abs(value * 2 ** (digits + 1)) % 2 === 1;
     const even = isHalf ? (2 * Math.round((value * 10 ** digits) / 2)) / 10 ** digits : value;
-    return even.toFixed(digits).replace(/\d{4,}/, (whole, at, text) =>
-      text[at - 1] === "." ? whole : whole.replace(/\B(?=(\d{3})+$)/g, ","),
-    );
+    return even
+      .toFixed(digits)
+      .replace(/\d{4,}/, (whole, at, text) =>
+        text[at - 1] === "." ? whole : whole.replace(/\B(?=(\d{3})+$)/g, ","),
+      );
   }
 
   function threeDigits(value) {
@@ -36,7 +44,8 @@ const units = (() => {
   function text(unit, value) {
     if (value == null) return "-";
     if (unit === "ns") return duration(value);
-    if (unit === "bytes" && Math.abs(value) < 1e3) return prefixed(Number(fixed(value, 0).replace(",", "")), "B");
+    if (unit === "bytes" && Math.abs(value) < 1e3)
+      return prefixed(Number(fixed(value, 0).replace(",", "")), "B");
     if (unit in SYMBOLS) return prefixed(value, SYMBOLS[unit]);
     if (Number.isInteger(value) && Math.abs(value) < 2 ** 64) return fixed(value, 0);
     return Math.abs(value) >= 1 && Math.abs(value) < 1e15 ? fixed(value, 2) : threeDigits(value);
@@ -49,7 +58,8 @@ const units = (() => {
   }
 
   // As in "1,024 rows".
-  const count = (number, noun, plural = `${noun}s`) => `${fixed(number, 0)} ${number === 1 ? noun : plural}`;
+  const count = (number, noun, plural = `${noun}s`) =>
+    `${fixed(number, 0)} ${number === 1 ? noun : plural}`;
 
   return { text, percent, count };
 })();
