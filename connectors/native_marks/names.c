@@ -9,7 +9,15 @@
 
 #define AFTER(text, start) (strncmp(text, start, sizeof start - 1) ? NULL : text + sizeof start - 1)
 
-/* ATen: "aten::mm, seq = 7, op_id = 12, sizes = [[2, 2], [2, 2]]".
+static char *without(const char *text, const char *from, const char *to) {
+    char *copy = strdup(text);
+    if (copy)
+        strcpy(copy + (from - text), to);
+    return copy;
+}
+
+/* XLA: "XlaCompileBackend:#module=gemm_fusion,program_id=7290#".
+ * ATen: "aten::mm, seq = 7, op_id = 12, sizes = [[2, 2], [2, 2]]".
  * MIOpen: "s_api = miopenConvolutionForward | handle = stream: 0x55d0, device_id: 0 | ...". */
 char *name_without_details(const char *name) {
     const char *function = *name == 's' ? AFTER(name, "s_api = ") : NULL;
@@ -20,6 +28,8 @@ char *name_without_details(const char *name) {
         number = number ? number : AFTER(comma, ", op_id = ");
         if (number && isdigit((unsigned char)*number))
             return strndup(name, (size_t)(comma - name));
+        if ((number = AFTER(comma, ",program_id=")))
+            return without(name, comma, number + strspn(number, "0123456789"));
     }
     return NULL;
 }

@@ -73,6 +73,8 @@ void solve() {
         nvtx3::scoped_range forward{"aten::mm, seq = " + number + ", op_id = " + number};
         nvtx3::scoped_range inner{"aten::empty, op_id = " + number + ", sizes = [[2, 2]]"};
     }
+    for (std::string number : {"7", "7290"})
+        nvtx3::scoped_range xla{"XlaPass:#name=dce,module=f,program_id=" + number + "#"};
     {
         nvtx3::scoped_range kept{"a, seq = b"};
     }

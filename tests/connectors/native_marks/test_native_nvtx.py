@@ -13,6 +13,7 @@ CALLS = {
     "solve/wide é€😀": 1,
     "solve/aten::mm": 300,
     "solve/aten::mm/aten::empty": 300,
+    "solve/XlaPass:#name=dce,module=f#": 2,
     "solve/a, seq = b": 1,
     "solve/refine": 1,
     "solve/in a payload": 1,
@@ -66,6 +67,7 @@ def test_every_mark_reaches_roctx_once(job, program, sdk, said):
     assert calls == [
         *("push solve", "push wide é€😀", "mark half", "pop"),
         *["push aten::mm", "push aten::empty", "pop", "pop"] * 300,
+        *["push XlaPass:#name=dce,module=f#", "pop"] * 2,
         *("push a, seq = b", "pop", "push refine", "pop", "start io", "push worker", "stop", "pop"),
         *("push in a payload", "pop", "push init", "pop", "start inline", "stop", "mark inline"),
         "pop",
