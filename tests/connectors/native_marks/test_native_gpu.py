@@ -42,9 +42,9 @@ def run_torch(job):
     if not importlib.util.find_spec("torch"):
         pytest.skip("needs torch")
 
-    def run(source):
+    def run(source, entries="nvtx"):
         script = job.write("job.py", source)
-        job.cli("run", "--instrument", "nvtx", "--tools", "timer,gpu", script, timeout=120)
+        job.cli("run", "--instrument", entries, "--tools", "timer,gpu", script, timeout=120)
         assert not [path for path, row in job.rows().items() if row.get("unclosed")]
         return job.calls()
 
@@ -75,6 +75,22 @@ def test_nccls_calls_are_regions(run_torch):
     """)
     assert calls["step/ncclAllReduce"] == 7
     assert [path for path in calls if path.startswith("first/ncclCommInitRank")]
+
+
+def test_with_the_torch_instrumenter_ddps_calls_stand_in_backward(run_torch):
+    source = """
+        import torch, torch.distributed as dist
+        dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8).cuda())
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(7):
+            model(torch.ones(8, device="cuda")).sum().backward()
+            optimizer.step()
+        dist.destroy_process_group()
+    """
+    calls = run_torch(source, "nvtx,torch")
+    reduced = {path: count for path, count in calls.items() if path.endswith("ncclAllReduce")}
+    assert sum(n for path, n in reduced.items() if path.startswith("step/backward/")) == 7, reduced
 
 
 def test_atens_operators_are_a_row_each_and_record_function_arrives_once(run_torch):
