@@ -57,7 +57,7 @@ def _tracked(run: Run, process: dict[str, Any]) -> Finding | None:
         if ns := _steady_for(process["timeline"], _TRACKED, nbytes):
             share = nbytes / max(nbytes, process["peak_bytes"])
             text = (
-                f"{named(path)} keeps {units.size(nbytes)} ({share:.0%} of the peak), which grew"
+                f"{named(path)} holds {units.size(nbytes)} ({share:.0%}) of the peak, which grew"
                 f" steadily for {seconds(ns)} and never levelled off; look for a list, a cache or"
                 " an autograd graph that holds on to what it allocates."
             )

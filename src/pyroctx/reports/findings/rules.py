@@ -207,7 +207,7 @@ def blocked(run: Run) -> Iterator[Finding]:
             return 0
         return float(min(run.lost(place, ns), run.span_ns - busy_ns / run.rank_count))
 
-    for place, ns in run.losses(loss, 0.2):
+    for place, ns in run.losses(loss, 0.2, split=True):
         text = (
             f"{place} is asleep for {run.amount(place['blocked_ns'])},"
             f" {place['blocked_ns'] / place['total_ns']:.0%} of its time;"

@@ -223,13 +223,17 @@ class Run:
         return place
 
     def losses(
-        self, loss_ns: Callable[[Place], float], share: float = LEAST_SHARE
+        self, loss_ns: Callable[[Place], float], share: float = LEAST_SHARE, split: bool = False
     ) -> list[tuple[Place, float]]:
-        """Each loss that matters, once: at a path, or else at those beneath it that make it up."""
+        """Each loss that matters, once: at a path, or else at one beneath it that has most of it.
+
+        With `split`, several may make it up, each with a cause of its own.
+        """
         found: dict[Place, list[tuple[Place, float]]] = {}
         for place in reversed(self.places):
             found[place] = [each for child in place.children for each in found[child]]
             own = 0 if place.name == OUTSIDE else loss_ns(place)
-            if self.matters(own, share) and sum(ns for _, ns in found[place]) < MOST * own:
+            inside = [0, *(ns for _, ns in found[place])]
+            if self.matters(own, share) and (sum(inside) if split else max(inside)) < MOST * own:
                 found[place] = [(place, own)]
         return [each for child in self.root.children for each in found[child]]
