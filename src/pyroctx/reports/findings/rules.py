@@ -18,12 +18,14 @@ _SLOW_NS = 25_000_000  # and this much more than one, which is beyond a schedule
 _BUSY = 0.8  # of a device's time. The host is then not what the job waits for
 # The time before the first real work is taken for imports. Frameworks and MPI need more.
 _IMPORTS_NS, _FRAMEWORK_NS = 10**9, 60 * 10**9
+_COMPILE = "compile"  # as the instrumenters of PyTorch and JAX name it
 _TRAINING = ("backward", "optimizer.step")
 
 
 def _is_repeated(run: Run, place: Place, calls: int = _REPEATED) -> bool:
     """Whether the row has many calls of one and the same region."""
-    is_mixed = place.name == "(overflow)" or (run.folded and "*" in "".join(place.path))
+    is_mixed = place.name == "(overflow)" or _COMPILE in place.path
+    is_mixed |= run.folded and "*" in "".join(place.path)
     return bool(place["calls"] >= calls * run.rank_count) and not is_mixed
 
 
@@ -33,12 +35,12 @@ def _not_its_own(place: Place) -> float:
 
 
 def _median(place: Place) -> float:
-    return histograms.percentiles(place["_durations"], [50], place["min_ns"])[0] or 0
+    return histograms.percentiles(place["_durations"] or None, [50], place["min_ns"])[0] or 0
 
 
 def _slow_calls(place: Place, least_ns: float) -> tuple[int, float]:
     """How many calls took that long, and their time, to the histogram's 2%."""
-    buckets = place["_durations"].items()
+    buckets = (place["_durations"] or {}).items()
     slow = [(n, ns) for bucket, n in buckets if (ns := histograms.middle(bucket)) >= least_ns]
     return sum(n for n, _ in slow), sum(n * ns for n, ns in slow)
 
@@ -51,12 +53,14 @@ def _slow_from(place: Place) -> float:
     return float(max(_SLOW_TIMES * usual, usual + _SLOW_NS))
 
 
-def _rare_child(place: Place, ns: float, calls: int) -> str:
-    """Names the region that only the slow calls enter, if that is where their time goes."""
-    rare = (each for each in place.children if each["calls"] < place["calls"] / 2 + calls)
-    child = max(rare, key=lambda each: each["total_ns"], default=None)
-    is_cause = child and child["total_ns"] >= MOST * ns and child["calls"] != place["calls"]
-    return f", mostly in {child}" if is_cause else ""
+def _rare_part(run: Run, place: Place, ns: float) -> str:
+    """Says where the slow calls' time goes, if that is somewhere that most calls do not."""
+    for child in place.children:
+        if child["calls"] <= place["calls"] / 2 and child["total_ns"] >= MOST * ns:
+            return f", mostly in {child}"
+    inside = (each for each in run.places if each.path[: len(place.path)] == place.path)
+    compiling = sum(each["total_ns"] for each in inside if each.name == _COMPILE)
+    return ", mostly compiling" * (compiling >= MOST * ns)
 
 
 def _devices(run: Run) -> tuple[int, int]:
@@ -90,7 +94,7 @@ def warm_up(run: Run) -> Iterator[Finding]:
 
     if (timer := run.tool("first_ns")) and not timer.filter.get("skip"):
         for place, ns in run.losses(loss):
-            inside = _rare_child(place, ns * run.rank_count, 0)
+            inside = _rare_part(run, place, ns * run.rank_count)
             text = (
                 f"the first call of {place} takes {seconds(place['first_ns'])}{inside}, against a"
                 f" median of {seconds(_median(place))}; cache what it compiles or loads, and keep"
@@ -153,8 +157,6 @@ def tail(run: Run) -> Iterator[Finding]:
         """Without a slow first call, which is a warm-up."""
         if not _is_repeated(run, place, 20) or place["max_ns"] < (least := _slow_from(place)):
             return 0, 0
-        if not place["_durations"]:
-            return 0, 0
         count, ns = _slow_calls(place, least)
         if place["first_ns"] >= least:
             count, ns = count - run.rank_count, ns - run.rank_count * place["first_ns"]
@@ -166,15 +168,14 @@ def tail(run: Run) -> Iterator[Finding]:
 
     for place, lost_ns in run.losses(loss):
         count, ns = slow_calls(place)
+        look = "see in the timeline" if run.has("trace") else "add the tool trace to see"
         text = (
             f"{count:,} of the {place['calls']:,} calls of {place} take{'s' * (count == 1)}"
-            f" {seconds(ns / count)}{' on average' * (count > 1)}{_rare_child(place, ns, count)},"
-            f" against a median of {seconds(_median(place))}, which costs {seconds(lost_ns)}; add"
-            " the tool trace to see when they come, and look for periodic work such as logging,"
-            " checkpoints or garbage collection."
+            f" {seconds(ns / count)}{' on average' * (count > 1)}{_rare_part(run, place, ns)},"
+            f" against a median of {seconds(_median(place))}, which costs {seconds(lost_ns)};"
+            f" {look} when they come, and look for work such as logging, checkpoints or garbage"
+            " collection."
         )
-        if run.has("trace"):
-            text = text.replace("; add the tool trace to see when", "; see in the timeline when")
         yield Finding(place.path, lost_ns, text)
 
 

@@ -132,16 +132,19 @@ class Run:
         weights = self.ranks.peaks(LEAST_SHARE * self.span_ns) if self.rank_count > 1 else {}
         for key in ("total_ns", "device_idle_ns", "device_ns"):
             if tool := self.tool(key):
-                sheet, sums = self._sheets[tool], dict[int, float]()
-                pairs = zip(self.evidence.nodes([*sheet.places]), sheet.columns[key], strict=True)
-                for node, value in itertools.compress(pairs, sheet.columns[key]):
-                    sums[node] = sums.get(node, 0) + value
-                for node, ns in sums.items():
-                    if ns >= least_ns:
-                        weights[node] = max(weights.get(node, 0), ns / self.rank_count)
+                for node, ns in self._at_least(self._sheets[tool], key, least_ns):
+                    weights[node] = max(weights.get(node, 0), ns / self.rank_count)
         weights.pop(ROOT, None)
         heaviest = heapq.nlargest(_MOST_PATHS, sorted(weights), key=weights.__getitem__)
         return heaviest + [call.node for call in self.open_calls if call.age_ns >= LEAST_NS]
+
+    def _at_least(self, sheet: Sheet, key: str, least: float) -> Iterator[tuple[int, float]]:
+        nodes, values = self.evidence.nodes([*sheet.places]), sheet.columns[key]
+        if self.evidence.grouped:
+            merged = Sheet()
+            merged.add(nodes, {key: values}, {key: "sum"})
+            nodes, values = [*merged.places], merged.columns[key]
+        return itertools.compress(zip(nodes, values, strict=True), map(least.__le__, values))
 
     def column(self, key: str) -> dict[int, Any]:
         """For the heavy paths."""

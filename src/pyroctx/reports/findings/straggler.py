@@ -14,13 +14,19 @@ if TYPE_CHECKING:
 
 _SHARE, _NOISE_NS = 0.15, 10**9
 # Where no tool tells waiting from work, only a name can.
-_MEETS_OTHERS = r"(?i)wait|barrier|sync|all.?reduce|gather|exchange|halo|comm|mpi|recv|backward"
+_MEETS_OTHERS = (
+    r"(?i)(?<![a-z])(wait|barrier|sync|all.?(reduce|gather)|exchange|halo|comm(?!it|on|and)|mpi)"
+)
 
 
 def _beyond_others(values: Sequence[float], at: int) -> float:
-    """One rank's value, less the median of the others'."""
+    """One rank's value, less the median of the others'. Of two middle ones, the higher counts."""
     others = sorted([*values[:at], *values[at + 1 :]])
-    return values[at] - (others[len(others) // 2] + others[~(len(others) // 2)]) / 2
+    return values[at] - others[len(others) // 2]
+
+
+def _below_others(values: Sequence[float], at: int) -> float:
+    return _beyond_others([-each for each in values], at)
 
 
 def _may_be_noise(work: Sequence[float], slow: int) -> bool:
@@ -63,10 +69,10 @@ def _by_waiting(run: Run) -> Finding | None:
         return [a - b for a, b in zip(ranks.time(place.node), wait(place), strict=True)]
 
     slow = wait(run.root).index(min(wait(run.root)))
-    if not run.matters(loss := -_beyond_others(wait(run.root), slow), _SHARE):
+    if not run.matters(loss := _below_others(wait(run.root), slow), _SHARE):
         return None
     rank = ranks.numbers[slow]
-    call = run.narrowest(run.root, lambda place: -_beyond_others(wait(place), slow))
+    call = run.narrowest(run.root, lambda place: _below_others(wait(place), slow))
     place = run.narrowest(run.root, lambda place: _beyond_others(work(place), slow))
     # The region around the call says more, unless it is around the slow work too.
     around = call.parent if call.node in calls and call.parent else call
@@ -79,7 +85,7 @@ def _by_waiting(run: Run) -> Finding | None:
         return Finding(
             place.path, loss, f"{text}; {_advice(run, place, rank)}.", rank, [waits.path]
         )
-    if _beyond_others(ranks.time(run.root.node), slow) > -loss / 2:
+    if _below_others(ranks.time(run.root.node), slow) < loss / 2:
         return None  # its time is neither in a region nor outside
     if not call.path or call["max_ns"] > MOST * loss:  # one long wait: it may just start late
         return None
@@ -97,7 +103,8 @@ def _by_totals(run: Run) -> Finding | None:
     time: Callable[[Place], list[float]] = cache(lambda place: run.ranks.time(place.node))
 
     def meets(place: Place) -> bool:
-        return any(re.search(_MEETS_OTHERS, name) for name in place.path[-2:])
+        says_so = any(re.search(_MEETS_OTHERS, name) for name in place.path[-2:])
+        return says_so or "backward" in place.path  # where DDP adds up the gradients
 
     def lead(place: Place) -> float:
         times = time(place)
@@ -113,7 +120,7 @@ def _by_totals(run: Run) -> Finding | None:
     rank = run.ranks.numbers[slow]
 
     def lag(place: Place) -> float:
-        return -_beyond_others(time(place), slow)
+        return _below_others(time(place), slow)
 
     other = run.narrowest(max(run.places, key=lag), lag)
     while other.parent and meets(other.parent) and lag(other.parent) >= MOST * lag(other):
@@ -127,7 +134,10 @@ def _by_totals(run: Run) -> Finding | None:
         text += f", and they wait for it in {other}; {advice}."
     elif excess >= max(time(place)):  # the others never come here, so it has a role of its own
         return None
-    elif _beyond_others(lasted, slow) >= excess / 2 and -lag(run.root) >= excess / 2:
+    elif (
+        _beyond_others(lasted, slow) >= excess / 2
+        and _beyond_others(time(run.root), slow) >= excess / 2
+    ):
         text += f", and they finish earlier; {advice}."
     elif is_made_up and run.rank_count > 2 and not run.tool("wait_ns"):  # of two, neither is odd
         text += f", and they spend {seconds(lag(other))} more in {other};"
