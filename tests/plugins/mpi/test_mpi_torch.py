@@ -138,3 +138,24 @@ def test_nccl_has_its_bytes_and_a_note_that_its_waiting_is_not_seen(job):
     assert rows["sum/dist.all_reduce.wait"]["calls"] == 3
     assert rows["dist.all_reduce"]["sent_bytes"] == 80  # DDP's, from autograd's thread
     assert not [path for path in rows if "DDP.wait" in path]
+
+
+def test_the_finding_names_the_slow_rank_its_input_and_where_the_others_wait(job):
+    source = """
+        import time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        class Shard(torch.utils.data.Dataset):
+            def __len__(self): return 10
+            def __getitem__(self, index): time.sleep(0.4 * dist.get_rank()); return torch.ones(4)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        dist.barrier()
+        for batch in torch.utils.data.DataLoader(Shard()):
+            model(batch).sum().backward(), optimizer.step(), optimizer.zero_grad()
+        dist.destroy_process_group()
+    """
+    torchrun(job, source, sys.executable, "-m", "pyroctx", "run", "--instrument=torch", "--")
+    found = job.findings("straggler")["step/data"]
+    start, rest = found["text"].split(" s more ", 1)
+    assert float(start.removeprefix("rank 1 spends ")) == pytest.approx(4, rel=0.25)
+    assert rest.startswith("than the others in step/data, and they wait for it in step/backward; ")
