@@ -16,10 +16,11 @@ PROGRAMS = Path(__file__).with_name("torch_programs.py")
 NAP_NS = 20e6
 SAME_RESULTS = ["plain", "reentrant", "not_reentrant", "repeated", "penalty", "raises", "compiled"]
 ON_ANY_DEVICE = [*SAME_RESULTS, "keeps_nothing", "two_threads", "two_devices", "overflows"]
-ON_ANY_DEVICE += ["steps_in_backward"]
+ON_ANY_DEVICE += ["steps_in_backward", "parts_of_a_module", "own_checkpoint"]
 ON_THE_CPU = ["validates", "validates_in_training_mode", "trains_in_evaluation_mode", "streams"]
 ON_THE_CPU += ["has_workers", "fetches_on_a_thread", "distils", "adversarial", "closures"]
-ON_THE_CPU += ["marked_inside", "marked_across", "marked_as_step"]
+ON_THE_CPU += ["marked_inside", "marked_across", "marked_as_step", "validates_on_training_data"]
+ON_THE_CPU += ["compiled_optimizer"]  # last, since its last step lasts until the exit
 HAS_PYTHON_DEVICES = tuple(map(int, importlib.metadata.version("torch").split(".")[:2])) >= (2, 10)
 
 
@@ -95,7 +96,7 @@ def test_backward_has_the_calls_of_forward(results, program):
     assert results.calls(program, "step", "backward", depth=1) == {"Net": 3}
 
 
-@pytest.mark.parametrize("program", ["plain", "reentrant", "not_reentrant"])
+@pytest.mark.parametrize("program", ["plain", "reentrant", "not_reentrant", "own_checkpoint"])
 def test_the_work_of_backward_lands_in_its_module(results, program):
     rows = results.rows(program)
     for name, path in {"net": "Net", "first": "Net/first", "second": "Net/second"}.items():
@@ -104,7 +105,7 @@ def test_the_work_of_backward_lands_in_its_module(results, program):
     assert rows["step/backward/Net"]["total_ns"] <= rows["step/backward"]["total_ns"]
 
 
-@pytest.mark.parametrize("program", ["reentrant", "not_reentrant"])
+@pytest.mark.parametrize("program", ["reentrant", "not_reentrant", "own_checkpoint"])
 def test_a_checkpoint_recomputes_beside_its_module(results, program):
     assert results.calls(program, "step", "backward", depth=1) == {"Net": 3}
     assert results.calls(program, "step", "backward", "Net", "recompute") == {
@@ -112,6 +113,14 @@ def test_a_checkpoint_recomputes_beside_its_module(results, program):
         "second/second.fc": 3,
         "second/second.act": 3,
     }
+
+
+def test_a_checkpointed_function_is_one_call_of_recompute(results):
+    assert results.counted("parts_of_a_module", "between") == {
+        "step/Net": 3,
+        "step/backward/Net/recompute": 3,
+    }
+    assert results.calls("parts_of_a_module")["step/backward/Net/recompute"] == 3
 
 
 def test_a_second_derivative_has_modules_too(results):
@@ -192,6 +201,16 @@ def test_validation_is_outside_the_step(on_cpu):
     assert on_cpu.rows("validates")["step"]["min_ns"] >= 2 * NAP_NS
     calls = on_cpu.calls("validates_in_training_mode")
     assert [calls[path] for path in ("step", "step/data", "data", "Linear")] == [4, 4, 6, 6]
+
+
+def test_data_that_serves_both_ends_is_misjudged_only_once(on_cpu):
+    calls = on_cpu.calls("validates_on_training_data")
+    assert [calls[path] for path in ("step", "step/data", "data", "Linear")] == [6, 7, 5, 6]
+
+
+def test_a_compiled_optimizer_ends_its_step(on_cpu):
+    assert on_cpu.calls("compiled_optimizer")["step/Linear"] == 3
+    assert on_cpu.calls("compiled_optimizer")["step"] + on_cpu.calls()["step"] == 3
 
 
 def test_a_model_that_trains_in_evaluation_mode_has_steps_after_the_first(on_cpu):

@@ -106,6 +106,33 @@ def not_reentrant():
     return plain(lambda block, x: checkpoint(block, x, use_reentrant=False))
 
 
+def parts_of_a_module():
+    def both(block, x):
+        pyroctx.count("between", 1)
+        return block.act(block.fc(x))
+
+    return plain(lambda block, x: checkpoint(both, block, x, use_reentrant=False))
+
+
+class Again(torch.autograd.Function):
+    """A checkpoint as DeepSpeed and Megatron have their own."""
+
+    @staticmethod
+    def forward(context, block, x):
+        context.block, context.x = block, x.detach().requires_grad_()
+        return block(x)
+
+    @staticmethod
+    def backward(context, gradient):
+        with torch.enable_grad():
+            context.block(context.x).backward(gradient)
+        return None, context.x.grad
+
+
+def own_checkpoint():
+    return plain(Again.apply)
+
+
 def repeated():
     return plain(lambda block, x: block(block(x)))
 
@@ -236,6 +263,16 @@ def validates():
             optimizer.step()
     with torch.no_grad():
         model(ones())
+
+
+def validates_on_training_data():
+    model, optimizer = with_sgd(nn.Linear(4, 4))
+    data = DataLoader(Slow(2))
+    for _ in range(3):
+        train(model.train(), optimizer, data)
+        model.eval()
+        for x in data:
+            model(x)
 
 
 def validates_in_training_mode():
@@ -380,6 +417,14 @@ def compiled():
     model, optimizer = with_sgd(torch.compile(Maker(), backend="aot_eager"))
     train(model, optimizer, [ones()] * 3)
     return digest(model)
+
+
+def compiled_optimizer():
+    model, optimizer = with_sgd(nn.Linear(4, 4))
+    update = torch.compile(optimizer.step, backend="eager")
+    for _ in range(3):
+        model(ones()).sum().backward()
+        update()
 
 
 def run(name):

@@ -83,6 +83,24 @@ static PyObject *leave_backward(PyObject *module, PyObject *nothing) {
     Py_RETURN_NONE;
 }
 
+static PyObject *place_of_call(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    return PyCapsule_New((void *)place_now(), "place", NULL);
+}
+
+static PyObject *enter_recompute(PyObject *module, PyObject *called_at) {
+    (void)module;
+    recompute_enter(PyCapsule_IsValid(called_at, "place") ? PyCapsule_GetPointer(called_at, "place")
+                                                          : NULL);
+    Py_RETURN_NONE;
+}
+
+static PyObject *leave_recompute(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    recompute_leave();
+    Py_RETURN_NONE;
+}
+
 static PyObject *set_compiling(PyObject *module, PyObject *on) {
     (void)module;
     compiling_set(on == Py_True);
@@ -98,6 +116,9 @@ static PyMethodDef functions[] = {
     {"attach", attach, METH_VARARGS, NULL},
     {"enter_backward", enter_backward, METH_NOARGS, NULL},
     {"leave_backward", leave_backward, METH_NOARGS, NULL},
+    {"place_of_call", place_of_call, METH_NOARGS, NULL},
+    {"enter_recompute", enter_recompute, METH_O, NULL},
+    {"leave_recompute", leave_recompute, METH_NOARGS, "leave_recompute()\n--\n\n"},
     {"set_compiling", set_compiling, METH_O, NULL},
     {0},
 };

@@ -66,6 +66,11 @@ void module_leave(void);
 void modules_forget(void);
 /* How many calls are open, and the innermost module that has room, or null. */
 uint32_t modules_running(const void **innermost);
+/* Where the thread's new nodes belong. */
+const place *place_now(void);
+/* A checkpoint that was called at this place, or with null at the node's, runs its part again. */
+void recompute_enter(const place *called_at);
+void recompute_leave(void);
 void backward_enter(void);
 void backward_leave(void);
 void compiling_set(bool on);
@@ -78,6 +83,7 @@ typedef struct node_call {
     const place *inner_floor, *was_at;
     uint32_t calls; /* the module calls that were open as it began */
     bookmark found;
+    enum { NOT_RECOMPUTING, ANNOUNCED, FOR_ONE_MODULE } recomputes;
 } node_call;
 
 /* Returns false, and needs no node_leave, if no pass that we know of has asked for the node. */

@@ -68,20 +68,15 @@ static void show(follower *me, const place *to, uint32_t kept) {
     open_down_to(me, to);
 }
 
-/* ---- Module calls ---- */
+/* ---- Checkpoints ---- */
 
-static bool is_called_by_node(const follower *me) {
-    return me->node && me->node->calls == me->calls;
-}
-
-/* A checkpoint runs its modules again for the first node that needs a result of theirs. That time
- * is not the node's, so it stands beside the module that is run again. */
-static void begin_recompute(follower *me, const char *name) {
+/* A checkpoint runs a part of forward again, for the first node that needs one of its results.
+ * That time is not the node's, so it stands where the checkpoint was called. */
+static void begin_recompute(follower *me, const place *called_at, int how) {
     node_call *node = me->node;
-    const place *around = node->at;
-    while (around != node->floor && !place_find(around, name))
-        around = around->parent;
-    node->inner_floor = place_find(around, name) ? around : node->at;
+    const place *around = place_shared(called_at, node->at);
+    node->inner_floor = around->depth < node->floor->depth ? node->floor : around;
+    node->recomputes = how;
     show(me, node->inner_floor, UINT32_MAX);
     move(me, node->inner_floor);
     pyroctx_begin_named(PYROCTX_REGION, "recompute", NULL, &RECOMPUTE, NULL);
@@ -89,16 +84,49 @@ static void begin_recompute(follower *me, const char *name) {
 
 static void end_recompute(follower *me) {
     node_call *node = me->node;
+    node->recomputes = NOT_RECOMPUTING;
     pyroctx_end(&RECOMPUTE);
     show(me, node->inner_floor = node->at, UINT32_MAX);
     move(me, node->at);
 }
 
+/* Whether a node is running, and no module inside it. */
+static bool is_in_node(const follower *me) {
+    return me->node && me->node->calls == me->calls;
+}
+
+const place *place_now(void) {
+    return self()->at;
+}
+
+void recompute_enter(const place *called_at) {
+    follower *me = self();
+    if (is_in_node(me) && !me->node->recomputes && !me->compiling)
+        begin_recompute(me, called_at ? called_at : me->node->at, ANNOUNCED);
+}
+
+void recompute_leave(void) {
+    follower *me = self();
+    if (is_in_node(me) && me->node->recomputes && !me->compiling)
+        end_recompute(me);
+}
+
+/* Other libraries have checkpoints of their own, which we see only by the modules that they call.
+ * Such a one was called from where forward has called that module. */
+static const place *caller_of(const node_call *node, const char *name) {
+    for (const place *around = node->at; around; around = around->parent)
+        if (place_find(around, name))
+            return around;
+    return node->at;
+}
+
+/* ---- Module calls ---- */
+
 bool module_enter(const void *module, const char *name) {
     follower *me = self();
-    bool recomputes = is_called_by_node(me);
-    if (recomputes)
-        begin_recompute(me, name);
+    bool in_node = is_in_node(me);
+    if (in_node && !me->node->recomputes)
+        begin_recompute(me, caller_of(me->node, name), FOR_ONE_MODULE);
     uint32_t depth = me->calls++;
     if (depth >= MOST_CALLS)
         return true;
@@ -106,7 +134,7 @@ bool module_enter(const void *module, const char *name) {
     me->open[depth].was_at = me->at;
     /* A wrapper has the name of the module in it, and they share one region. */
     bool is_wrapped =
-        depth && !recomputes && me->at->name == name && me->open[depth - 1].module != module;
+        me->at->name == name && (in_node || !depth || me->open[depth - 1].module != module);
     if (is_wrapped || !*name)
         return false;
     move(me, place_in(me->at, name));
@@ -115,13 +143,13 @@ bool module_enter(const void *module, const char *name) {
 
 void module_leave(void) {
     follower *me = self();
-    if (!me->calls || is_called_by_node(me)) /* the call began before we listened */
+    if (!me->calls || is_in_node(me)) /* the call began before we listened */
         return;
     if (--me->calls < MOST_CALLS) {
         move(me, me->open[me->calls].was_at);
         me->kept = me->at->depth < me->kept ? me->at->depth : me->kept;
     }
-    if (is_called_by_node(me))
+    if (is_in_node(me) && me->node->recomputes == FOR_ONE_MODULE)
         end_recompute(me);
 }
 
@@ -156,6 +184,7 @@ static const place *floor_of(const node_call *outer) {
 
 void backward_enter(void) {
     follower *me = self();
+    recompute_leave(); /* a reentrant checkpoint goes on to its own pass */
     move(me, me->at);
     if (!me->node && !me->passes++ && (me->history || (me->history = history_own())))
         history_set_pass(me->history, pyroctx_current_path());
@@ -201,7 +230,7 @@ bool node_enter(node_call *call, uint64_t thread, uint64_t number) {
     }
     if (place_shared(at, floor) != floor)
         at = floor;
-    *call = (node_call){me->node, at, floor, at, me->at, me->calls, me->last};
+    *call = (node_call){me->node, at, floor, at, me->at, me->calls, me->last, NOT_RECOMPUTING};
     show(me, at, kept > floor->depth ? kept : floor->depth);
     /* For the nodes that this one makes, which a second backward runs. */
     move(me, at);
@@ -211,6 +240,8 @@ bool node_enter(node_call *call, uint64_t thread, uint64_t number) {
 
 void node_leave(const node_call *call, bool more) {
     follower *me = self();
+    if (call->recomputes) /* it has failed */
+        pyroctx_end(&RECOMPUTE);
     me->node = call->outer;
     me->last = call->found;
     me->last_node_at = more ? call->at : &outside;

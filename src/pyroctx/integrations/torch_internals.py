@@ -9,7 +9,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyroctx.hooks import echo
 
@@ -209,6 +209,23 @@ def attach_to_engine(torch: Any, attach: Callable[[int, int], str | None]) -> No
         raise RuntimeError(problem)
 
 
+class CheckpointSteps(NamedTuple):
+    called: Any  # in forward, with an object that stands for the call
+    recomputes: Any  # its second argument is a weak reference to that object
+    has_recomputed: Any
+    reentrant_backward: Any  # the other kind: it recomputes, and then runs a pass of its own
+
+
+def checkpoint_steps(checkpoint: Any) -> CheckpointSteps:
+    frame = checkpoint._CheckpointFrame
+    return CheckpointSteps(
+        frame.__init__,
+        checkpoint._recomputation_hook.__init__,
+        frame.check_recomputed_tensors_match,
+        checkpoint.CheckpointFunction.backward,
+    )
+
+
 def _wrapped_name(module: object) -> str | None:
     own_classes = (kind for kind in type(module).__mro__ if kind.__module__.startswith("torch."))
     return next((_WRAPPERS[k.__name__] for k in own_classes if k.__name__ in _WRAPPERS), None)
@@ -246,6 +263,16 @@ def parameters_in(root: Any) -> Iterator[Any]:
         yield from (each for _, each in module._parameters.items() if each is not None)
 
 
+def class_name(model: Any) -> str:
+    """As the program wrote it, before TorchScript or FSDP gave the model another class."""
+    kind = type(model)
+    if isinstance(model, sys.modules["torch.jit"].ScriptModule):
+        return str(model.original_name)
+    return str(
+        kind.__bases__[-1].__name__ if kind.__bases__[0].__name__ == "FSDPModule" else kind.__name__
+    )
+
+
 def is_interchangeable(module: Any) -> bool:
     """Whether it is a copy that DataParallel made, or as a loss has no weights of its own."""
     is_pytorchs = type(module).__module__.startswith("torch.")
@@ -267,18 +294,37 @@ def batches_of(iterator: Any) -> int:
     return int(iterator._num_yielded)
 
 
-def progress_of(torch: Any, iterator: Any) -> tuple[object, int, bool]:
-    """Its data set, the batches so far, and whether we know that there are no more. A sampler of
-    the program's own is not asked for its length, which may be slow or draw random numbers."""
-    data, batches = torch.utils.data, batches_of(iterator)
-    batcher = iterator._index_sampler
-    sampler = batcher.sampler if type(batcher) is data.BatchSampler else batcher
-    is_plain = type(sampler) in (
-        data.SequentialSampler,
-        data.RandomSampler,
-        data.DistributedSampler,
+def _sampler_in(sampler: Any) -> Any:
+    """The one that orders the items, inside those that make batches or share them out."""
+    known = getattr(sampler, "__dict__", {})
+    inner = known.get("batch_sampler", known.get("sampler"))
+    return sampler if inner is None else _sampler_in(inner)
+
+
+def data_of(torch: Any, source: Any) -> tuple[object, bool]:
+    """The data set of a DataLoader or of its iterator, and whether we know that it is shuffled."""
+    data, sampler = torch.utils.data, _sampler_in(source._index_sampler)
+    shuffles = isinstance(sampler, data.RandomSampler) or (
+        isinstance(sampler, data.DistributedSampler) and vars(sampler).get("shuffle", False)
     )
-    return iterator._dataset, batches, is_plain and batches >= len(batcher)
+    return source.dataset if isinstance(source, data.DataLoader) else source._dataset, shuffles
+
+
+def is_used_up(torch: Any, iterator: Any) -> bool:
+    """Whether we know that it has no more batches. A sampler of the program's own is not asked for
+    its length, which may be slow or draw random numbers."""
+    data, batcher = torch.utils.data, iterator._index_sampler
+    sampler = batcher.sampler if type(batcher) is data.BatchSampler else batcher
+    plain = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler)
+    return type(sampler) in plain and batches_of(iterator) >= len(batcher)
+
+
+def version_of(tensor: Any) -> int:
+    """How often it has been changed in place. A tensor made for inference does not count that."""
+    try:
+        return int(tensor._version)
+    except (RuntimeError, ValueError):
+        return 0
 
 
 def nvtx_binding(torch: Any) -> tuple[object, str]:

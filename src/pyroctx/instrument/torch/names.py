@@ -66,7 +66,7 @@ class Names:
     def _name_model(self, model: Any) -> str:
         if self._paths.get(model) == "":  # it has been wrapped since
             return self._models.values[id(model)]
-        name = type(model).__name__
+        name = torch_internals.class_name(model)
         if torch_internals.is_interchangeable(model):
             return name
         taken = set(self._numbered.values.copy().values())

@@ -9,6 +9,7 @@ from typing import Any
 from pyroctx.connectors.torch.modules import _extension
 from pyroctx.instrument import Program
 from pyroctx.instrument.torch.closures import Closures
+from pyroctx.instrument.torch.identities import ById
 from pyroctx.instrument.torch.names import Names
 from pyroctx.instrument.torch.steps import Steps
 from pyroctx.instrument.torch.training import Training
@@ -43,6 +44,7 @@ class Watcher:
         self._closures = Closures(self._watch_closure)
         self._threads = threading.local()
         self._optimizer_classes: set[type] = set()
+        self._awaits_model = False
 
     def start(self) -> None:
         program, torch, watch = self._program, self._torch, self._watch
@@ -52,7 +54,6 @@ class Watcher:
         ask = torch_internals.outside_compiler(self._ask)
         _extension.follow(self._names.known.values, ask)
         program.watch(torch.nn.Module.__call__, before=_extension.enter, after=_extension.leave)
-        watch(torch.nn.Module.eval, self._training.notice)
         watch(torch.autograd.backward, lambda: self._enter_pass("backward"), self._leave_pass)
         watch(torch.autograd.grad, lambda: self._enter_pass("autograd.grad"), self._leave_pass)
         watch(torch.amp.GradScaler.step, self._enter_scaler, self._leave_scaler)
@@ -61,6 +62,7 @@ class Watcher:
             fetch = torch_internals.batch_fetcher(torch)
             watch(fetch, self._enter_fetch, self._leave_fetch)
             watch(torch.utils.data.DataLoader.__iter__, self._enter_loader, self._leave_loader)
+        program.when_imported("torch.utils.checkpoint", self._watch_checkpoints)
         for module in torch_internals.COMPILERS:
             program.when_imported(module, self._watch_compiler)
         program.when_imported("torch._dynamo", lambda _: torch_internals.never_compile([ask]))
@@ -93,14 +95,28 @@ class Watcher:
             own.steps.forward(module, name, self._torch.is_grad_enabled())
         return name
 
+    def _await_model(self) -> None:
+        """Validation may come before any training, so we look out for the optimizer's model."""
+        if not self._awaits_model:
+            self._awaits_model = True
+            self._watch(self._torch.nn.Module.train, self._mode_changes)
+
+    def _mode_changes(self, module: Any) -> None:
+        self._training.notice(module)
+        # Some loops set the mode of each module in each step, which is too often to watch.
+        if self._training.models.values:
+            self._awaits_model = False
+            self._program.watch(self._torch.nn.Module.train)
+
     # ---- Waiting for data ----
 
-    def _enter_data(self, dataset: object, is_last: bool, has_row: bool) -> None:
+    def _enter_data(self, source: Any, is_last: bool, has_row: bool) -> None:
         own = self._own()
         if not own.fetches:
             own.fetch_has_row = has_row and not is_last
             if has_row and self._is_outermost(own):
-                own.steps.fetch(id(dataset), self._torch.is_grad_enabled(), is_last)
+                dataset, is_shuffled = torch_internals.data_of(self._torch, source)
+                own.steps.fetch(dataset, is_shuffled, self._torch.is_grad_enabled(), is_last)
             if own.fetch_has_row:
                 own.data.begin()
         own.fetches += 1
@@ -118,17 +134,16 @@ class Watcher:
             own.steps.no_batch()
 
     def _enter_fetch(self, iterator: Any) -> None:
-        dataset, batches, is_last = torch_internals.progress_of(self._torch, iterator)
         if not (own := self._own()).fetches:
-            own.batches_before = batches
-        self._enter_data(dataset, is_last, has_row=True)
+            own.batches_before = torch_internals.batches_of(iterator)
+        self._enter_data(iterator, torch_internals.is_used_up(self._torch, iterator), has_row=True)
 
     def _leave_fetch(self, iterator: Any) -> None:
         self._leave_data(torch_internals.batches_of(iterator) > self._own().batches_before)
 
     def _enter_loader(self, loader: Any) -> None:
         """Starting the workers is a part of the wait for the first batch."""
-        self._enter_data(loader.dataset, is_last=False, has_row=loader.num_workers > 0)
+        self._enter_data(loader, is_last=False, has_row=loader.num_workers > 0)
 
     def _leave_loader(self, loader: Any) -> None:
         self._leave_data(has_batch=False)
@@ -161,6 +176,22 @@ class Watcher:
             if self._training.stepped_in_pass:
                 own.steps.finish()
 
+    def _watch_checkpoints(self, module: Any) -> None:
+        places = ById[object]()
+
+        def note_place(checkpoint: object) -> None:
+            places[checkpoint] = _extension.place_of_call()
+
+        def recompute(hooks: object, checkpoint: Callable[[], object]) -> None:
+            _extension.enter_recompute(places.get(checkpoint()))
+
+        with torch_internals.or_warn("only modules count as recomputed"):
+            steps = torch_internals.checkpoint_steps(module)
+            self._watch(steps.called, note_place)
+            self._watch(steps.recomputes, recompute)
+            self._program.watch(steps.has_recomputed, before=_extension.leave_recompute)
+            self._watch(steps.reentrant_backward, lambda: _extension.enter_recompute(None))
+
     # ---- Optimizers ----
 
     def _watch_optimizers(self) -> None:
@@ -180,6 +211,7 @@ class Watcher:
         self._watch_step(type(optimizer))
         self._training.add_optimizer(optimizer)
         self._own().steps.optimizer_made()
+        self._await_model()
 
     def _watch_step(self, kind: Any) -> None:
         if kind not in self._optimizer_classes:
