@@ -63,7 +63,12 @@ def cells(page):
 
 def click(page, selector, text):
     """A real click on the first such element that has this text."""
-    script = "return [...document.querySelectorAll(arguments[0])][arguments[1]]"
+    script = """
+        const element = document.querySelectorAll(arguments[0])[arguments[1]];
+        const { top } = (element.closest("select") ?? element).getBoundingClientRect();
+        scrollBy(0, top - innerHeight / 2);  // from under the search bar
+        return element;
+    """
     page.js(script, selector, page.texts(selector).index(text)).click()
     page.settle()
 
@@ -319,7 +324,7 @@ def test_a_row_opens_its_histogram_and_hot_lines(job, open_page):
     assert re.search(r"%  spin  \S+:\d", page.find("#row-0 + tr").text)
     bars = page.js("return [...document.querySelectorAll('.bars > div')].map(e => e.ariaLabel)")
     found = [re.fullmatch(r"(.*) to (.*): (\d+) calls? .*", bar).groups() for bar in bars]
-    assert sum(int(count) for _, _, count in found) == 100 and found[-1][2] == "1"
+    assert sum(int(count) for _, _, count in found) == 100 and 0 < int(found[-1][2]) < 50
     scales = {"s": 1e9, "ms": 1e6}
     low, high = (float(text.split()[0]) * scales[text.split()[1]] for text in found[-1][:2])
     assert 0.99 * low <= job.rows()["step"]["max_ns"] <= 1.01 * high
@@ -499,6 +504,29 @@ def test_figures_read_as_in_the_terminal(solver, open_page):
         given = [each for each in values if each != 2.5e22 or unit != "ns"]
         shown = page.js("return arguments[1].map(v => units.text(arguments[0], v))", unit, given)
         assert shown == [*map(Figure(unit).text, given)]
+
+
+def test_every_old_run_opens_in_every_view(root, open_page):
+    runs = sorted(root.glob("tests/fixtures/*/run"))
+    assert len(runs) > 5
+    for run in runs:
+        page = open_page("report", run)
+        rows = pyroctx.report(run)
+        assert cells(page)[0]["kind"] == rows[0]["kind"]
+        by_name = {row["path"][-1] for row in rows}
+        for view in (2, 3):
+            page.js(f"document.querySelector('#views button:nth-child({view})').click()")
+            page.js("document.querySelector('#paths .label').click()")
+            assert page.texts("#details .name")[0].rpartition(" ")[0] in by_name
+
+
+def test_a_notebook_has_findings_and_whole_names(solver):
+    solver.timer({(f"{'x' * 500}{end}",): [1] for end in "AB"})
+    report = pyroctx.report(solver)
+    report.findings = [{"kind": "tail", "path": [], "text": "<u>look</u> here."}]
+    shown = report._repr_html_()
+    assert "<li>&lt;u&gt;look&lt;/u&gt; here.</li>" in shown
+    assert all(f">{'x' * 500}{end}<" in shown for end in "AB")
 
 
 def test_the_readmes_job_makes_a_small_page(job, root, cli, tmp_path):

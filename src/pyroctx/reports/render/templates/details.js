@@ -28,7 +28,8 @@ function details(row, members, onShow) {
       el(
         "div",
         { className: "path" },
-        el("button", { className: "link", onclick: () => onShow(node) }, "Show in graph"),
+        data.measures.length > 0 &&
+          el("button", { className: "link", onclick: () => onShow(node) }, "Show in graph"),
         " ",
         el("small", { title: pathText(node) }, el("bdi", {}, pathText(node))),
       ),

@@ -225,6 +225,7 @@ const grid = (() => {
     event.preventDefault();
   };
   scroller.onscroll = draw;
+  addEventListener("resize", draw); // a higher window has room for more rows
 
   tree.onSelect((chosen) => {
     selection = chosen;
@@ -233,6 +234,7 @@ const grid = (() => {
       chosen.row ?? (chosen.node && model.rowOf(chosen.node)),
       chosen.isOpen ?? (chosen.reveal || Boolean(opened)),
     );
+    if (chosen.reveal && !data.measures.length) bringIntoView(); // or else the graph does it
   });
   paths.onSearch(() => {
     for (const each of Object.values(made)) each.newSearch();
