@@ -88,7 +88,7 @@ def _draw_processes(summary: Summary, courses: Sequence[Course]) -> None:
     if len({each.host for each in shown}) > 1:
         remark += " Hosts are aligned by their wall clocks."
     if left_out := len(courses) - len(shown):
-        remark += f" {left_out:,} smaller process(es) left out, none of them killed."
+        remark += f" {left_out:,} other process(es) left out, none of them killed."
     summary.chart("Memory over time", "bytes", lines, remark, _peaks(named, summary), alerts)
 
 
