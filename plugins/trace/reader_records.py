@@ -121,7 +121,8 @@ class TraceFile:
     def keep_last(self, most: int) -> tuple[int, int]:
         """Passes over the blocks that ended first, as far as the others hold `most` entries.
 
-        Returns the entries passed over and their last end. With 0, no block is even looked at.
+        Returns how many entries that is, and from when no event is missing. With 0, no block is
+        even looked at.
         """
         if not most or not self._pieces:
             self._pieces = []
@@ -134,7 +135,9 @@ class TraceFile:
         kept = [pair for pair in zip(self._pieces, by_piece, strict=True) if not pair[1].all()]
         self._pieces = [piece for piece, _ in kept]
         self._unwanted = dict(enumerate(blocks for _, blocks in kept))
-        return int(counts[unwanted].sum()), int(ends[unwanted].max(initial=0))
+        # What the cap dropped had ended before the oldest block did.
+        dropped = ends.min(where=counts > 0, initial=ends.max()) if self.dropped else 0
+        return int(counts[unwanted].sum()), int(ends[unwanted].max(initial=dropped))
 
     def _sort_out(self, words: Array, events: Array) -> tuple[Array, int]:
         """Those of the events that we can use, and how many others are damaged.

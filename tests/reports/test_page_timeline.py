@@ -121,6 +121,12 @@ def test_a_long_trace_keeps_its_end_and_says_how_to_get_the_rest(job, open_page)
     page.press("END")
     assert said(page).startswith("main/last")
 
+    # What the trace itself dropped is marked as missing, but no export would bring it back.
+    job.run(source, tools="trace", PYROCTX_TRACE_MAX_SIZE="64kB", PYROCTX_OUTPUT_DIR="small")
+    page = open_page("report", job.folder / "small")
+    assert "hatched" in page.texts("section:has(#timeline) small")[0]
+    assert page.texts(".left-out") == []
+
 
 def test_past_the_limit_of_processes_the_unfinished_keep_their_open_regions(
     written, install, open_page

@@ -36,7 +36,7 @@ def _left_out(processes: Sequence[dict[str, Any]], unread: int, open_only: int) 
     if cut := [each["skipped"] for each in processes if each["skipped"]]:
         said.append(
             f"The page holds the last {_EVENTS:,} events at most. About {sum(cut):,} earlier ones"
-            f" of {notes.count(len(cut), 'process')} are left out, where the tracks are hatched."
+            f" of {notes.count(len(cut), 'process')} are left out, also from counts' totals."
         )
     if unread or open_only:
         said.append(f"The page reads up to {_PROCESSES} processes and {_BYTES / 1e9:g} GB.")

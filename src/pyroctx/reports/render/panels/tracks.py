@@ -162,7 +162,7 @@ def read_process(
     ids, firsts = np.unique(events["track"], return_index=True)
     by_id = dict(zip(ids.tolist(), np.split(events, firsts)[1:], strict=True))
     cuts = [last.skipped_until + from_axis] * bool(last.skipped)
-    cuts += [process._skipped_until_ns + from_file] * bool(process._skipped)
+    cuts += [process._skipped_until_ns + from_file] * bool(process._skipped_until_ns)
     return {
         "title": printable(process.name),
         "rank": file.rank,

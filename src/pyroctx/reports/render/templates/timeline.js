@@ -192,12 +192,16 @@ function showTimeline(recorded) {
   });
   const button = (text, label, onclick) => el("button", { "aria-label": label, onclick }, text);
   const controls = [inView, button("+", "Zoom in", closer), button("−", "Zoom out", further), button("All", "Show all", reset)];
-  const hint = units.count(recorded.processes.reduce((sum, process) => sum + process.events, 0), "event");
+  const isCut = recorded.processes.filter((process) => process.wholeFrom > process.start);
+  const events = recorded.processes.reduce((sum, process) => sum + process.events, 0);
+  const hint = units.count(events, "event") + (isCut.length ? ". Events are missing where the tracks are hatched." : "");
   timelinePanel(recorded, hint, controls).append(frame, said);
   layOut();
   // If the earlier events are left out, start where there is something to see.
-  const cuts = recorded.processes.filter((process) => process.skipped).map((process) => -process.wholeFrom);
-  if (cuts.length && recorded.processes.every((process) => process.wholeFrom > process.start)) show(-largest(cuts), whole.to);
+  if (isCut.length === recorded.processes.length) {
+    const [from, to] = [-largest(isCut.map((process) => -process.wholeFrom)), largest(ends)];
+    if (to > from) show(from - (to - from) / 20, to + (to - from) / 100);
+  }
   keepDrawn(frame, draw);
   paths.onSearch(() => {
     found.clear();
