@@ -59,9 +59,10 @@ def test_the_gate_keeps_its_status_and_the_page_says_what_is_left_out(sides, wri
 
 @pytest.fixture(scope="module")
 def study(written, tmp_path_factory):
+    """`main` takes longer than the run, so that no time is outside all regions."""
     output = tmp_path_factory.mktemp("study")
     for ranks in (1, 2, 4):
-        run, solve, write = written(output), 8e6 / ranks, 1e6 / min(ranks, 2)
+        run, solve, write = written(output), 16e6 / ranks, 2e6 / min(ranks, 2)
         calls = {"main": [solve + write], "main/solve": [solve], ("main", HOSTILE): [write]}
         for rank in range(ranks):
             run.timer(calls, rank=rank, ranks=ranks, host=f"node{rank}", program=f"v{ranks}.py")
@@ -69,9 +70,9 @@ def study(written, tmp_path_factory):
 
 
 def test_scaling_names_the_path_that_stops(study, open_page):
-    page = open_page("scaling", study, "--filter", "main")
+    page = open_page("scaling", study)
     assert f"/{HOSTILE} stops scaling at ranks=4." in page.texts(".outcome.bad p")[0]
-    assert page.texts(".ranked li span") == ["+250.00 s of 500.00 s, efficiency 50%"]
+    assert page.texts(".ranked li span") == ["+500.00 s of 1,000.00 s, efficiency 50%"]
     assert page.texts("tbody tr:nth-child(4) td") == [f"main/{HOSTILE}", "100%", "100%", "50%"]
     page.find(".tabs button:last-child").click()
     assert page.texts("tbody tr:nth-child(3) td") == ["main/solve", "1.00", "2.00", "4.00"]

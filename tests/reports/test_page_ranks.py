@@ -91,7 +91,7 @@ def test_past_the_limits_the_slow_and_the_killed_stay(written, open_page):
         run.timer(calls, opened, rank=rank, ranks=1500)
     page = open_page("report", run, "--top", "33")
     hint = page.find("section:has(#ranks) small").text
-    assert "The 31 of 35 paths" in hint and "of 1,500 ranks: the slowest, the unfinished" in hint
+    assert "The 30 of 36 paths" in hint and "of 1,500 ranks: the slowest, the unfinished" in hint
     ranks = page.js("return data.panels.ranks.ranks")
     assert len(ranks) <= 1030 and {1333, 1499} <= set(ranks)
     assert page.texts("#ranks .map .label")[4].endswith("/<b>stuck</b>")

@@ -110,7 +110,7 @@ class Study:
         wholes = [*(each.times for each in self.curves), *[self.wall] * (not filter)]
         self._least_loss = _MATTERS * max((each[-1] or 0 for each in wholes), default=0)
         self.unmarked = Curve([], "", unmarked, unmarked)
-        self._suspects = self.curves + [self.unmarked] * (not filter and None not in unmarked)
+        self.suspects = self.curves + [self.unmarked] * (not filter and None not in unmarked)
 
     def _load(self, found: Sequence[Facts], view: View) -> list[Point]:
         tree = Tree()
@@ -196,7 +196,7 @@ class Study:
         Their own, or the outermost region would always be to blame.
         """
         found = []
-        for curve in self._suspects:
+        for curve in self.suspects:
             pairs = zip(curve.own, self.lost(curve.own), strict=True)
             scales = [not time or (lost or 0) <= (1 - GOOD) * time for time, lost in pairs]
             if not scales[-1] and (self.lost(curve.own)[-1] or 0) >= self._least_loss:

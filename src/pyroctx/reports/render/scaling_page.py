@@ -22,13 +22,14 @@ def write(study: Study, top: int | None, stream: TextIO) -> None:
     most = top or comparing.ROWS
     curves = [each for at, each in enumerate(study.curves) if at < most or id(each) in stops]
     left_out = len(study.curves) - len(curves)
-    wall = Curve(["(wall time)"], "", study.wall, [None] * len(study.wall))
+    wall = Curve(["(wall time)"], "", study.wall, study.wall)
+    suspects = set(map(id, study.suspects))
     curves = [each for each in (wall, *curves, study.unmarked) if any(each.times)]
     heads = [{"path": each.path or [scaling.UNMARKED], "kind": each.kind} for each in curves]
     figures: list[dict[str, Any]] = [
         {
             "total": _figures(study, each.times),
-            "own": _figures(study, each.own),
+            "own": _figures(study, each.own) if id(each) in suspects else None,
             "stopsAt": stops.get(id(each)),
             "isWall": each is wall,
         }

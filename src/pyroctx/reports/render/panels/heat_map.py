@@ -28,12 +28,20 @@ class _Path:
         self.work: list[int] = []
         self.wait: list[int] = []
 
-    def summarize(self) -> None:
+    def excess(self, at: int) -> int:
+        """How much more a rank works than is usual, or how much less it waits."""
+        return max(self.work[at] - self.usual_work, self.usual_wait - self.wait[at])
+
+    def summarize(self, ranks: list[int]) -> None:
         # Of two middle values, the one that is further from a slow rank's.
         self.usual_work = statistics.median_low(self.work)
         self.usual_wait = statistics.median_high(self.wait)
         spared = self.usual_wait - min(self.wait)
         self.loss = max(max(self.work) - self.usual_work, _WEIGHT_OF_WAITING * spared)
+        # The table passes over a rank that never came, which may be the only one that differs.
+        self.slowest = self.row["slowest_rank"]
+        if self.loss and self.excess(ranks.index(self.slowest)) <= 0:
+            self.slowest = ranks[max(range(len(ranks)), key=self.excess)]
 
 
 def _heaviest(losses: dict[int, float], parents: Sequence[int], most: int) -> list[int]:
@@ -65,10 +73,7 @@ def _columns(ranks: list[int], paths: Sequence[_Path], needed: Collection[int]) 
     """Places in `ranks`. Past the limit, half are the slowest and the others are evenly spread."""
     if len(ranks) <= _RANKS:
         return list(range(len(ranks)))
-    excess = [0] * len(ranks)
-    for path in paths:
-        pairs = zip(excess, path.work, path.wait, strict=True)
-        excess = [max(most, w - path.usual_work, path.usual_wait - t) for most, w, t in pairs]
+    excess = [max(path.excess(at) for path in paths) for at in range(len(ranks))]
     slowest = sorted(range(len(ranks)), key=excess.__getitem__, reverse=True)[: _RANKS // 2]
     spread = range(0, len(ranks), -(-2 * len(ranks) // _RANKS))
     return sorted({*slowest, *spread, *(at for at, rank in enumerate(ranks) if rank in needed)})
@@ -102,13 +107,13 @@ def data(report: Report, merger: Merger) -> dict[str, Any] | None:
     if not found or len(ranks) < 2:
         return None
     for path in found.values():
-        path.summarize()
+        path.summarize(ranks)
     order = _heaviest({node: path.loss for node, path in found.items()}, parents, len(found))
     rarest = sorted(stopped, key=lambda node: len(stopped[node]))[:_LEADING]
     order = [*dict.fromkeys([*order[:_LEADING], *rarest, *order])]
     paths = [found[node] for at, node in enumerate(order) if at < _PATHS or node in stopped]
     states = _states(merger)
-    columns = _columns(ranks, paths, {*states, *(path.row["slowest_rank"] for path in paths)})
+    columns = _columns(ranks, paths, {*states, *(path.slowest for path in paths)})
     names = labels.paths([path.row for path in paths], _WIDEST_PATH)
 
     def describe(path: _Path, label: str) -> dict[str, Any]:
@@ -118,7 +123,7 @@ def data(report: Report, merger: Merger) -> dict[str, Any] | None:
             "path": [*map(printable, path.row["path"])],
             "kind": path.row["kind"],
             "label": label,
-            "slowest": path.row["slowest_rank"],
+            "slowest": path.slowest,
             "usualWork": path.usual_work,
             "usualWait": path.usual_wait,
             "work": [path.work[at] for at in columns],

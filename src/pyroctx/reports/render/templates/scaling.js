@@ -8,7 +8,7 @@
   const time = (ns) => units.text("ns", ns);
   const percent = (part) => (part === null ? "-" : `${units.text("count", Math.round(100 * part))}%`);
   const times = (factor) => (factor === null ? "-" : factor.toFixed(2));
-  const lostBy = (row) => row.own.lost[last] ?? 0;
+  const lostBy = (row) => row.own?.lost[last] ?? 0;
   const byLoss = [...rows].sort((one, other) => lostBy(other) - lostBy(one));
 
   function showLosses() {

@@ -45,6 +45,7 @@ function timelineRows({ processes, names, nodes, details }) {
       context.globalAlpha = 1;
     };
     const [first, last] = visible(row, view);
+    const named = [];
     for (let at = first; at < last; at++) {
       const node = row.nodes[at];
       const left = Math.max(view.left, view.x(row.starts[at]));
@@ -68,10 +69,13 @@ function timelineRows({ processes, names, nodes, details }) {
       }
       if (width < 24) continue;
       const [, kind, name] = nameOf(node);
-      context.fillStyle = colour(look(node) === "found" ? "panel" : "text");
-      context.fillText(fitLabel(context, isOpen ? `${name} (open)` : name, width - 6, kind === "gpu"), left + 3, top + height / 2 + 1);
+      named.push({ node, left, text: isOpen ? `${name} (open)` : name, width: width - 6, keepStart: kind === "gpu" });
     }
     flush();
+    fitLabels(context, named).forEach((text, at) => {
+      context.fillStyle = colour(look(named[at].node) === "found" ? "panel" : "text");
+      context.fillText(text, named[at].left + 3, top + height / 2 + 1);
+    });
   }
 
   function drawInstants(context, row, view, look) {
