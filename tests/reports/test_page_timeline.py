@@ -46,6 +46,11 @@ READER = """
             times = start + 2000 * np.arange(count)
             yield Batch(times * 0, times, times * 0 + 1000, times * 0 + track, times * 0 + inner)
 """
+BLUE_PIXELS = """
+    const canvas = document.querySelector("#timeline canvas");
+    const { data } = canvas.getContext("2d").getImageData(0, arguments[0], canvas.width, 1);
+    return data.filter((red, at) => at % 4 === 0 && data[at + 2] - red > 100).length;
+"""
 
 
 def said(page):
@@ -75,8 +80,9 @@ def test_a_killed_process_with_threads_and_tasks(job, cli, open_page):
     *steps, _ = process["tracks"][0]["rows"][0]["lengths"]
     assert sum(steps) == rows["step"]["total_ns"]
 
-    whole = in_view(page)
     focus(page)
+    page.press("0")
+    whole = in_view(page)
     page.press("ARROW_DOWN", "ARROW_UP")
     assert "killed, last seen at" in said(page)
     page.press("ARROW_DOWN", "ARROW_DOWN", "END")
@@ -99,6 +105,21 @@ def test_a_killed_process_with_threads_and_tasks(job, cli, open_page):
     assert page.texts("img, .left-out") == []
     page.press("t")
     assert page.js("return paths.selected") == [HOSTILE]
+
+    # Dragging along the axis zooms, and the search lights up what it finds.
+    page.point("#timeline canvas", 400, 10)
+    box = page.js("return document.querySelector('#timeline canvas').getBoundingClientRect()")
+    for kind, x in [("mousePressed", 130), ("mouseMoved", 730), ("mouseReleased", 730)]:
+        event = {"type": kind, "x": box["x"] + x, "y": box["y"] + 10, "button": "left"}
+        page.browser.execute_cdp_cmd("Input.dispatchMouseEvent", event | {"clickCount": 1})
+    assert in_view(page) == pytest.approx(whole * 600 / (box["width"] - 130), rel=0.02)
+    page.press("0")
+    lit = []
+    for text in ("step/stuck", "no such name"):
+        page.js("paths.search(arguments[0])", text)
+        page.settle()
+        lit.append(page.js(BLUE_PIXELS, 66))
+    assert lit[0] > 0 == lit[1]
 
 
 def test_a_long_trace_keeps_its_end_and_says_how_to_get_the_rest(job, open_page):

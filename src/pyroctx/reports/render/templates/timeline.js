@@ -30,7 +30,10 @@ function showTimeline(recorded) {
 
   function look(node) {
     if (!paths.sought.length) return "";
-    if (!found.has(node)) found.set(node, paths.matches(tracks.pathOf(node)) ? "found" : "faded");
+    if (!found.has(node)) {
+      const path = tracks.pathOf(node);
+      found.set(node, paths.matches(path) || paths.matches(path.with(-1, tracks.nameOf(node)[2])) ? "found" : "faded");
+    }
     return found.get(node);
   }
 
@@ -137,7 +140,10 @@ function showTimeline(recorded) {
   function selectPath() {
     const node = cursor?.row.nodes?.[cursor.at];
     if (node === undefined || cursor.row.instants) return;
-    paths.select(tracks.pathOf(node), { kind: tracks.nameOf(node)[1], rank: cursor.row.process.rank, reveal: true });
+    const [name, kind] = tracks.nameOf(node);
+    // Only on a thread's track do the slices around it give its whole path.
+    if (cursor.row.track.isThread) paths.select(tracks.pathOf(node), { kind, rank: cursor.row.process.rank, reveal: true });
+    else paths.search(name);
   }
 
   function pointAt(x, y) {
@@ -197,11 +203,10 @@ function showTimeline(recorded) {
   const hint = units.count(events, "event") + (isCut.length ? ". Events are missing where the tracks are hatched." : "");
   timelinePanel(recorded, hint, controls).append(frame, said);
   layOut();
-  // If the earlier events are left out, start where there is something to see.
-  if (isCut.length === recorded.processes.length) {
-    const [from, to] = [-largest(isCut.map((process) => -process.wholeFrom)), largest(ends)];
-    if (to > from) show(from - (to - from) / 20, to + (to - from) / 100);
-  }
+  // Start where there is something to see: after the imports, and after what was left out.
+  const begins = tracks.rows.filter((row) => row.nodes).map((row) => Math.max(row.starts[0], row.process.wholeFrom));
+  const [from, to] = [-largest(begins.map((time) => -time)), largest(ends)];
+  if (to > from && from > (whole.from + to) / 2) show(from - (to - from) / 20, to + (to - from) / 100);
   keepDrawn(frame, draw);
   paths.onSearch(() => {
     found.clear();

@@ -31,15 +31,21 @@ function timelineRows({ processes, names, nodes, details }) {
   // The places of what is in view, with the one before, which may reach into it.
   const visible = (row, view) => [Math.max(0, axes.firstAbove(row.starts, view.from) - 1), axes.firstAbove(row.starts, view.to)];
 
+  // Kernels are thin, and would vanish in the pale colours that suit a box of the graph.
+  function ownColour(node) {
+    const [name, kind] = nameOf(node);
+    return kind === "gpu" ? `color-mix(in srgb, ${nameColour(name, kind)} 65%, ${seriesColour(5)})` : nameColour(name, kind);
+  }
+
   // `look(node)` is "found", "faded" or "", by the search.
   function drawSlices(context, row, view, look) {
     const [top, height] = [row.y, row.height - 1];
-    const fill = (node) => (look(node) === "found" ? colour("accent") : look(node) ? colour("neutral") : nameColour(...nameOf(node)));
+    const fill = (node) => (look(node) === "found" ? colour("accent") : look(node) ? colour("neutral") : ownColour(node));
     // Slices thinner than a pixel share one, which is as strong as they fill it. So gaps still show.
     let thin = { x: -1, filled: 0, node: 0 };
     const flush = () => {
       if (thin.x < 0) return;
-      context.globalAlpha = look(thin.node) === "found" ? 1 : clamp(0.3 + 0.7 * thin.filled, 0, 1);
+      context.globalAlpha = look(thin.node) === "found" ? 1 : clamp(0.35 + 0.65 * thin.filled, 0, 1);
       context.fillStyle = fill(thin.node);
       context.fillRect(thin.x, top, 1, height);
       context.globalAlpha = 1;
