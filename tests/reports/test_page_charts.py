@@ -4,8 +4,6 @@ import os
 import re
 import struct
 
-import pytest
-
 MEMORY = "allocated_bytes:tree peak_bytes:max allocations:tree _open:sum"
 SECOND, GB = 10**9, 10**9
 HOSTILE = "</script><img src=x onerror='window.attacked = 1'> &amp;"
@@ -84,19 +82,17 @@ def test_a_real_child_starts_later_and_its_kill_is_marked(job, open_page):
         import os, time, pyroctx
 
         pyroctx.mark("start")
-        began = time.monotonic()
         time.sleep(0.5)
         if not os.fork():
-            print(time.monotonic() - began, flush=True)
             with pyroctx.region("grow"):
                 pyroctx.allocate("block", 1, 10**9)
                 os.kill(os.getpid(), 9)
         os.wait()
     """
-    forked = float(job.run(source, tools="memory").stdout)
+    job.run(source, tools="memory")
     page = open_page("report", job.output)
     parent, child = sorted(spans(page).values())
-    assert parent[0] == pytest.approx(0, abs=0.2) and 0.5 <= min(forked, child[0]) <= parent[1]
+    assert parent[0] + 0.5 <= child[0] <= parent[1]
     assert page.texts(".alert")[0].endswith(": killed in grow")
 
 

@@ -89,7 +89,7 @@ def test_a_killed_process_with_threads_and_tasks(job, cli, open_page):
     # It lasts to the last sign of life, although no event came after its begin.
     assert said(page).startswith("step/stuck · region, open for at least ")
     open_ns = process["tracks"][0]["rows"][1]["lengths"][-1]
-    assert open_ns == pytest.approx(rows["step/stuck"]["open_ns"], abs=6e8)
+    assert open_ns == pytest.approx(rows["step/stuck"]["open_ns"], abs=3e8)
     page.press("HOME", "ENTER")
     first = process["tracks"][0]["rows"][1]["lengths"][0]
     assert said(page).startswith("step/axpy · for, ")

@@ -58,15 +58,16 @@ def data(report: Report, merger: Merger, suspects: Sequence[int]) -> dict[str, A
     sources = [each for each in recording._sources if merger.view.has_rank(each.rank)]
     chosen = sorted(_choose(sources, suspects), key=lambda each: each.size)
     nodes, room = Nodes(recording.names), _EVENTS
+    zero = max(0, report._start_unix_ns)  # another tool's file may have a damaged clock
     found: dict[Source, dict[str, Any] | None] = {}
     for at, each in enumerate(chosen):  # what a small file leaves of its share goes to the larger
         share = room // (len(chosen) - at)
-        found[each] = process = read_process(recording, each, share, nodes, report._start_unix_ns)
+        found[each] = process = read_process(recording, each, share, nodes, zero)
         room = max(0, room - process["events"]) if process else room
     unread = [each for each in sources if each not in found]
     unfinished = [each for each in unread if each.state != "finished"]
     for each in unfinished:
-        found[each] = read_process(recording, each, 0, nodes, report._start_unix_ns)
+        found[each] = read_process(recording, each, 0, nodes, zero)
     last = set(unfinished)
     order = sorted(sources, key=lambda each: (each in last, each.rank not in suspects))
     processes = [process for each in order if (process := found.get(each))]
