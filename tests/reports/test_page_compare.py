@@ -57,6 +57,14 @@ def test_the_gate_keeps_its_status_and_the_page_says_what_is_left_out(sides, wri
     assert page.texts("#worse") == ["No path to compare."]
 
 
+def test_paths_that_differ_only_in_their_kind_are_told_apart(written, open_page):
+    before, after = written(), written()
+    before.timer({"step:range": [5]})
+    after.timer({"step": [9]})
+    labels = open_page("diff", before, after).texts("tbody td:first-child")
+    assert labels == ["step (region)", "step (range)"]
+
+
 @pytest.fixture(scope="module")
 def study(written, tmp_path_factory):
     """`main` takes longer than the run, so that no time is outside all regions."""

@@ -103,8 +103,9 @@ def test_a_killed_process_with_threads_and_tasks(job, cli, open_page):
     page.press("0", "ARROW_DOWN")
     assert in_view(page) == whole and said(page).startswith(f"{HOSTILE} · region")
     assert page.texts("img, .left-out") == []
-    page.press("t")
-    assert page.js("return paths.selected") == [HOSTILE]
+    page.press("f")
+    assert page.find("#search").get_attribute("value") == HOSTILE
+    assert page.texts("#matches")[0].startswith("1 match")
 
     # Dragging along the axis zooms, and the search lights up what it finds.
     page.point("#timeline canvas", 400, 10)

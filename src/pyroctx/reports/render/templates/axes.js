@@ -66,4 +66,7 @@ function readout(hint) {
   return line;
 }
 
+// A path's label as an element's children, so that a long one wraps at its slashes.
+const wrappable = (label) => label.split(/(?<=\/)/).flatMap((part) => [part, el("wbr")]);
+
 const UNFINISHED = { killed: "killed", running: "still running", unknown: "killed or still running" };

@@ -12,7 +12,7 @@ function verdictBoxes(verdicts) {
 
 // A row's label. Its tooltip has the whole path.
 function pathLabel(tag, row, properties) {
-  const element = el(tag, properties, row.label);
+  const element = el(tag, properties, ...wrappable(row.label));
   tooltip.follow(element, () => [row.path.join("/")]);
   return element;
 }

@@ -163,7 +163,7 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
   const rankBox = el("input", { type: "number", min: 0, max: ranks.at(-1), oninput: askForRank });
   const map = el("div", { className: "map" }, el("div", { className: "strip ruler" }, el("small", {}, "rank"), axis, el("small", { className: "verdict" }, "slowest, against the median")));
   for (const row of rows) {
-    const label = el("button", { className: "link label", tabIndex: -1, onclick: () => reveal(row) }, row.label);
+    const label = el("button", { className: "link label", tabIndex: -1, onclick: () => reveal(row) }, ...wrappable(row.label));
     tooltip.follow(label, () => [row.path.join("/")]);
     row.canvas = el("canvas");
     map.append((row.element = el("div", { className: "strip" }, label, row.canvas, verdict(row))));

@@ -14,7 +14,7 @@ function showTimeline(recorded) {
   const sheet = el("div", {}, canvas);
   const frame = el("div", { className: "frame" }, sheet);
   const inView = el("small", { className: "span" });
-  const said = readout("Drag to move, and along the axis to zoom; so do Ctrl+wheel and a double click. Keys: arrows choose, Enter zooms to a slice, T finds it in the table, W A S D zoom and move, 0 shows all.");
+  const said = readout("Drag to move, and along the axis to zoom; so do Ctrl+wheel and a double click. Keys: arrows choose, Enter zooms to a slice, F finds its like, W A S D zoom and move, 0 shows all.");
   let [shown, tops, cursor, drag, found, isDue] = [[], [], null, null, new Map(), false];
 
   function layOut() {
@@ -137,13 +137,10 @@ function showTimeline(recorded) {
     }
   }
 
-  function selectPath() {
+  // A search, since a track may lack the start of a path, as for a kernel or a task.
+  function searchForSlice() {
     const node = cursor?.row.nodes?.[cursor.at];
-    if (node === undefined || cursor.row.instants) return;
-    const [name, kind] = tracks.nameOf(node);
-    // Only on a thread's track do the slices around it give its whole path.
-    if (cursor.row.track.isThread) paths.select(tracks.pathOf(node), { kind, rank: cursor.row.process.rank, reveal: true });
-    else paths.search(name);
+    if (node !== undefined) paths.search(tracks.pathOf(node).join("/"));
   }
 
   function pointAt(x, y) {
@@ -192,7 +189,7 @@ function showTimeline(recorded) {
   const [closer, further, reset] = [() => zoom(0.5), () => zoom(2), () => show(whole.from, whole.to)];
   onKeys(frame, "Timeline", {
     ...{ w: closer, "+": closer, "=": closer, s: further, "-": further, 0: reset },
-    ...{ a: () => move(-0.25), d: () => move(0.25), t: () => selectPath(), Enter: enter },
+    ...{ a: () => move(-0.25), d: () => move(0.25), f: searchForSlice, Enter: enter },
     ...{ ArrowLeft: () => step(-1), ArrowRight: () => step(1), Home: () => step(-Infinity), End: () => step(Infinity) },
     ...{ ArrowUp: () => changeRow(-1), ArrowDown: () => changeRow(1), PageUp: () => changeRow(-20), PageDown: () => changeRow(20) },
   });
