@@ -13,7 +13,13 @@ const axes = {
   },
 
   // As in "1.5 GB", without the zeros that a column needs.
-  text: (unit, value) => (value ? units.text(unit, value).replace(/(\.\d*?)0+\b/, "$1").replace(/\.(?!\d)/, "") : "0"),
+  text: (unit, value) =>
+    value
+      ? units
+          .text(unit, value)
+          .replace(/(\.\d*?)0+\b/, "$1")
+          .replace(/\.(?!\d)/, "")
+      : "0",
 
   // The place of the first of the rising `values` that is above `value`.
   firstAbove(values, value) {
@@ -43,7 +49,8 @@ const axes = {
 };
 
 // Math.max(...values) fails for long arrays.
-const largest = (values, least = -Infinity) => values.reduce((most, value) => (value > most ? value : most), least);
+const largest = (values, least = -Infinity) =>
+  values.reduce((most, value) => (value > most ? value : most), least);
 
 // Lets the element take the focus, and calls actions[key] with the event.
 function onKeys(element, label, actions) {
@@ -69,4 +76,8 @@ function readout(hint) {
 // A path's label as an element's children, so that a long one wraps at its slashes.
 const wrappable = (label) => label.split(/(?<=\/)/).flatMap((part) => [part, el("wbr")]);
 
-const UNFINISHED = { killed: "killed", running: "still running", unknown: "killed or still running" };
+const UNFINISHED = {
+  killed: "killed",
+  running: "still running",
+  unknown: "killed or still running",
+};

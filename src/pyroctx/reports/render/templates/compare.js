@@ -6,7 +6,12 @@ const signed = (unit, value) => `${value > 0 ? "+" : ""}${units.text(unit, value
 
 function verdictBoxes(verdicts) {
   return verdicts.map(({ tone, text, items }) =>
-    el("div", { className: `outcome ${tone}` }, el("p", {}, text), items.length > 0 && el("ul", {}, ...items.map((item) => el("li", {}, item)))),
+    el(
+      "div",
+      { className: `outcome ${tone}` },
+      el("p", {}, text),
+      items.length > 0 && el("ul", {}, ...items.map((item) => el("li", {}, item))),
+    ),
   );
 }
 
@@ -23,7 +28,10 @@ function rankedBars(bars, longest) {
     el(
       "li",
       { className: tone },
-      pathLabel("button", row, { className: "link", onclick: () => paths.select(row.path, { row }) }),
+      pathLabel("button", row, {
+        className: "link",
+        onclick: () => paths.select(row.path, { row }),
+      }),
       el("div", {}, el("i", { style: `width: ${(100 * Math.abs(size)) / longest}%` })),
       el("span", {}, el("b", {}, text), " ", el("small", {}, remark)),
     ),
@@ -34,19 +42,38 @@ function rankedBars(bars, longest) {
 // Returns show(rows, headings, cellsOf), where cellsOf(row) makes the cells after the path.
 function pathTable(hint, controls = []) {
   const AT_ONCE = 200;
-  const input = el("input", { id: "search", type: "search", placeholder: "Find a name or a path ( / )", "aria-label": "Find a name or a path" });
+  const input = el("input", {
+    id: "search",
+    type: "search",
+    placeholder: "Find a name or a path ( / )",
+    "aria-label": "Find a name or a path",
+  });
   const count = el("small", { id: "matches", role: "status" });
   const [head, body] = [el("thead"), el("tbody")];
   const more = el("button", { id: "more", onclick: () => extend(5 * AT_ONCE) });
-  const frame = el("div", { className: "scroll", tabIndex: 0, "aria-label": "All paths" }, el("table", {}, head, body));
-  panel({ id: "paths", title: "All paths", hint, controls: [...controls, input, count] }).append(frame, more);
+  const frame = el(
+    "div",
+    { className: "scroll", tabIndex: 0, "aria-label": "All paths" },
+    el("table", {}, head, body),
+  );
+  panel({ id: "paths", title: "All paths", hint, controls: [...controls, input, count] }).append(
+    frame,
+    more,
+  );
   let [all, listed, cells] = [[], [], null];
 
   function extend(by) {
     const next = body.children.length;
-    body.append(...listed.slice(next, next + by).map((row) => el("tr", { tabIndex: -1 }, pathLabel("td", row), ...cells(row))));
+    body.append(
+      ...listed
+        .slice(next, next + by)
+        .map((row) => el("tr", { tabIndex: -1 }, pathLabel("td", row), ...cells(row))),
+    );
     const left = listed.length - body.children.length;
-    Object.assign(more, { hidden: !left, textContent: `Show more (${units.count(left, "row")} not shown)` });
+    Object.assign(more, {
+      hidden: !left,
+      textContent: `Show more (${units.count(left, "row")} not shown)`,
+    });
   }
 
   function list() {
@@ -65,7 +92,9 @@ function pathTable(hint, controls = []) {
     // A row that is far down is brought up by a search for it.
     if (!listed.slice(0, body.children.length).includes(row)) paths.search(path.join("/"));
     extend(Math.max(0, listed.indexOf(row) + 1 - body.children.length));
-    [...body.children].forEach((each, at) => each.setAttribute("aria-selected", listed[at] === row));
+    [...body.children].forEach((each, at) =>
+      each.setAttribute("aria-selected", listed[at] === row),
+    );
     body.children[listed.indexOf(row)]?.focus();
   });
   addEventListener("keydown", (event) => {
@@ -77,7 +106,9 @@ function pathTable(hint, controls = []) {
 
   return (rows, headings, cellsOf) => {
     [all, cells] = [rows, cellsOf];
-    head.replaceChildren(el("tr", {}, ...["path", ...headings].map((text) => el("th", { scope: "col" }, text))));
+    head.replaceChildren(
+      el("tr", {}, ...["path", ...headings].map((text) => el("th", { scope: "col" }, text))),
+    );
     list();
   };
 }

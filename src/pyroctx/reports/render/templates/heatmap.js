@@ -1,6 +1,15 @@
 // The heat map of ranks against paths, and beneath it the bars of one path.
 
-function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, hasWait, sampled }) {
+function showHeatMap({
+  ranks,
+  hosts,
+  states,
+  paths: rows,
+  rankCount,
+  pathCount,
+  hasWait,
+  sampled,
+}) {
   const [ROW, AXIS, BARS] = [hasWait ? 30 : 20, 26, 110];
   const NARROWEST = 3; // pixels. Ranks that would be narrower share a cell
   const time = (ns) => units.text("ns", ns);
@@ -8,8 +17,14 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
   const totals = (row) => row.work.map((work, at) => work + waitOf(row, at));
   // Colours mean the same in every row, and a difference far below the job's time stays pale.
   const floor = Math.max(1, 0.05 * largest(rows.map((row) => largest(totals(row)))));
-  const mostExcess = largest(rows.map((row) => largest(row.work) - row.usualWork), floor);
-  const mostWait = largest(rows.map((row) => largest(row.wait ?? [])), floor);
+  const mostExcess = largest(
+    rows.map((row) => largest(row.work) - row.usualWork),
+    floor,
+  );
+  const mostWait = largest(
+    rows.map((row) => largest(row.wait ?? [])),
+    floor,
+  );
   for (const row of rows) {
     row.slowestAt = Math.max(0, ranks.indexOf(row.slowest));
     [row.isOpen, row.isStopped] = [new Set(row.open), new Set(row.stopped?.ranks)];
@@ -19,7 +34,8 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
   // Each cell has the places `from` up to `to`, and shows the rank among them that stands out most.
   function cells(row, width) {
     const size = Math.ceil((NARROWEST * ranks.length) / Math.max(NARROWEST, width));
-    const oddness = (at) => Math.max(row.work[at] - row.usualWork, Math.abs(waitOf(row, at) - row.usualWait));
+    const oddness = (at) =>
+      Math.max(row.work[at] - row.usualWork, Math.abs(waitOf(row, at) - row.usualWait));
     const found = [];
     for (let from = 0; from < ranks.length; from += size) {
       const to = Math.min(from + size, ranks.length);
@@ -34,7 +50,10 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
   }
 
   function paint(context, cell, top, height, hue, part, text) {
-    const layers = [["neutral", hue === "bad" ? 1 : 0.35], [part < 0 ? "panel" : hue, clamp(Math.abs(part), 0, 1)]];
+    const layers = [
+      ["neutral", hue === "bad" ? 1 : 0.35],
+      [part < 0 ? "panel" : hue, clamp(Math.abs(part), 0, 1)],
+    ];
     for (const [name, globalAlpha] of layers) {
       Object.assign(context, { fillStyle: colour(name), globalAlpha });
       context.fillRect(cell.left, top, cell.size, height);
@@ -53,8 +72,25 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
       const [work, wait] = [row.work[cell.at], waitOf(row, cell.at)];
       const bound = row.isOpen.has(ranks[cell.at]) ? "≥ " : "";
       const hasRoom = cell.size > 30;
-      paint(context, cell, 0, upper, "bad", (work - row.usualWork) / mostExcess, hasRoom && bound + time(work));
-      if (row.wait) paint(context, cell, upper, upper, "accent", wait / mostWait, hasRoom && `waits ${bound}${time(wait)}`);
+      paint(
+        context,
+        cell,
+        0,
+        upper,
+        "bad",
+        (work - row.usualWork) / mostExcess,
+        hasRoom && bound + time(work),
+      );
+      if (row.wait)
+        paint(
+          context,
+          cell,
+          upper,
+          upper,
+          "accent",
+          wait / mostWait,
+          hasRoom && `waits ${bound}${time(wait)}`,
+        );
       if (row.stopped && ranks.slice(cell.from, cell.to).some((rank) => row.isStopped.has(rank))) {
         context.fillStyle = colour("text");
         context.fillRect(cell.left, 0, cell.size, 3);
@@ -77,7 +113,8 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
     }
     context.fillStyle = colour("muted");
     for (const at of axes.ticks(0, ranks.length - 1, width / 45, 1)) {
-      if (Math.abs(middle(at) - middle(chosenAt)) > 34) axes.label(context, String(ranks[at]), middle(at), 11, 0, width);
+      if (Math.abs(middle(at) - middle(chosenAt)) > 34)
+        axes.label(context, String(ranks[at]), middle(at), 11, 0, width);
     }
     Object.assign(context, { fillStyle: colour("text"), font: `bold ${FONT}` });
     axes.label(context, String(ranks[chosenAt]), middle(chosenAt), 11, 0, width);
@@ -109,14 +146,19 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
       row.path.join("/"),
       figure(work, row.work[at], row.usualWork),
       hasWait && figure("waiting", waitOf(row, at), row.usualWait),
-      bound ? (row.isStopped.has(rank) ? "it was last in this region" : "a call is still open") : null,
+      bound
+        ? row.isStopped.has(rank)
+          ? "it was last in this region"
+          : "a call is still open"
+        : null,
     ];
   }
 
   function verdict(row) {
     const excess = row.work[row.slowestAt] - row.usualWork;
     const spared = row.usualWait - waitOf(row, row.slowestAt);
-    const className = excess > Math.max(floor, mostExcess / 4) ? "worse" : spared > floor ? "" : "muted";
+    const className =
+      excess > Math.max(floor, mostExcess / 4) ? "worse" : spared > floor ? "" : "muted";
     const text = spared > 10 * Math.max(0, excess) ? "waits least" : `+${time(excess)}`;
     return el(
       "div",
@@ -146,7 +188,8 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
   }
 
   function listen(canvas, rowOf) {
-    const placeAt = (x) => cells(rowOf(), canvas.clientWidth).findLast((cell) => cell.left <= Math.max(0, x))?.at ?? 0;
+    const placeAt = (x) =>
+      cells(rowOf(), canvas.clientWidth).findLast((cell) => cell.left <= Math.max(0, x))?.at ?? 0;
     tooltip.follow(canvas, (x) => describe(rowOf(), placeAt(x)));
     canvas.onclick = (event) => choose(rowOf(), placeAt(event.offsetX));
   }
@@ -159,11 +202,30 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
 
   const work = `${sampled ? "sampled " : ""}${hasWait ? "work" : "time"}`;
   const reveal = (row) => paths.select(row.path, { kind: row.kind, reveal: true });
-  const [axis, bars, barsLabel, said] = [el("canvas"), el("canvas"), el("div", { className: "label" }), readout("")];
+  const [axis, bars, barsLabel, said] = [
+    el("canvas"),
+    el("canvas"),
+    el("div", { className: "label" }),
+    readout(""),
+  ];
   const rankBox = el("input", { type: "number", min: 0, max: ranks.at(-1), oninput: askForRank });
-  const map = el("div", { className: "map" }, el("div", { className: "strip ruler" }, el("small", {}, "rank"), axis, el("small", { className: "verdict" }, "slowest, against the median")));
+  const map = el(
+    "div",
+    { className: "map" },
+    el(
+      "div",
+      { className: "strip ruler" },
+      el("small", {}, "rank"),
+      axis,
+      el("small", { className: "verdict" }, "slowest, against the median"),
+    ),
+  );
   for (const row of rows) {
-    const label = el("button", { className: "link label", tabIndex: -1, onclick: () => reveal(row) }, ...wrappable(row.label));
+    const label = el(
+      "button",
+      { className: "link label", tabIndex: -1, onclick: () => reveal(row) },
+      ...wrappable(row.label),
+    );
     tooltip.follow(label, () => [row.path.join("/")]);
     row.canvas = el("canvas");
     map.append((row.element = el("div", { className: "strip" }, label, row.canvas, verdict(row))));
@@ -181,23 +243,39 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
     Enter: () => reveal(chosenRow),
   });
 
-  const key = (background, text, height = 10) => el("span", {}, el("i", { style: `height: ${height}px; background: ${background}` }), text);
+  const key = (background, text, height = 10) =>
+    el("span", {}, el("i", { style: `height: ${height}px; background: ${background}` }), text);
   const legend = el(
     "div",
     { className: "legend" },
-    key("linear-gradient(to right, var(--neutral), var(--bad))", `${work} above the median, up to ${time(mostExcess)}`),
-    hasWait && key("linear-gradient(to right, var(--panel), var(--accent))", `waiting (lower half), up to ${time(mostWait)}`),
+    key(
+      "linear-gradient(to right, var(--neutral), var(--bad))",
+      `${work} above the median, up to ${time(mostExcess)}`,
+    ),
+    hasWait &&
+      key(
+        "linear-gradient(to right, var(--panel), var(--accent))",
+        `waiting (lower half), up to ${time(mostWait)}`,
+      ),
     states.includes("killed") && key("var(--bad)", "killed", 4),
-    states.some((state) => state && state !== "killed") && key("var(--warn)", "killed or still running", 4),
+    states.some((state) => state && state !== "killed") &&
+      key("var(--warn)", "killed or still running", 4),
     rows.some((row) => row.stopped) && key("var(--text)", "innermost open region", 3),
   );
   const hint = present([
-    rows.length < pathCount && `The ${rows.length} of ${units.count(pathCount, "path")} in which the ranks differ most or stopped.`,
-    ranks.length < rankCount && `${units.text("count", ranks.length)} of ${units.count(rankCount, "rank")}: the slowest, the unfinished and an even spread. Choose others with --ranks.`,
+    rows.length < pathCount &&
+      `The ${rows.length} of ${units.count(pathCount, "path")} in which the ranks differ most or stopped.`,
+    ranks.length < rankCount &&
+      `${units.text("count", ranks.length)} of ${units.count(rankCount, "rank")}: the slowest, the unfinished and an even spread. Choose others with --ranks.`,
     !hasWait && "Times include waiting for other ranks. The tool mpi tells it apart.",
     "Arrow keys move, S goes to the slowest rank, and Enter to the path's row.",
   ]).join(" ");
-  const content = panel({ id: "ranks", title: "Ranks", hint, controls: [el("label", {}, "rank ", rankBox)] });
+  const content = panel({
+    id: "ranks",
+    title: "Ranks",
+    hint,
+    controls: [el("label", {}, "rank ", rankBox)],
+  });
   content.append(legend, map, el("div", { className: "strip columns" }, barsLabel, bars), said);
   keepDrawn(map, () => {
     rows.forEach(drawRow);
@@ -205,9 +283,12 @@ function showHeatMap({ ranks, hosts, states, paths: rows, rankCount, pathCount, 
   });
   paths.onSelect((path, about) => {
     const row = path && rows.find((each) => paths.isSelected(each.path));
-    if (row && row !== chosenRow) choose(row, ranks.includes(about.rank) ? ranks.indexOf(about.rank) : row.slowestAt);
+    if (row && row !== chosenRow)
+      choose(row, ranks.includes(about.rank) ? ranks.indexOf(about.rank) : row.slowestAt);
   });
-  paths.onSearch(() => rows.forEach((row) => row.element.classList.toggle("found", paths.matches(row.path))));
+  paths.onSearch(() =>
+    rows.forEach((row) => row.element.classList.toggle("found", paths.matches(row.path))),
+  );
 }
 
 if (data.panels.ranks) showHeatMap(data.panels.ranks);

@@ -18,11 +18,18 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
   function scale(axis, values, from, to) {
     const bend = axis.log ? Math.log : (value) => value;
     let high = largest(values, axis.least);
-    let low = -largest(values.map((value) => -value), axis.log ? -Infinity : 0);
+    let low = -largest(
+      values.map((value) => -value),
+      axis.log ? -Infinity : 0,
+    );
     if (axis.ticks) [low, high] = [Math.min(...axis.ticks), Math.max(...axis.ticks)];
     if (!(high > low)) high = axis.log ? 2 * low : low + 1;
-    const position = (value) => from + ((bend(value) - bend(low)) / (bend(high) - bend(low))) * (to - from);
-    const usual = () => (axis.log ? logTicks(low, high) : axes.ticks(low, high, Math.abs(to - from) / (from > to ? 40 : 80)));
+    const position = (value) =>
+      from + ((bend(value) - bend(low)) / (bend(high) - bend(low))) * (to - from);
+    const usual = () =>
+      axis.log
+        ? logTicks(low, high)
+        : axes.ticks(low, high, Math.abs(to - from) / (from > to ? 40 : 80));
     return Object.assign(position, { ticks: axis.ticks ?? usual() });
   }
 
@@ -37,10 +44,18 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
 
   function drawAxes(context, width) {
     const noted = [...marks, ...alerts];
-    const values = (key) => [...shown().flatMap((each) => each[key]), ...noted.map((mark) => mark[key])];
+    const values = (key) => [
+      ...shown().flatMap((each) => each[key]),
+      ...noted.map((mark) => mark[key]),
+    ];
     toY = scale(y, values("y"), HEIGHT - BOTTOM, TOP);
     const texts = toY.ticks.map(y.tick ?? y.text);
-    const left = 8 + largest(texts.map((text) => context.measureText(text).width), 0);
+    const left =
+      8 +
+      largest(
+        texts.map((text) => context.measureText(text).width),
+        0,
+      );
     toX = scale(x, values("x"), left + 4, width - RIGHT);
     toY.ticks.forEach((tick, at) => {
       context.fillStyle = colour("line");
@@ -66,7 +81,9 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
   function drawSeries(context, series) {
     const isChosen = cursor?.series.line === series.line;
     const isColoured = series.place < coloured;
-    context.strokeStyle = context.fillStyle = isColoured ? seriesColour(series.place) : colour(isChosen ? "text" : "muted");
+    context.strokeStyle = context.fillStyle = isColoured
+      ? seriesColour(series.place)
+      : colour(isChosen ? "text" : "muted");
     context.globalAlpha = isColoured || isChosen ? 1 : lines.length > 100 ? 0.15 : 0.4;
     context.lineWidth = isChosen ? 3 : isColoured ? 1.7 : 1;
     context.setLineDash(DASHES[names.indexOf(series.name) % DASHES.length]);
@@ -74,7 +91,9 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
     series.x.forEach((value, at) => context.lineTo(toX(value), toY(series.y[at])));
     context.stroke();
     if (x.ticks || series.x[0] === series.x.at(-1)) {
-      series.x.forEach((value, at) => context.fillRect(toX(value) - 2, toY(series.y[at]) - 2, 5, 5));
+      series.x.forEach((value, at) =>
+        context.fillRect(toX(value) - 2, toY(series.y[at]) - 2, 5, 5),
+      );
     }
   }
 
@@ -83,14 +102,20 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
     context.strokeStyle = colour("bad");
     for (const each of alerts) axes.cross(context, toX(each.x), toY(each.y), 5);
     context.strokeStyle = colour("text");
-    for (const each of marks) context.stroke(new Path2D(`M${toX(each.x) - 4},${toY(each.y)}a4,4 0 1,0 0,-0.01`));
+    for (const each of marks)
+      context.stroke(new Path2D(`M${toX(each.x) - 4},${toY(each.y)}a4,4 0 1,0 0,-0.01`));
     const taken = [];
     for (const each of [...groups.slice(0, 3).map((group) => group[0]), ...marks.slice(0, 3)]) {
       const text = fitLabel(context, each.text, Math.min(220, width / 2), true);
       const length = context.measureText(text).width;
       const left = clamp(toX(each.x) - length, 60, width - length);
-      const isFree = (top) => taken.every((box) => Math.abs(box.top - top) > 13 || box.left > left + length || box.right < left);
-      const top = [toY(each.y) - 13, toY(each.y) + 14].find((place) => isFree(place) && place < HEIGHT - BOTTOM);
+      const isFree = (top) =>
+        taken.every(
+          (box) => Math.abs(box.top - top) > 13 || box.left > left + length || box.right < left,
+        );
+      const top = [toY(each.y) - 13, toY(each.y) + 14].find(
+        (place) => isFree(place) && place < HEIGHT - BOTTOM,
+      );
       if (top === undefined) continue;
       taken.push({ left, right: left + length, top });
       Object.assign(context, { lineWidth: 3, lineJoin: "round", strokeStyle: colour("panel") });
@@ -103,7 +128,8 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
   function draw() {
     const { context, width } = clearCanvas(canvas, HEIGHT);
     drawAxes(context, width);
-    const lastChosen = (one, other) => (one.line === cursor?.series.line) - (other.line === cursor?.series.line);
+    const lastChosen = (one, other) =>
+      (one.line === cursor?.series.line) - (other.line === cursor?.series.line);
     for (const series of shown().reverse().sort(lastChosen)) drawSeries(context, series);
     context.globalAlpha = 1;
     context.setLineDash([]);
@@ -111,7 +137,12 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
     if (!cursor) return;
     context.fillStyle = colour("accent");
     context.fillRect(toX(cursor.series.x[cursor.at]), TOP, 1, HEIGHT - TOP - BOTTOM);
-    context.fillRect(toX(cursor.series.x[cursor.at]) - 3, toY(cursor.series.y[cursor.at]) - 3, 7, 7);
+    context.fillRect(
+      toX(cursor.series.x[cursor.at]) - 3,
+      toY(cursor.series.y[cursor.at]) - 3,
+      7,
+      7,
+    );
   }
 
   const describe = ({ series, at }) => [
@@ -141,12 +172,20 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
     draw();
   }
 
-  const step = (by) => moveTo({ series: cursor?.series ?? shown()[0], at: cursor ? cursor.at + by : Math.max(0, by - 1) });
+  const step = (by) =>
+    moveTo({
+      series: cursor?.series ?? shown()[0],
+      at: cursor ? cursor.at + by : Math.max(0, by - 1),
+    });
 
   function changeLine(by) {
     const choices = shown();
-    const series = choices[clamp(cursor ? choices.indexOf(cursor.series) + by : 0, 0, choices.length - 1)];
-    moveTo({ series, at: cursor && series ? axes.firstAbove(series.x, cursor.series.x[cursor.at]) - 1 : 0 });
+    const series =
+      choices[clamp(cursor ? choices.indexOf(cursor.series) + by : 0, 0, choices.length - 1)];
+    moveTo({
+      series,
+      at: cursor && series ? axes.firstAbove(series.x, cursor.series.x[cursor.at]) - 1 : 0,
+    });
   }
 
   function chooseLine(label) {
@@ -157,31 +196,62 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
   function legend() {
     const keys = lines.slice(0, coloured).map((line, place) => {
       const swatch = el("i", { style: `border-top: 3px solid var(--series-${place % 8})` });
-      return el("button", { title: line.title ?? line.label, onclick: () => chooseLine(line.label) }, swatch, line.label);
+      return el(
+        "button",
+        { title: line.title ?? line.label, onclick: () => chooseLine(line.label) },
+        swatch,
+        line.label,
+      );
     });
     const toggles = (names.length > 1 ? names.slice(0, DASHES.length) : []).map((name, at) => {
-      const swatch = el("i", { style: `border-top: 2px ${["solid", "dotted", "dashed", "dashed"][at]}` });
+      const swatch = el("i", {
+        style: `border-top: 2px ${["solid", "dotted", "dashed", "dashed"][at]}`,
+      });
       const onchange = (event) => {
         hiddenNames[event.target.checked ? "delete" : "add"](name);
         cursor = null;
         draw();
       };
-      return el("label", {}, el("input", { type: "checkbox", checked: true, onchange }), swatch, name);
+      return el(
+        "label",
+        {},
+        el("input", { type: "checkbox", checked: true, onchange }),
+        swatch,
+        name,
+      );
     });
-    const grey = lines.length > coloured && el("span", { className: "muted" }, `${units.text("count", lines.length - coloured)} more in grey`);
+    const grey =
+      lines.length > coloured &&
+      el(
+        "span",
+        { className: "muted" },
+        `${units.text("count", lines.length - coloured)} more in grey`,
+      );
     return el("div", { className: "legend" }, ...keys, grey, ...toggles);
   }
 
   // Alerts that read alike share a line. The rarest stands first: it is likely to be the cause.
   const byText = new Map();
   for (const each of alerts) byText.get(each.text)?.push(each) ?? byText.set(each.text, [each]);
-  const groups = [...byText.values()].sort((one, other) => one.length - other.length || one[0].x - other[0].x);
+  const groups = [...byText.values()].sort(
+    (one, other) => one.length - other.length || one[0].x - other[0].x,
+  );
 
   function listed(group, className) {
-    const who = group.slice(0, 3).map((each) => each.label).join("; ");
+    const who = group
+      .slice(0, 3)
+      .map((each) => each.label)
+      .join("; ");
     const more = group.length > 3 ? ` and ${units.text("count", group.length - 3)} more` : "";
-    const [first, last] = [-largest(group.map((each) => -each.x)), largest(group.map((each) => each.x))].map(x.text);
-    return el("li", { className }, `${who}${more}, at ${first === last ? first : `${first} to ${last}`}: ${group[0].text}`);
+    const [first, last] = [
+      -largest(group.map((each) => -each.x)),
+      largest(group.map((each) => each.x)),
+    ].map(x.text);
+    return el(
+      "li",
+      { className },
+      `${who}${more}, at ${first === last ? first : `${first} to ${last}`}: ${group[0].text}`,
+    );
   }
 
   onKeys(canvas, title, {
@@ -194,11 +264,23 @@ function plot(parent, { title, lines, x, y, marks = [], alerts = [], rule = null
   });
   canvas.onclick = (event) => moveTo(pointAt(event.offsetX, event.offsetY));
   tooltip.follow(canvas, (left, top) => {
-    const mark = [...alerts, ...marks].find((each) => Math.hypot(toX(each.x) - left, toY(each.y) - top) < 7);
+    const mark = [...alerts, ...marks].find(
+      (each) => Math.hypot(toX(each.x) - left, toY(each.y) - top) < 7,
+    );
     const point = !mark && pointAt(left, top);
-    return mark ? [mark.label, mark.text, `${y.text(mark.y)} at ${x.text(mark.x)}`] : point && describe(point);
+    return mark
+      ? [mark.label, mark.text, `${y.text(mark.y)} at ${x.text(mark.x)}`]
+      : point && describe(point);
   });
-  const items = [...groups.map((group) => listed(group, "alert")), ...marks.map((mark) => listed([mark], "mark"))];
-  parent.append(canvas, legend(), ...(items.length ? [el("ul", { className: "marks" }, ...items)] : []), said);
+  const items = [
+    ...groups.map((group) => listed(group, "alert")),
+    ...marks.map((mark) => listed([mark], "mark")),
+  ];
+  parent.append(
+    canvas,
+    legend(),
+    ...(items.length ? [el("ul", { className: "marks" }, ...items)] : []),
+    said,
+  );
   keepDrawn(canvas, draw);
 }

@@ -8,13 +8,17 @@ function showTimeline(recorded) {
   const whole = { from: -largest([...ends, ...firsts].map((time) => -time)), to: largest(ends) };
   whole.to += Math.max(SHORTEST_NS, (whole.to - whole.from) / 100);
   const view = { ...whole, left: 0, right: 1 };
-  view.x = (time) => view.left + ((time - view.from) / (view.to - view.from)) * (view.right - view.left);
-  const timeAt = (x) => view.from + ((x - view.left) / (view.right - view.left)) * (view.to - view.from);
+  view.x = (time) =>
+    view.left + ((time - view.from) / (view.to - view.from)) * (view.right - view.left);
+  const timeAt = (x) =>
+    view.from + ((x - view.left) / (view.right - view.left)) * (view.to - view.from);
   const canvas = el("canvas");
   const sheet = el("div", {}, canvas);
   const frame = el("div", { className: "frame" }, sheet);
   const inView = el("small", { className: "span" });
-  const said = readout("Drag to move, and along the axis to zoom; so do Ctrl+wheel and a double click. Keys: arrows choose, Enter zooms to a slice, F finds its like, W A S D zoom and move, 0 shows all.");
+  const said = readout(
+    "Drag to move, and along the axis to zoom; so do Ctrl+wheel and a double click. Keys: arrows choose, Enter zooms to a slice, F finds its like, W A S D zoom and move, 0 shows all.",
+  );
   let [shown, tops, cursor, drag, found, isDue] = [[], [], null, null, new Map(), false];
 
   function layOut() {
@@ -32,7 +36,12 @@ function showTimeline(recorded) {
     if (!paths.sought.length) return "";
     if (!found.has(node)) {
       const path = tracks.pathOf(node);
-      found.set(node, paths.matches(path) || paths.matches(path.with(-1, tracks.nameOf(node)[2])) ? "found" : "faded");
+      found.set(
+        node,
+        paths.matches(path) || paths.matches(path.with(-1, tracks.nameOf(node)[2]))
+          ? "found"
+          : "faded",
+      );
     }
     return found.get(node);
   }
@@ -52,7 +61,8 @@ function showTimeline(recorded) {
   }
 
   function drawCursor(context, { row, at }) {
-    const [from, to] = at < 0 ? [0, view.right] : [row.starts[at], tracks.endOf(row, at)].map(view.x);
+    const [from, to] =
+      at < 0 ? [0, view.right] : [row.starts[at], tracks.endOf(row, at)].map(view.x);
     if (at >= 0 && (to < view.left || from > view.right)) return;
     const left = Math.max(at < 0 ? 1 : view.left, from - 1);
     Object.assign(context, { strokeStyle: colour("text"), lineWidth: 2 });
@@ -65,7 +75,11 @@ function showTimeline(recorded) {
     const height = frame.clientHeight;
     const { context, width } = clearCanvas(canvas, height);
     Object.assign(view, { left: width < 600 ? 92 : 130, right: width });
-    for (let at = Math.max(0, axes.firstAbove(tops, frame.scrollTop) - 1); tops[at] < frame.scrollTop + height; at++) {
+    for (
+      let at = Math.max(0, axes.firstAbove(tops, frame.scrollTop) - 1);
+      tops[at] < frame.scrollTop + height;
+      at++
+    ) {
       shown[at].y = tops[at] - frame.scrollTop;
       tracks.draw(context, shown[at], view, look);
       if (cursor?.row === shown[at]) drawCursor(context, cursor);
@@ -93,12 +107,14 @@ function showTimeline(recorded) {
     show(at - (at - view.from) * factor, at + (view.to - at) * factor);
   }
 
-  const move = (part) => show(...[view.from, view.to].map((time) => time + part * (view.to - view.from)));
+  const move = (part) =>
+    show(...[view.from, view.to].map((time) => time + part * (view.to - view.from)));
 
   // The middle of what is in view of the cursor's slice, or else that of the view.
   function cursorTime() {
     const { row, at } = cursor ?? { at: -1 };
-    const [from, to] = at < 0 ? [] : [Math.max(view.from, row.starts[at]), Math.min(view.to, tracks.endOf(row, at))];
+    const [from, to] =
+      at < 0 ? [] : [Math.max(view.from, row.starts[at]), Math.min(view.to, tracks.endOf(row, at))];
     return from <= to ? (from + to) / 2 : (view.from + view.to) / 2;
   }
 
@@ -120,7 +136,8 @@ function showTimeline(recorded) {
 
   function step(by) {
     if (!cursor) changeRow(0);
-    else if (cursor.at >= 0) choose(cursor.row, clamp(cursor.at + by, 0, cursor.row.starts.length - 1));
+    else if (cursor.at >= 0)
+      choose(cursor.row, clamp(cursor.at + by, 0, cursor.row.starts.length - 1));
   }
 
   // Folds or unfolds a process, or zooms to a slice.
@@ -152,7 +169,12 @@ function showTimeline(recorded) {
 
   canvas.onpointerdown = (event) => {
     if (event.button) return;
-    drag = { start: event.offsetX, x: event.offsetX, zooms: event.offsetY < AXIS || event.shiftKey, moved: false };
+    drag = {
+      start: event.offsetX,
+      x: event.offsetX,
+      zooms: event.offsetY < AXIS || event.shiftKey,
+      moved: false,
+    };
     canvas.setPointerCapture(event.pointerId);
   };
   canvas.onpointermove = ({ offsetX }) => {
@@ -163,7 +185,8 @@ function showTimeline(recorded) {
   };
   canvas.onpointerup = (event) => {
     const point = drag && !drag.moved && pointAt(event.offsetX, event.offsetY);
-    if (drag?.zooms && drag.moved) show(timeAt(Math.min(drag.start, drag.x)), timeAt(Math.max(drag.start, drag.x)));
+    if (drag?.zooms && drag.moved)
+      show(timeAt(Math.min(drag.start, drag.x)), timeAt(Math.max(drag.start, drag.x)));
     drag = null;
     if (!point || point.isEmpty) return;
     choose(point.row, point.at);
@@ -186,24 +209,48 @@ function showTimeline(recorded) {
     return point && tracks.describe(point.row, point.at);
   });
 
-  const [closer, further, reset] = [() => zoom(0.5), () => zoom(2), () => show(whole.from, whole.to)];
+  const [closer, further, reset] = [
+    () => zoom(0.5),
+    () => zoom(2),
+    () => show(whole.from, whole.to),
+  ];
   onKeys(frame, "Timeline", {
     ...{ w: closer, "+": closer, "=": closer, s: further, "-": further, 0: reset },
     ...{ a: () => move(-0.25), d: () => move(0.25), f: searchForSlice, Enter: enter },
-    ...{ ArrowLeft: () => step(-1), ArrowRight: () => step(1), Home: () => step(-Infinity), End: () => step(Infinity) },
-    ...{ ArrowUp: () => changeRow(-1), ArrowDown: () => changeRow(1), PageUp: () => changeRow(-20), PageDown: () => changeRow(20) },
+    ...{
+      ArrowLeft: () => step(-1),
+      ArrowRight: () => step(1),
+      Home: () => step(-Infinity),
+      End: () => step(Infinity),
+    },
+    ...{
+      ArrowUp: () => changeRow(-1),
+      ArrowDown: () => changeRow(1),
+      PageUp: () => changeRow(-20),
+      PageDown: () => changeRow(20),
+    },
   });
   const button = (text, label, onclick) => el("button", { "aria-label": label, onclick }, text);
-  const controls = [inView, button("+", "Zoom in", closer), button("−", "Zoom out", further), button("All", "Show all", reset)];
+  const controls = [
+    inView,
+    button("+", "Zoom in", closer),
+    button("−", "Zoom out", further),
+    button("All", "Show all", reset),
+  ];
   const isCut = recorded.processes.filter((process) => process.wholeFrom > process.start);
   const events = recorded.processes.reduce((sum, process) => sum + process.events, 0);
-  const hint = units.count(events, "event") + (isCut.length ? ". Events are missing where the tracks are hatched." : "");
+  const hint =
+    units.count(events, "event") +
+    (isCut.length ? ". Events are missing where the tracks are hatched." : "");
   timelinePanel(recorded, hint, controls).append(frame, said);
   layOut();
   // Start where there is something to see: after the imports, and after what was left out.
-  const begins = tracks.rows.filter((row) => row.nodes).map((row) => Math.max(row.starts[0], row.process.wholeFrom));
+  const begins = tracks.rows
+    .filter((row) => row.nodes)
+    .map((row) => Math.max(row.starts[0], row.process.wholeFrom));
   const [from, to] = [-largest(begins.map((time) => -time)), largest(ends)];
-  if (to > from && from > (whole.from + to) / 2) show(from - (to - from) / 20, to + (to - from) / 100);
+  if (to > from && from > (whole.from + to) / 2)
+    show(from - (to - from) / 20, to + (to - from) / 100);
   keepDrawn(frame, draw);
   paths.onSearch(() => {
     found.clear();
@@ -213,8 +260,13 @@ function showTimeline(recorded) {
 
 function timelinePanel({ leftOut, notes, command }, hint, controls) {
   const content = panel({ id: "timeline", title: "Timeline", hint, controls });
-  const advice = ["For all events, run ", el("code", {}, command), " and open its file in Perfetto."];
-  if (leftOut.length) content.append(el("p", { className: "left-out" }, `${leftOut.join(" ")} `, ...advice));
+  const advice = [
+    "For all events, run ",
+    el("code", {}, command),
+    " and open its file in Perfetto.",
+  ];
+  if (leftOut.length)
+    content.append(el("p", { className: "left-out" }, `${leftOut.join(" ")} `, ...advice));
   content.append(...notes.map((note) => el("p", { className: "muted" }, note)));
   return content;
 }
