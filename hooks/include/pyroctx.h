@@ -89,7 +89,8 @@ PYROCTX_API void pyroctx_finalize(void);
  * A source that measures only now and then sends three things after each window, in this order:
  * PYROCTX_WINDOW says that the work launched from time_ns on, for elapsed_ns, was measured. `id`
  * counts the windows from 1, and `amount` is the share of the time that was asked for. `space` is
- * null, or says why the source stays attached to the driver between windows.
+ * null, or says why the source stays attached to the driver between windows. One with no length
+ * is no window: it tells a tool that may get none that the source samples.
  * PYROCTX_COVERED, for each call of `path` that the window covered whole. On the host it began at
  * time_ns, and took elapsed_ns.
  * PYROCTX_GPU, for each piece of the window's work. Its `parent` is the innermost path around the

@@ -71,7 +71,7 @@ static void add_window(pyroctx_tool *tool, const pyroctx_event *window) {
     if (!self->windows)
         self->windows = pyroctx_append(tool, WINDOWS_RECORD, sizeof *self->windows);
     if (self->windows) {
-        self->windows->count++;
+        self->windows->count += window->elapsed_ns != 0;
         self->windows->measured_ns += window->elapsed_ns;
     }
     if (window->space && !self->told_why_attached) {
@@ -121,7 +121,7 @@ static void add_to_idle(idle *idle, const pyroctx_event *event) {
         idle_covered(idle, event);
     else if (event->kind == PYROCTX_CAUGHT_UP)
         idle_caught_up(idle, event);
-    else if (event->kind == PYROCTX_WINDOW)
+    else if (event->kind == PYROCTX_WINDOW && event->elapsed_ns)
         idle_window(idle, event);
     else if (event->kind == PYROCTX_PAUSE || event->kind == PYROCTX_RESUME)
         idle_pause(idle, event);

@@ -91,6 +91,7 @@ class GpuReader(Reader):
     def __init__(self) -> None:
         self._missed = [0] * len(_MISSED)
         self._windows = [0, 0]  # their number, and their time
+        self._sampled = False
         self._devices = Devices()
         self._launches = self._pairs = self._has_old_file = False
 
@@ -112,6 +113,7 @@ class GpuReader(Reader):
         sums = zip(columns["_launches"], columns["device_ns"], columns["_squares"], strict=True)
         columns["_scatter"] = [x - total * total / n if n > 1 else 0 for n, total, x in sums]
         if records[reader_file.WINDOWS]:
+            self._sampled = True
             reader_duty.estimate(part)
         else:
             reader_duty.count_as_covered(part)
@@ -119,7 +121,7 @@ class GpuReader(Reader):
                 columns.pop("device_idle_ns", None)
 
     def finish(self, summary: Summary) -> None:
-        sampled = any(self._windows)
+        sampled = self._sampled
         if sampled:
             reader_duty.finish(summary, *self._windows)
         knows_idle = self._devices.found and not (self._pairs or self._has_old_file)
@@ -146,7 +148,7 @@ class GpuReader(Reader):
                 "device times are from event pairs on the default stream: they include the time"
                 " that it stood idle, and no other stream's work."
             )
-        elif not (self._launches or any(self._missed)):
+        elif not (self._launches or any(self._missed) or (sampled and not any(self._windows))):
             summary.notes.append(
                 "gpu saw no device work. If there should be some, try `pyroctx devices`."
             )

@@ -88,7 +88,7 @@ int main(int count, char **words) {
 COUNTER = """
 #include <pyroctx.h>
 _Atomic int windows;
-static void mark(pyroctx_tool *tool, const pyroctx_event *window) { windows++; }
+static void mark(pyroctx_tool *tool, const pyroctx_event *window) { windows = window->id ?: windows; }
 const char *pyroctx_tool_open(pyroctx_tool *tool) {
     *tool = (pyroctx_tool){PYROCTX_ABI, PYROCTX_BIT(PYROCTX_WINDOW), .mark = mark};
     return NULL;

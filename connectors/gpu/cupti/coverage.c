@@ -13,6 +13,7 @@ typedef struct {
     uint64_t begin_ns, elapsed_ns;
     uint32_t path, thread_id;
     uint32_t parent, next_open; /* calls; a parent comes before its children */
+    uint32_t earlier;           /* the part of the same call that this one goes on with */
     uint32_t outside;           /* the innermost path around it whose call is not whole */
     bool ended, continues, first, spoiled, launched, whole;
 } call;
@@ -83,8 +84,10 @@ static void add(const pyroctx_event *span) {
                  .next_open = of->open,
                  .first = steps_begun(span->path) == 1,
                  .spoiled = later_part && (!of->resting || calls[of->resting].spoiled)};
-    if (later_part)
+    if (later_part) {
+        made.earlier = of->resting;
         of->resting = NONE;
+    }
     if (span->flags & PYROCTX_OVERLAPS) {
         made.spoiled |= steps_open(span->path) > (int)of->open_count + 1;
         for (uint32_t each = of->open; each; each = calls[each].next_open)
@@ -164,6 +167,7 @@ static void judge_children_first(void) {
     for (uint32_t i = count; i > 0; i--) {
         call *each = &calls[i], *parent = &calls[each->parent];
         each->whole = each->ended && !each->spoiled && calls_of(each->path)->resting != i;
+        calls[each->earlier].spoiled |= !each->whole;
         parent->launched |= each->launched;
         parent->spoiled |= each->launched && !each->whole;
     }

@@ -34,7 +34,7 @@ static _Atomic bool sampling; /* by a duty */
 static _Atomic uint64_t closed_ns, launch_count;
 static windows_options options;
 static uint64_t opened_ns, rests_since_ns, number, attach_ns;
-static bool said_stays, said_taken;
+static bool announced, said_stays, said_taken;
 static _Atomic bool locked_out; /* by another profiler, until the next resume */
 static background worker;
 
@@ -45,7 +45,7 @@ bool windows_prepare(windows_options given) {
     options = given;
     number = launch_count = attach_ns = 0;
     wish = NOTHING;
-    said_stays = said_taken = locked_out = false;
+    announced = said_stays = said_taken = locked_out = false;
     schedule_start(given.duty, given.window_ns);
     pauses_start(given.window_ns);
     /* The first window is open already, for the spans that start the driver. */
@@ -116,15 +116,23 @@ static const char *say_why_attached(void) {
     return text;
 }
 
+/* A job that is killed early, or a session between two windows, has unknown times and not zeros. */
+static void announce(void) {
+    pyroctx_emit(
+        &(pyroctx_event){.kind = PYROCTX_WINDOW, .time_ns = pyroctx_now(), .amount = options.duty});
+    announced = true;
+}
+
 static void send_window(void) {
     if (sampling) {
         const char *stays = say_why_attached();
-        pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_WINDOW,
-                                      .time_ns = opened_ns,
-                                      .elapsed_ns = closed_ns - opened_ns,
-                                      .id = ++number,
-                                      .amount = options.duty,
-                                      .space = stays ? buffers_label(stays) : NULL});
+        pyroctx_emit(
+            &(pyroctx_event){.kind = PYROCTX_WINDOW,
+                             .time_ns = opened_ns,
+                             .elapsed_ns = closed_ns > opened_ns ? closed_ns - opened_ns : 1,
+                             .id = ++number,
+                             .amount = options.duty,
+                             .space = stays ? buffers_label(stays) : NULL});
         coverage_send();
     }
     records_finish();
@@ -188,6 +196,8 @@ static long next_look_ms(void) {
 static void look(void *unused) {
     (void)unused;
     pthread_mutex_lock(&lock);
+    if (sampling && !announced)
+        announce();
     int what = wish;
     if (what) {
         grant(what);
@@ -339,7 +349,8 @@ void windows_flush(void) {
     pthread_mutex_lock(&lock);
     if (state != STOPPED)
         records_name_devices_again();
-    if (sampling) {
+    if (sampling && state != STOPPED) {
+        announce();
         finish_window();
     } else if (state == MEASURING || state == DRAINING) {
         records_wait();

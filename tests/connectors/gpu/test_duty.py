@@ -310,6 +310,16 @@ def test_a_job_that_starts_paused_attaches_at_its_resume(job, duty):
     assert job.rows()["step"]["device_ns"] == STEP_NS
 
 
+def test_a_session_between_two_windows_has_unknown_times_and_not_zeros(duty):
+    source = """
+        cycles(1)
+        with pyroctx.session("gpu") as session:
+            step()
+        print({row["device_ns"] for row in session.report()})
+    """
+    assert duty(source, PYROCTX_GPU_DUTY="1e-9").stdout == "{None}\n"
+
+
 def test_sessions_forks_and_exits_in_every_phase(job, duty):
     source = """
         import multiprocessing
