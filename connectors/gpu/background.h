@@ -16,7 +16,7 @@
 /* How long the end of a tool waits for work that is still running on the device. */
 #define BACKGROUND_PATIENCE_NS 10000000000u
 
-typedef struct {
+typedef struct background {
     void (*task)(void *argument);
     void *argument;
     long period_ms; /* the task may change it */

@@ -15,7 +15,7 @@ pytestmark = [
 
 FAST = {"PYROCTX_GPU_DUTY": "90%", "PYROCTX_GPU_WINDOW_MS": 1}
 
-# It is a tool too, which counts the windows. Each kernel adds 1, so lost work shows in the sums.
+# Each argument is a thread with a stream of its own. Each kernel adds 1, so lost work shows.
 STRESS = r"""
 #include <atomic>
 #include <cstdio>
@@ -47,6 +47,7 @@ void work(const char *name, int cycles) {
     cudaStream_t stream;
     unsigned *sum, expected = 0, found;
     bool replays = !strcmp(name, "replay"), captures = !strcmp(name, "capture");
+    bool discards = !strcmp(name, "discard");
     CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     CHECK(cudaMallocAsync(&sum, sizeof *sum, stream));
     CHECK(cudaMemsetAsync(sum, 0, sizeof *sum, stream));
@@ -55,6 +56,8 @@ void work(const char *name, int cycles) {
         pyroctx_push(name);
         if (captures)
             graph = capture(stream, sum);
+        if (discards)
+            CHECK(cudaGraphExecDestroy(capture(stream, sum)));
         if (graph) {
             CHECK(cudaGraphLaunch(graph, stream));
         } else {
@@ -66,7 +69,7 @@ void work(const char *name, int cycles) {
         if (captures)
             CHECK(cudaGraphExecDestroy(graph));
         pyroctx_pop();
-        usleep(captures ? 5000 : 200);
+        usleep(captures || discards ? 5000 : 200);
     }
     CHECK(cudaMemcpyAsync(&found, sum, sizeof found, cudaMemcpyDeviceToHost, stream));
     CHECK(cudaStreamSynchronize(stream));
@@ -85,12 +88,28 @@ int main(int count, char **words) {
 }
 """
 
-COUNTER = """
+# CUPTI starts a new thread at each attach, which is the witness that it had been detached.
+COUNTER = r"""
+#include <dirent.h>
 #include <pyroctx.h>
+#include <stdio.h>
+#include <stdlib.h>
 _Atomic int windows;
-static void mark(pyroctx_tool *tool, const pyroctx_event *window) { windows = window->id ?: windows; }
+static long attaches, last_sum;
+static void mark(pyroctx_tool *tool, const pyroctx_event *window) {
+    long sum = 0;
+    DIR *threads = opendir("/proc/self/task");
+    for (struct dirent *each; (each = readdir(threads));)
+        sum += atol(each->d_name);
+    closedir(threads);
+    attaches += sum != last_sum;
+    last_sum = sum;
+    windows += window->elapsed_ns != 0;
+}
+static void close_tool(pyroctx_tool *tool) { printf("%ld\n", attaches); }
 const char *pyroctx_tool_open(pyroctx_tool *tool) {
     *tool = (pyroctx_tool){PYROCTX_ABI, PYROCTX_BIT(PYROCTX_WINDOW), .mark = mark};
+    tool->close = close_tool;
     return NULL;
 }
 """
@@ -131,9 +150,15 @@ def train(job):
 
 
 @pytest.mark.parametrize(
-    "threads", ["plain plain plain plain", "plain replay replay capture"], ids=["streams", "graphs"]
+    ("threads", "detaches"),
+    [
+        ("plain plain plain plain", True),
+        ("plain plain replay", True),
+        ("plain plain capture", True),
+        ("plain replay replay capture discard", False),
+    ],
 )
-def test_a_thousand_cycles(job, threads):
+def test_a_thousand_cycles(job, threads, detaches):
     if not shutil.which("nvcc"):
         pytest.skip("needs nvcc")
     import pyroctx.hooks
@@ -144,13 +169,14 @@ def test_a_thousand_cycles(job, threads):
     flags += ["-Xlinker", f"-rpath={hooks}:{job.folder}"]
     job.command("nvcc", job.write("stress.cu", STRESS), "-o", "stress", *flags)
     command = [job.folder / "stress", 1000, *threads.split()]
-    job.command(*command, tools=f"timer,gpu,{counter}", timeout=600, **FAST)
+    done = job.command(*command, tools=f"timer,gpu,{counter}", timeout=600, **FAST)
 
     report = job.report()
     notes = " ".join(report["notes"])
     assert int(re.search(r"in ([\d,]+) windows", notes)[1].replace(",", "")) >= 1000
     assert "lost" not in notes and "no launch" not in notes
-    assert "replay" in threads or "stays attached" not in notes
+    assert ("stays attached" in notes) != detaches
+    assert (int(done.stdout) > 800) == detaches
     rows = job.rows()
     for name in set(threads.split()):
         [kernel] = [row for path, row in rows.items() if path.startswith(f"{name}/add")]

@@ -1,13 +1,18 @@
 /* Attaching CUPTI to the driver, and detaching it.
  *
- * CUPTI slows every launch until cuptiFinalize, even with nothing enabled. Its header allows that
- * call only from the exit callback of a driver call, where it can hold the other threads back. */
+ * CUPTI slows every launch until cuptiFinalize, even with nothing enabled. Its header wants that
+ * call in the exit callback of a driver call, where it can hold the other threads back.
+ *
+ * It records until then, since cuptiActivityDisable is not safe in a running program. On an H100,
+ * CUPTI 12 hung in it while another thread captured a graph. With CUPTI 13, a graph that is
+ * launched between it and cuptiFinalize ends the context at its next launch. So does one that
+ * another thread launches during cuptiFinalize. */
 #include "../background.h"
 #include "parts.h"
 
 /* Versions of CUPTI's API. Before 12.6, a program with CUDA graphs may crash when CUPTI comes back,
- * and nobody sees a graph that is made while it is away. 13.0.0 may hang in ActivityDisable. */
-enum { CUPTI_12_6 = 24, CUPTI_13_0_0 = 130000 };
+ * and nobody sees a graph that is made while it is away. */
+enum { CUPTI_12_6 = 24, CUPTI_13_0_1 = 130001 };
 
 static const uint32_t kinds[] = {ACTIVITY_KIND_CONCURRENT_KERNEL, ACTIVITY_KIND_MEMCPY,
                                  ACTIVITY_KIND_MEMSET, ACTIVITY_KIND_MEMCPY2};
@@ -15,10 +20,13 @@ static const uint32_t kinds[] = {ACTIVITY_KIND_CONCURRENT_KERNEL, ACTIVITY_KIND_
 static void *subscriber;
 static _Atomic bool attached, finalize_wanted;
 static _Atomic int finalizing; /* threads that may be in cuptiFinalize */
-static bool recording, allocations;
+static bool allocations;
 static uint32_t version;
 static __thread bool finalizes_here;
 static const char *_Atomic why_stay;
+static _Atomic pthread_t graph_thread; /* the one that uses graphs, or 0 */
+static _Atomic pthread_t standing_still;
+static const char *why_never; /* as why_stay, and for later sessions too */
 static _Atomic clockid_t clock_id;
 
 /* CUPTI keeps this function for good, so it falls back to CUPTI's own clock when we leave. */
@@ -39,11 +47,9 @@ static const char *explain(int result) {
 void attachment_prepare(void) {
     cupti.GetVersion(&version);
     allocations = false;
-    why_stay = NULL;
+    why_stay = why_never;
     if (version < CUPTI_12_6)
         attachment_stay("a CUPTI before 12.6 may crash a program that uses CUDA graphs");
-    else if (version == CUPTI_13_0_0)
-        attachment_stay("CUPTI 13.0.0 may hang when it stops recording; 13.0 update 1 does not");
 }
 
 void attachment_stay(const char *why) {
@@ -61,13 +67,24 @@ void attachment_watch_allocations(void) {
         calls_watch(subscriber, true);
 }
 
-bool attachment_may_detach(void) {
-    return attached && !why_stay && !calls_capturing();
+void attachment_saw_graph(bool launched) {
+    pthread_t first = graph_thread, self = pthread_self();
+    if (first == self || (!launched && version >= CUPTI_13_0_1))
+        return;
+    if (first || !atomic_compare_exchange_strong(&graph_thread, &first, self))
+        attachment_stay("several threads use CUDA graphs, and one could launch during a detach");
 }
 
-void attachment_saw_graph(void) {
-    if (version >= CUPTI_13_0_0)
-        attachment_stay("with CUPTI 13, a CUDA graph that was measured fails after a detach");
+bool attachment_held(void) {
+    return attached;
+}
+
+bool attachment_needs_other_thread(pthread_t still) {
+    return !why_stay && graph_thread && graph_thread != still;
+}
+
+bool attachment_may_detach(pthread_t still) {
+    return attached && !why_stay && !calls_capturing() && !attachment_needs_other_thread(still);
 }
 
 static const char *subscribe(void) {
@@ -80,6 +97,9 @@ static const char *subscribe(void) {
     clock_id = CLOCK_MONOTONIC;
     result = cupti.ActivityRegisterTimestampCallback(timestamp);
     result = result ? result : cupti.ActivityRegisterCallbacks(buffers_lend, buffers_take_back);
+    for (size_t i = 0; !result && i < sizeof kinds / sizeof *kinds; i++)
+        result = cupti.ActivityEnable(kinds[i]);
+    subscription_watch_exit();
     return result ? explain(result) : NULL;
 }
 
@@ -89,22 +109,11 @@ static int swap_capture_mode(int mode) {
     return mode;
 }
 
-static const char *record(void) {
-    bool was_attached = attached;
-    const char *error = attached ? NULL : subscribe();
-    for (size_t i = 0; !error && !recording && i < sizeof kinds / sizeof *kinds; i++) {
-        int result = cupti.ActivityEnable(kinds[i]);
-        error = result ? explain(result) : NULL;
-    }
-    recording = attached;
-    if (attached && !was_attached)
-        subscription_watch_exit();
-    return error;
-}
-
-const char *attachment_record(bool driver_runs) {
+const char *attachment_attach(bool driver_runs) {
+    if (attached)
+        return NULL;
     int mode = driver_runs ? swap_capture_mode(DRIVER_CAPTURE_RELAXED) : 0;
-    const char *error = record();
+    const char *error = subscribe();
     if (driver_runs)
         swap_capture_mode(mode);
     if (error) {
@@ -114,22 +123,12 @@ const char *attachment_record(bool driver_runs) {
     return error;
 }
 
-void attachment_stop_recording(void) {
-    if (!recording)
-        return;
-    int mode = swap_capture_mode(DRIVER_CAPTURE_RELAXED);
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
-        cupti.ActivityDisable(kinds[i]);
-    swap_capture_mode(mode);
-    recording = false;
-}
-
 void attachment_call_returns(void) {
     if (!atomic_load_explicit(&finalize_wanted, memory_order_relaxed) || finalizes_here)
         return;
     finalizes_here = true;
     finalizing++;
-    if (finalize_wanted && !why_stay && !calls_capturing()) {
+    if (finalize_wanted && attachment_may_detach(standing_still)) {
         int mode = swap_capture_mode(DRIVER_CAPTURE_RELAXED);
         if (cupti.Finalize())
             attachment_stay("cuptiFinalize failed");
@@ -142,11 +141,12 @@ void attachment_call_returns(void) {
     finalizes_here = false;
 }
 
-bool attachment_detach(void) {
-    if (!attachment_may_detach())
+bool attachment_detach(pthread_t still) {
+    if (!attachment_may_detach(still))
         return false;
     void *context;
     cupti.EnableDomain(1, subscriber, CB_DOMAIN_DRIVER_API);
+    standing_still = still;
     finalize_wanted = true;
     cuda.current_context(&context); /* any call, for its exit callback */
     finalize_wanted = false;
@@ -159,7 +159,15 @@ bool attachment_detach(void) {
     }
     clock_id = CLOCK_REALTIME;
     buffers_reclaim();
+    launches_clear(); /* it may number them afresh */
     return true;
+}
+
+void attachment_stop_recording(void) {
+    for (size_t i = 0; attached && i < sizeof kinds / sizeof *kinds; i++)
+        cupti.ActivityDisable(kinds[i]);
+    if (attached && graph_thread)
+        why_never = "an earlier session has measured CUDA graphs, and has not detached";
 }
 
 void attachment_release(void) {

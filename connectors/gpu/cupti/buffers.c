@@ -57,9 +57,11 @@ void buffers_take_back(void *context, uint32_t stream, uint8_t *bytes, size_t si
     pthread_mutex_unlock(&lock);
 }
 
-bool buffers_lent(void) {
+bool buffers_lent(uint64_t before_ns) {
+    bool any = false;
     pthread_mutex_lock(&lock);
-    bool any = first(LENT);
+    for (const buffer *each = buffers; each < buffers + count; each++)
+        any |= each->state == LENT && each->lent_ns <= before_ns;
     pthread_mutex_unlock(&lock);
     return any;
 }

@@ -12,6 +12,7 @@ typedef enum {
     KERNEL_EX,
     OTHER_WORK,
     GRAPH_LAUNCH,
+    GRAPH_CHANGE, /* as unsafe during a detach as a launch */
     GRAPH_MADE,
     BEGIN_CAPTURE,
     END_CAPTURE,
@@ -34,8 +35,8 @@ static const struct {
     {"cuLaunch", OTHER_WORK},
     {"cuGraphLaunch", GRAPH_LAUNCH},
     {"cuGraphInstantiate", GRAPH_MADE},
-    {"cuGraphUpload", GRAPH_MADE},
-    {"cuGraphExecUpdate", GRAPH_MADE},
+    {"cuGraphUpload", GRAPH_CHANGE},
+    {"cuGraphExecUpdate", GRAPH_CHANGE},
     {"cuMemcpy", OTHER_WORK},
     {"cuMemset", OTHER_WORK},
     {"cuStreamBeginCapture", BEGIN_CAPTURE},
@@ -144,8 +145,8 @@ static void end_capture(void) {
 /* Frees come before the call, since another thread may get the address as soon as it is free. */
 static void entering(role what, const callback_data *call) {
     const map_params *block = call->functionParams;
-    if (what == GRAPH_LAUNCH || what == GRAPH_MADE)
-        attachment_saw_graph();
+    if (what == GRAPH_LAUNCH || what == GRAPH_CHANGE || what == GRAPH_MADE || what == BEGIN_CAPTURE)
+        attachment_saw_graph(what == GRAPH_LAUNCH || what == GRAPH_CHANGE);
     if (what == GRAPH_LAUNCH)
         launching(OTHER_WORK, call);
     else if (what == KERNEL || what == KERNEL_EX || what == OTHER_WORK)
@@ -193,6 +194,7 @@ void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) 
         entering(what, call);
         return;
     }
+    windows_call_returns();
     if (what != IGNORED)
         (*call->functionReturnValue ? failed : succeeded)(what, call);
     attachment_call_returns();

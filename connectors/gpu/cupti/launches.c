@@ -67,7 +67,7 @@ void launches_finish(uint32_t id, launch *found) {
     pthread_mutex_lock(&lock);
     launch *made = find(&recent, id);
     if (made || (made = find(&slow, id))) {
-        outstanding -= made->needs_record && !made->done;
+        outstanding -= made->needs_record && !made->done && outstanding;
         made->done = true;
         *found = *made;
     }
@@ -81,12 +81,25 @@ uint32_t launches_last(void) {
     return id;
 }
 
-uint64_t launches_clear(void) {
+bool launches_precede(uint32_t id) {
+    pthread_mutex_lock(&lock);
+    bool earlier = !recent.count || (int32_t)age(id, at(&recent, oldest(&recent))->id) > 0;
+    pthread_mutex_unlock(&lock);
+    return earlier;
+}
+
+uint64_t launches_take_missing(void) {
     pthread_mutex_lock(&lock);
     uint64_t missing = outstanding;
-    recent.count = slow.count = outstanding = 0;
+    outstanding = 0;
     pthread_mutex_unlock(&lock);
     return missing;
+}
+
+void launches_clear(void) {
+    pthread_mutex_lock(&lock);
+    recent.count = slow.count = outstanding = 0;
+    pthread_mutex_unlock(&lock);
 }
 
 void launches_forked(void) {

@@ -6,6 +6,8 @@
 #ifndef PYROCTX_CUPTI_PARTS_H
 #define PYROCTX_CUPTI_PARTS_H
 
+#include <pthread.h>
+
 #include "../driver/driver.h"
 #include "abi.h"
 
@@ -21,22 +23,25 @@ extern driver cuda;
 void subscription_watch_exit(void);
 
 /* ---- attachment.c: attaching CUPTI, and detaching it. One thread at a time, but for those
- * after attachment_release ---- */
+ * after attachment_release. `still` is a thread that is sure to launch nothing, or 0 ---- */
 
 void attachment_prepare(void);
 void attachment_watch_allocations(void);
-/* Attaches if need be, and has CUPTI record work. Null, or what failed. `driver_runs` is false
- * where the driver may still be starting, and must not be called. */
-const char *attachment_record(bool driver_runs);
+/* Has CUPTI record all work from now on. Null, or what failed. `driver_runs` is false where the
+ * driver may still be starting, and must not be called. */
+const char *attachment_attach(bool driver_runs);
+/* Records that were not read are lost. False if it did not detach. */
+bool attachment_detach(pthread_t still);
+/* These two leave CUPTI to the next profiler, where we do not detach it. */
 void attachment_stop_recording(void);
-/* Once all records have been read. False if it did not. */
-bool attachment_detach(void);
-/* Leaves CUPTI to the next profiler, attached or not. */
 void attachment_release(void);
+bool attachment_held(void);
 /* Whether CUPTI is attached, and a detach would be safe now. */
-bool attachment_may_detach(void);
-/* The program has made or launched a CUDA graph. */
-void attachment_saw_graph(void);
+bool attachment_may_detach(pthread_t still);
+/* Whether it is another thread that must stand still for that, since it uses CUDA graphs. */
+bool attachment_needs_other_thread(pthread_t still);
+/* The calling thread launches a graph, or else makes one. */
+void attachment_saw_graph(bool launched);
 /* From the exit callback of each driver call. */
 void attachment_call_returns(void);
 /* Forbids any later detach. The first reason is kept, and must last. */
@@ -79,16 +84,19 @@ void launches_add(launch made);
 void launches_finish(uint32_t id, launch *found);
 /* The id of the last launch. */
 uint32_t launches_last(void);
-/* Forgets all, and returns how many needed records never came. */
-uint64_t launches_clear(void);
+/* Whether the id is older than all that are known. */
+bool launches_precede(uint32_t id);
+/* How many needed records have not come, since the last call. */
+uint64_t launches_take_missing(void);
+void launches_clear(void);
 void launches_forked(void);
 
 /* ---- buffers.c: buffers of records ---- */
 
 buffer_request buffers_lend;
 buffer_return buffers_take_back;
-/* Whether CUPTI still has one, which after a flush means that work is under way. */
-bool buffers_lent(void);
+/* Whether CUPTI still has one from before then. After a flush, that means work is under way. */
+bool buffers_lent(uint64_t before_ns);
 bool buffers_half_used(void);
 /* After a detach, which returns none. */
 void buffers_reclaim(void);
@@ -106,14 +114,16 @@ void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns
 /* With `windows`, only records_finish sends anything. */
 void records_start(bool windows);
 void records_send_finished(void);
-/* Whether no recorded work is under way. */
-bool records_have_arrived(void);
-/* The same, after waiting for a limited time. One thread at a time. */
-bool records_wait(void);
+/* Between windows. `forced` takes the records of unfinished work too. */
+void records_discard(bool forced);
+/* Whether all work that was launched before then is done. */
+bool records_have_arrived(uint64_t before_ns);
+/* Waits for all work that is under way, for a limited time. One thread at a time. */
+void records_wait(void);
 /* Declares the names of the devices that have worked, for a tool that started after that. */
 void records_name_devices_again(void);
-/* Once CUPTI records no more: sends what is left, and counts what never came. */
-void records_finish(void);
+/* Sends what is left, and counts what never came. */
+void records_finish(bool forced);
 void records_forked(void);
 
 /* ---- windows.c: switching the measuring on and off ---- */
@@ -135,12 +145,34 @@ uint64_t windows_begin(const pyroctx_event *span);
 void windows_end(const pyroctx_event *span, uint64_t token);
 /* Fills in `call`, `outside` and `heard`. */
 void windows_launch(launch *made, uint32_t owner_id);
+void windows_call_returns(void);
 void windows_pause(void);
 void windows_resume(void);
 /* Sends all that has been measured so far. */
 void windows_flush(void);
 void windows_stop(bool process_exits);
 void windows_forked(bool usable);
+
+/* ---- standstill.c: the program waits for the background thread ---- */
+
+struct background;
+typedef enum { OPEN, DETACH } wish;
+typedef struct {
+    wish what;
+    pthread_t thread;  /* that waits however long it takes, or 0 */
+    uint64_t until_ns; /* how long the device may be waited for */
+} request;
+
+void standstill_reset(void);
+bool standstill_under_way(void);
+/* Waits for the answer; or, where another thread has asked first, for the answer to that. */
+void standstill_ask(struct background *worker, wish what, uint64_t until_ns);
+/* These two for the background thread. */
+bool standstill_asked(request *found);
+void standstill_over(void);
+/* While launches are held, each waits in standstill_launch. */
+void standstill_hold_launches(bool hold);
+void standstill_launch(void);
 
 /* ---- steps.c: which spans are the program's steps ---- */
 
@@ -152,6 +184,7 @@ void steps_end(const pyroctx_event *span);
 /* The calls of any path: all so far, and those that are open. */
 uint64_t steps_begun(uint32_t path);
 int steps_open(uint32_t path);
+uint64_t steps_last_ns(uint32_t path);
 /* Whether a step is open that is worth waiting for, after so long a wait. `except` may be null. */
 bool steps_under_way(uint64_t waited_ns, uint64_t window_ns, bool (*except)(uint32_t path));
 
@@ -163,11 +196,12 @@ uint64_t schedule_window_ns(void);
 void schedule_switch_took(uint64_t ns);
 /* The first window's time runs from the first launch. */
 void schedule_launched(void);
+uint64_t schedule_first_launch(uint64_t otherwise);
 bool schedule_has_begun(void);
 void schedule_new_step(uint32_t path, bool in_window, uint64_t now);
 /* One thread at a time, for these two. */
 void schedule_opened(uint64_t now);
-void schedule_closed(uint64_t now);
+void schedule_closed(uint64_t now, bool stays_attached);
 /* Whether a new step is waiting for its first window. */
 bool schedule_is_owed(void);
 /* Whether to stop waiting for the begin of a step. */

@@ -27,7 +27,8 @@ static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
     launch from = {.heard = true};
     launches_finish(id, &from);
     any_arrived = true;
-    if (from.outside)
+    /* A launch that was under way at the attach has a record, and had no callback. */
+    if (from.outside || (in_windows && !from.thread_id && launches_precede(id)))
         return;
     if (!work->time_ns || end_ns < work->time_ns) {
         send_lost(from.heard);
@@ -59,30 +60,41 @@ void records_send_finished(void) {
     send(0);
 }
 
-bool records_have_arrived(void) {
+static void discard(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
+    (void)work, (void)end_ns;
+    launches_finish(id, &(launch){0});
+}
+
+void records_discard(bool forced) {
+    cupti.ActivityFlushAll(forced ? ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    pthread_mutex_lock(&lock);
+    buffers_read(discard);
+    pthread_mutex_unlock(&lock);
+}
+
+bool records_have_arrived(uint64_t before_ns) {
     if (in_windows)
         cupti.ActivityFlushAll(0);
     else
         send(0);
-    return !buffers_lent();
+    return !buffers_lent(before_ns);
 }
 
 /* Waits without a synchronising call, which could break a capture or hang on an endless kernel. */
-bool records_wait(void) {
+void records_wait(void) {
     static uint32_t given_up_at; /* a launch, so that an endless kernel is waited for only once */
     uint64_t began = pyroctx_now();
     uint32_t last = launches_last();
-    while (!records_have_arrived()) {
+    while (!records_have_arrived(UINT64_MAX)) {
         /* There is no end to wait for while another thread goes on launching. */
-        bool patient = (in_windows || launches_last() == last) && (!last || last != given_up_at);
+        bool patient = launches_last() == last && (!last || last != given_up_at);
         if (driver_faulted(&cuda) ||
             pyroctx_now() - began > (patient ? BACKGROUND_PATIENCE_NS : GRACE_NS)) {
             given_up_at = last;
-            return false;
+            return;
         }
         background_nap();
     }
-    return true;
 }
 
 void records_name_devices_again(void) {
@@ -91,10 +103,10 @@ void records_name_devices_again(void) {
     pthread_mutex_unlock(&lock);
 }
 
-void records_finish(void) {
-    send(ACTIVITY_FLAG_FLUSH_FORCED);
+void records_finish(bool forced) {
+    send(forced ? ACTIVITY_FLAG_FLUSH_FORCED : 0);
     /* This also finds what CUPTI does not count, as when another profiler took the buffers. */
-    uint64_t missing = launches_clear();
+    uint64_t missing = launches_take_missing();
     pthread_mutex_lock(&lock);
     send_lost(missing > dropped_so_far ? missing - dropped_so_far : 0);
     if (missing > dropped_so_far && !any_arrived)

@@ -14,7 +14,7 @@ enum {
     SHORTEST_NS = 100000000,
     LONGEST_FOR_SWITCH_NS = 2000000000,
     TIMES_THE_SWITCH = 10, /* so that attaching and detaching cost a tenth of the duty */
-    /* CUPTI leaks some 200 kB at each attach. So a window is at least this part of all before it,
+    /* CUPTI leaks up to 200 kB at each attach. So a window is at least this part of all before it,
      * and their number grows only as the logarithm of the job's time. */
     GROWTH = 50,
     EARLY_WINDOWS = 4, /* for new steps, besides those that are further out than any before */
@@ -23,7 +23,8 @@ enum {
 #define LONGEST_FIRST_NS 10000000000u
 
 static double duty;
-static uint64_t asked_ns, for_switch_ns, charged_ns;
+static uint64_t asked_ns, quickest_ns, switches;
+static _Atomic uint64_t charged_ns, first_launch_ns;
 static _Atomic uint64_t window_ns;
 static _Atomic uint64_t since_ns; /* of the open window; 0 until the program's first launch */
 static _Atomic uint64_t due_ns;
@@ -34,8 +35,7 @@ static unsigned seed;
 void schedule_start(double share, uint64_t least_ns) {
     duty = share;
     asked_ns = least_ns;
-    for_switch_ns = SHORTEST_NS;
-    charged_ns = 0;
+    switches = charged_ns = first_launch_ns = 0;
     window_ns = least_ns ? least_ns : SHORTEST_NS;
     is_first = true;
     has_steps = owed = false;
@@ -54,16 +54,22 @@ static uint64_t greater(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* The quickest counts, since the rest is mostly the wait for a device that is doing useful work. */
 void schedule_switch_took(uint64_t ns) {
-    uint64_t wanted = (for_switch_ns + TIMES_THE_SWITCH * ns) / 2;
-    for_switch_ns = wanted < LONGEST_FOR_SWITCH_NS ? wanted : LONGEST_FOR_SWITCH_NS;
+    quickest_ns = switches++ && quickest_ns < ns ? quickest_ns : ns;
+    uint64_t for_switch = switches > 1 ? TIMES_THE_SWITCH * quickest_ns : 0;
+    for_switch = for_switch < LONGEST_FOR_SWITCH_NS ? for_switch : LONGEST_FOR_SWITCH_NS;
     if (!asked_ns)
-        window_ns = greater(greater(SHORTEST_NS, for_switch_ns), charged_ns / GROWTH);
+        window_ns = greater(greater(SHORTEST_NS, for_switch), charged_ns / GROWTH);
 }
 
 void schedule_launched(void) {
     if (!since_ns)
-        since_ns = pyroctx_now();
+        first_launch_ns = since_ns = pyroctx_now();
+}
+
+uint64_t schedule_first_launch(uint64_t otherwise) {
+    return first_launch_ns ? first_launch_ns : otherwise;
 }
 
 bool schedule_has_begun(void) {
@@ -94,14 +100,15 @@ static uint64_t after(uint64_t then, uint64_t now) {
     return now > then ? now - then : 0;
 }
 
-void schedule_closed(uint64_t now) {
+void schedule_closed(uint64_t now, bool stays_attached) {
     /* The first window is mostly start-up, which launches little and so costs little. */
     uint64_t length = atomic_exchange(&is_first, false) ? 0 : after(since_ns, now);
     length = greater(length, window_ns);
     charged_ns += length;
     /* Even gaps could keep time with something that the program does every few steps. */
     double uneven = 0.75 + 0.5 * rand_r(&seed) / RAND_MAX;
-    double gap = (double)length * (1 / duty - 1) * uneven;
+    /* With CUPTI attached, a gap would save nothing. */
+    double gap = stays_attached ? 0 : (double)length * (1 / duty - 1) * uneven;
     due_ns = now + (gap < 1e18 ? (uint64_t)gap : (uint64_t)1e18);
 }
 

@@ -71,6 +71,10 @@ uint64_t steps_begun(uint32_t path) {
     return histories[path].begun;
 }
 
+uint64_t steps_last_ns(uint32_t path) {
+    return histories[path].last_ns;
+}
+
 int steps_open(uint32_t path) {
     return histories[path].open;
 }

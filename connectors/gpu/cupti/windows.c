@@ -1,10 +1,6 @@
-/* Switches the measuring on and off: for the windows of a duty, and for a long pause.
- *
- * CUPTI waits for all work on the device when it attaches and when it detaches, and holds back
- * every launch meanwhile. In the middle of a step that could wait for ever, as for a receive whose
- * peer needs our next send. So it happens at the begin of a step, or in pause() and resume(), while
- * the program's thread stands still. A background thread does it, and the program's thread gives
- * up after a while, since it may hold a lock that the device's work needs, such as the GIL. */
+/* Switches the measuring on and off: for the windows of a duty, and for a long pause. A background
+ * thread does it, mostly while a thread of the program stands still at the begin of a step, or in
+ * pause() or resume(). */
 #include "../background.h"
 #include "parts.h"
 
@@ -12,6 +8,7 @@ enum {
     READ_MS = 250,              /* for readers of a running job, and for a job that is killed */
     PAUSE_WAITS_NS = 250000000, /* for the device; if that is still busy, CUPTI stays */
     STANDS_STILL_NS = 1000000000,
+    MAX_REFUSALS = 3,      /* windows in a row that no step of the graphs' thread has followed */
     MAX_LAUNCHES = 200000, /* fewer than launches.c can hold */
 };
 
@@ -24,16 +21,18 @@ enum {
     RESTING,   /* all is sent, and CUPTI is detached as soon as that is safe */
 };
 
-/* What a thread of the program waits for. */
-enum { NOTHING, OPEN, DETACH, CLOSE_AND_DETACH };
-
 /* Guards all that is not atomic, and each change of the state but that from MEASURING. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic int state, wish;
+static _Atomic int state;
 static _Atomic bool sampling; /* by a duty */
 static _Atomic uint64_t closed_ns, launch_count;
+static _Atomic bool waited_for_drain;
+/* Launches of the window that have not returned, and so may have no record yet. */
+static _Atomic int launching;
+static __thread bool launches_here;
 static windows_options options;
-static uint64_t opened_ns, rests_since_ns, number, attach_ns;
+static uint64_t opened_ns, settled_ns, number, attach_ns;
+static int refusals;
 static bool announced, said_stays, said_taken;
 static _Atomic bool locked_out; /* by another profiler, until the next resume */
 static background worker;
@@ -43,8 +42,10 @@ bool windows_prepare(windows_options given) {
     if (given.duty < 1 && !(steps_prepare() && coverage_prepare(given.hears_all_calls)))
         return false;
     options = given;
-    number = launch_count = attach_ns = 0;
-    wish = NOTHING;
+    number = launch_count = attach_ns = settled_ns = 0;
+    waited_for_drain = false;
+    launching = refusals = 0;
+    standstill_reset();
     announced = said_stays = said_taken = locked_out = false;
     schedule_start(given.duty, given.window_ns);
     pauses_start(given.window_ns);
@@ -66,7 +67,7 @@ static void close_window(void) {
         closed_ns = pyroctx_now();
         if (sampling) {
             coverage_close();
-            schedule_closed(closed_ns);
+            schedule_closed(closed_ns, attachment_why_stay());
         }
         state = DRAINING;
         background_wake(&worker);
@@ -76,9 +77,8 @@ static void close_window(void) {
 
 static void open_window(void) {
     uint64_t began = pyroctx_now();
-    if (state == RESTING)
-        launches_clear(); /* a CUPTI that comes back may number them afresh */
-    const char *error = attachment_record(true);
+    bool attaches = !attachment_held();
+    const char *error = attachment_attach(true);
     opened_ns = pyroctx_now();
     schedule_opened(opened_ns);
     if (error) {
@@ -86,11 +86,12 @@ static void open_window(void) {
             pyroctx_warn("gpu misses device work until it can attach again: %s.", error);
         said_taken = locked_out = true;
         if (sampling)
-            schedule_closed(opened_ns + schedule_window_ns());
+            schedule_closed(opened_ns + schedule_window_ns(), false);
         return;
     }
-    attach_ns = opened_ns - began;
-    launch_count = 0;
+    attach_ns = attaches ? opened_ns - began : 0;
+    launch_count = settled_ns = 0;
+    waited_for_drain = false;
     if (sampling)
         coverage_open();
     else /* an attach waits for the device, so this can end long after the pause */
@@ -108,7 +109,7 @@ static const char *say_why_attached(void) {
     const char *why = attachment_why_stay();
     if (!why)
         return NULL;
-    snprintf(text, sizeof text, "gpu stays attached %s, so launches stay slower: %s.",
+    snprintf(text, sizeof text, "gpu stays attached %s, at its full cost: %s.",
              sampling ? "between its windows" : "during pause()", why);
     if (!said_stays && !sampling)
         pyroctx_warn("%s", text);
@@ -123,55 +124,69 @@ static void announce(void) {
     announced = true;
 }
 
-static void send_window(void) {
-    if (sampling) {
-        const char *stays = say_why_attached();
-        pyroctx_emit(
-            &(pyroctx_event){.kind = PYROCTX_WINDOW,
-                             .time_ns = opened_ns,
-                             .elapsed_ns = closed_ns > opened_ns ? closed_ns - opened_ns : 1,
-                             .id = ++number,
-                             .amount = options.duty,
-                             .space = stays ? buffers_label(stays) : NULL});
-        coverage_send();
-    }
-    records_finish();
-    rests_since_ns = pyroctx_now();
+static void send_window(bool forced) {
+    const char *stays = say_why_attached();
+    uint64_t from = number ? opened_ns : schedule_first_launch(opened_ns);
+    pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_WINDOW,
+                                  .time_ns = from,
+                                  .elapsed_ns = closed_ns > from ? closed_ns - from : 1,
+                                  .id = ++number,
+                                  .amount = options.duty,
+                                  .space = stays ? buffers_label(stays) : NULL});
+    coverage_send();
+    records_finish(forced);
+    if (forced)
+        attachment_stay(ENDLESS);
     state = RESTING;
 }
 
-static void drain(void) {
-    attachment_stop_recording();
-    bool arrived = records_have_arrived();
-    if (!arrived && pyroctx_now() - closed_ns < LONGEST_STEP_NS)
-        return;
-    if (!arrived)
-        attachment_stay(ENDLESS);
-    send_window();
+/* Whether all that we must send is there. If so, a window has been sent too. */
+static bool drain(void) {
+    if (!sampling)
+        return records_have_arrived(UINT64_MAX);
+    if (state != DRAINING)
+        return true;
+    if (!settled_ns && launching <= 0)
+        settled_ns = pyroctx_now();
+    bool arrived = settled_ns && records_have_arrived(settled_ns);
+    if (arrived || pyroctx_now() > closed_ns + LONGEST_STEP_NS)
+        send_window(!arrived);
+    return arrived;
 }
 
-static void detach(void) {
+/* A buffer comes back only when all its work is done, so later launches have to wait. */
+static bool drain_until(uint64_t until_ns) {
+    bool arrived = drain();
+    standstill_hold_launches(!arrived);
+    while (!arrived && pyroctx_now() < until_ns) {
+        background_nap();
+        arrived = drain();
+    }
+    standstill_hold_launches(false);
+    return arrived;
+}
+
+static void detach(pthread_t still) {
     uint64_t began = pyroctx_now();
-    if (state == RESTING && attachment_detach() && attach_ns)
+    if (!sampling)
+        records_finish(false);
+    if (!attachment_detach(still))
+        return;
+    if (!sampling)
+        closed_ns = began;
+    state = RESTING;
+    refusals = 0;
+    if (attach_ns)
         schedule_switch_took(attach_ns + pyroctx_now() - began);
 }
 
-static void close_and_detach(void) {
-    close_window();
-    uint64_t until = pyroctx_now() + PAUSE_WAITS_NS;
-    for (; state == DRAINING && pyroctx_now() < until; background_nap())
-        drain();
-    detach();
-}
-
-static void grant(int what) {
-    /* With no duty, nothing may be missed, so a resume cuts a drain short. */
-    if (what == OPEN && (state == RESTING || (state == DRAINING && !sampling)))
+static void grant(request asked) {
+    bool unwanted = sampling ? state != MEASURING : !pyroctx_enabled();
+    if (asked.what == OPEN && state == RESTING)
         open_window();
-    else if (what == DETACH)
-        detach();
-    else if (what == CLOSE_AND_DETACH && !pyroctx_enabled())
-        close_and_detach();
+    else if (asked.what == DETACH && unwanted && attachment_may_detach(asked.thread) &&
+             drain_until(asked.until_ns))
+        detach(asked.thread);
 }
 
 /* For a program that has no steps, or has left them. */
@@ -179,11 +194,17 @@ static void go_by_the_clock(uint64_t now) {
     if (state == MEASURING) {
         if (pauses_in_long_one(now) || buffers_half_used() || schedule_closes_by_clock(now))
             close_window();
-    } else if (state == RESTING && schedule_no_step_came(rests_since_ns, now)) {
-        detach();
-        if (pyroctx_enabled() && schedule_opens_by_clock(now))
-            open_window();
+        return;
     }
+    if (!schedule_no_step_came(closed_ns, now))
+        return;
+    if (attachment_may_detach(0) && (state == RESTING || !atomic_exchange(&waited_for_drain, true)))
+        grant((request){DETACH, 0, now + STANDS_STILL_NS});
+    if (state != RESTING || !pyroctx_enabled() || !schedule_opens_by_clock(now))
+        return;
+    if (attachment_held() && attachment_needs_other_thread(0) && ++refusals == MAX_REFUSALS)
+        attachment_stay("the thread that uses CUDA graphs repeats no region, where it could wait");
+    open_window();
 }
 
 static long next_look_ms(void) {
@@ -198,10 +219,10 @@ static void look(void *unused) {
     pthread_mutex_lock(&lock);
     if (sampling && !announced)
         announce();
-    int what = wish;
-    if (what) {
-        grant(what);
-        wish = NOTHING;
+    request asked;
+    if (standstill_asked(&asked)) {
+        grant(asked);
+        standstill_over();
     } else if (sampling) {
         go_by_the_clock(pyroctx_now());
     } else if (state == MEASURING) {
@@ -209,20 +230,14 @@ static void look(void *unused) {
         if (pauses_in_long_one(pyroctx_now()))
             say_why_attached();
     } else if (pyroctx_enabled() && !locked_out) {
-        grant(OPEN); /* another process has resumed us, which sends no event */
+        open_window(); /* another process has resumed us, which sends no event */
     }
     if (state == DRAINING)
         drain();
+    else if (state == RESTING && attachment_held())
+        records_discard(false);
     worker.period_ms = next_look_ms();
     pthread_mutex_unlock(&lock);
-}
-
-/* On a thread of the program. It does not queue behind another's wish, but waits for that. */
-static void ask(int what, uint64_t until_ns) {
-    atomic_compare_exchange_strong(&wish, &(int){NOTHING}, what);
-    background_wake(&worker);
-    while (wish && worker.running && pyroctx_now() < until_ns)
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
 }
 
 const char *windows_start(void) {
@@ -237,9 +252,9 @@ const char *windows_start(void) {
     launches_clear();
     records_start(sampling);
     bool waits = !sampling && pauses_in_own_one() && !attachment_why_stay();
-    const char *error = waits ? NULL : attachment_record(false);
+    const char *error = waits ? NULL : attachment_attach(false);
     if (!error) {
-        opened_ns = pyroctx_now();
+        closed_ns = opened_ns = pyroctx_now();
         state = waits ? RESTING : MEASURING;
         background_start(&worker, look, NULL, next_look_ms());
     }
@@ -250,21 +265,23 @@ const char *windows_start(void) {
 void windows_watch_allocations(void) {
     pthread_mutex_lock(&lock);
     attachment_watch_allocations();
-    grant(OPEN);
+    if (state == RESTING)
+        open_window();
     pthread_mutex_unlock(&lock);
 }
 
 void windows_pause(void) {
     bool looks_long = pauses_begin();
-    if (looks_long && !sampling && state != STOPPED && attachment_may_detach())
-        ask(CLOSE_AND_DETACH, pyroctx_now() + STANDS_STILL_NS);
+    if (looks_long && !sampling && state != STOPPED && attachment_may_detach(pthread_self()))
+        standstill_ask(&worker, DETACH, pyroctx_now() + PAUSE_WAITS_NS);
 }
 
 /* With no duty, no launch may come before CUPTI is back. */
 static void wait_until_measuring(void) {
     uint64_t until = pyroctx_now() + BACKGROUND_PATIENCE_NS;
-    while ((state > MEASURING || wish) && !locked_out && worker.running && pyroctx_now() < until)
-        ask(OPEN, until);
+    while ((state > MEASURING || standstill_under_way()) && !locked_out && worker.running &&
+           pyroctx_now() < until)
+        standstill_ask(&worker, OPEN, until);
 }
 
 void windows_resume(void) {
@@ -281,12 +298,16 @@ static void at_step(const pyroctx_event *span, step_sort sort) {
         schedule_new_step(span->path, found <= MEASURING, now);
     if (found == MEASURING && schedule_closes_at_step(span->path, now))
         close_window();
-    else if (found != RESTING || wish)
+    if (found <= MEASURING || standstill_under_way() ||
+        attachment_needs_other_thread(pthread_self()))
         return;
-    else if (!schedule_is_owed() && attachment_may_detach())
-        ask(DETACH, now + STANDS_STILL_NS);
-    else if (schedule_opens_at_step(now))
-        ask(OPEN, now + STANDS_STILL_NS);
+    /* The device may be a step or two behind. If it is further, it is waited for only once. */
+    uint64_t until = now + STANDS_STILL_NS + 2 * steps_last_ns(span->path);
+    bool detaches = !schedule_is_owed() && attachment_may_detach(pthread_self());
+    if (detaches && (found == RESTING || !atomic_exchange(&waited_for_drain, true)))
+        standstill_ask(&worker, DETACH, until);
+    else if (found == RESTING && schedule_opens_at_step(now))
+        standstill_ask(&worker, OPEN, until);
 }
 
 static bool is_followed(const pyroctx_event *span) {
@@ -322,9 +343,17 @@ void windows_end(const pyroctx_event *span, uint64_t token) {
 }
 
 void windows_launch(launch *made, uint32_t owner_id) {
-    made->outside = sampling && state != MEASURING;
-    made->heard = !made->outside && pyroctx_enabled();
-    if (!sampling || !made->heard)
+    standstill_launch();
+    made->heard = pyroctx_enabled();
+    if (!sampling)
+        return;
+    launching += !launches_here; /* before the state is read */
+    launches_here = true;
+    if ((made->outside = state != MEASURING)) {
+        made->heard = false;
+        windows_call_returns();
+    }
+    if (!made->heard)
         return;
     schedule_launched();
     made->call = coverage_of_launch(made->path, owner_id);
@@ -332,17 +361,19 @@ void windows_launch(launch *made, uint32_t owner_id) {
         close_window();
 }
 
-/* Sends all that has been measured. */
+void windows_call_returns(void) {
+    if (launches_here)
+        launching--;
+    launches_here = false;
+}
+
+/* Sends the window that is open, or not sent yet. */
 static void finish_window(void) {
     close_window();
-    if (state != DRAINING)
-        return;
-    if (sampling)
-        attachment_stop_recording();
-    if (!records_wait())
-        attachment_stay(ENDLESS);
-    attachment_stop_recording();
-    send_window();
+    uint64_t until = pyroctx_now() + BACKGROUND_PATIENCE_NS;
+    while (!drain_until(pyroctx_now() + PAUSE_WAITS_NS) && state == DRAINING)
+        if (pyroctx_now() > until || driver_faulted(&cuda))
+            send_window(true);
 }
 
 void windows_flush(void) {
@@ -352,7 +383,7 @@ void windows_flush(void) {
     if (sampling && state != STOPPED) {
         announce();
         finish_window();
-    } else if (state == MEASURING || state == DRAINING) {
+    } else if (state == MEASURING) {
         records_wait();
     }
     pthread_mutex_unlock(&lock);
@@ -361,18 +392,25 @@ void windows_flush(void) {
 void windows_stop(bool process_exits) {
     background_stop(&worker);
     pthread_mutex_lock(&lock);
-    said_stays = true;
-    finish_window();
+    if (sampling)
+        finish_window();
+    else if (state == MEASURING)
+        records_wait();
     state = STOPPED;
     if (sampling && !process_exits)
-        attachment_detach();
-    attachment_release();
+        attachment_detach(pthread_self());
+    if (attachment_held()) {
+        attachment_stop_recording();
+        sampling ? records_discard(true) : records_finish(true);
+        attachment_release();
+    }
     pthread_mutex_unlock(&lock);
 }
 
 void windows_forked(bool usable) {
     pthread_mutex_init(&lock, NULL);
     coverage_forked();
+    standstill_reset();
     worker = (background){0};
     state = STOPPED;
     if (usable && sampling)

@@ -64,8 +64,8 @@ static buffer_request *request;
 static buffer_return *give_back;
 static uint64_t (*timestamp)(void);
 static size_t dropped;
-static bool graphs_used;
-static int measured_graph_at; /* the number of that attachment, from 1 */
+static bool graphs_used, graph_measured, graph_spoilt;
+static _Atomic bool finalizing, was_disabled;
 static uintptr_t subscription;
 static _Atomic uintptr_t captured_stream;
 static _Atomic int captured_launches; /* that the subscriber was told of */
@@ -150,14 +150,16 @@ int cuptiFinalize(void) {
     pthread_mutex_lock(&lock);
     crash_if(!in_exit_callback, "cuptiFinalize outside an exit callback");
     crash_if(capturing || captured_launches > 1, "cuptiFinalize during a capture");
-    for (buffer *each = buffers; each < buffers + buffer_count; each++)
-        crash_if(each->bytes, "cuptiFinalize with records that were not flushed");
+    finalizing = true;
+    usleep(200);
+    memset(buffers, 0, buffer_count * sizeof *buffers); /* with their records */
     memset(watched, 0, sizeof watched);
     memset(enabled, 0, sizeof enabled);
     callback = NULL, request = NULL, give_back = NULL, timestamp = NULL;
     detaches += attached;
     attached = false;
     next_id = 1;
+    finalizing = false;
     pthread_mutex_unlock(&lock);
     return 0;
 }
@@ -176,11 +178,14 @@ int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {
     return timestamp = clock, 0;
 }
 int cuptiActivityEnable(uint32_t kind) {
+    was_disabled = false;
     return attached = enabled[kind] = true, 0;
 }
 int cuptiActivityDisable(uint32_t kind) {
     pthread_mutex_lock(&lock);
     attached = true;
+    crash_if(cupti_version() < 130001 && captured_stream, "CUPTI 12 hangs here in a capture");
+    was_disabled = true;
     enabled[kind] = false;
     pthread_mutex_unlock(&lock);
     return 0;
@@ -474,11 +479,10 @@ void launch_unseen(const char *name, int ns) {
 void launch_graph(int kernels, int ns) {
     callback_data data = enter(GRAPH, NULL);
     graphs_used = true;
-    /* As 13.0.1 does, where it ends the context. */
-    if (measured_graph_at && measured_graph_at <= detaches && cupti_version() >= 130000)
-        crash_if(true, "a measured graph was launched after a detach");
-    if (enabled[ACTIVITY_KIND_CONCURRENT_KERNEL])
-        measured_graph_at = detaches + 1;
+    /* As CUPTI 13 on an H100, where the context ends. */
+    crash_if(graph_spoilt && !attached, "a graph was launched that a detach has spoilt");
+    graph_measured |= enabled[ACTIVITY_KIND_CONCURRENT_KERNEL];
+    graph_spoilt |= graph_measured && (finalizing || (attached && was_disabled));
     while (kernels--)
         run(ACTIVITY_KIND_CONCURRENT_KERNEL, data.correlationId, "node", ns, 0);
     leave(GRAPH, data, 0);

@@ -162,7 +162,9 @@ def test_a_thousand_cycles_with_threads_streams_graphs_and_captures(job, duty):
     source = """
         def work(stream):
             with region(f"job {stream}"):
-                gpu.launch(b"k", 100, stream), gpu.launch_graph(3, 10), gpu.fill(4)
+                gpu.launch(b"k", 100, stream), gpu.fill(4)
+                if stream == 1:
+                    gpu.launch_graph(3, 10)
                 time.sleep(0.0005)
                 gpu.launch(b"k", 100, stream)
         def capture():
@@ -175,9 +177,9 @@ def test_a_thousand_cycles_with_threads_streams_graphs_and_captures(job, duty):
         [each.start() for each in threads], [each.join() for each in threads]
         print(count("detaches") >= 1000)
     """
-    done = duty(source, STANDIN_CUPTI=CUPTI_12_9, PYROCTX_GPU_DUTY="99%")
+    done = duty(source, PYROCTX_GPU_DUTY="99%")
     assert done.stdout == "True\n"
-    assert per_call(job) == {"job 1": 234, "job 2": 234}
+    assert per_call(job) == {"job 1": 234, "job 2": 204}
     assert "captured" not in job.rows()
 
 
@@ -204,7 +206,6 @@ def test_no_detach_during_a_capture_that_began_between_windows(job, duty):
     ("variables", "reason"),
     [
         ({"STANDIN_CUPTI": CUPTI_12_4}, "before 12.6"),
-        ({"STANDIN_CUPTI": 130000}, "13.0.0 may hang"),
         ({"PYROCTX_GPU_ALLOCATIONS": 1}, "every allocation"),
     ],
 )
@@ -224,14 +225,24 @@ def test_where_no_detach_can_be_safe_all_is_measured_and_that_is_said_once(
 
 
 @pytest.mark.parametrize(
-    ("cause", "reason"),
+    ("cause", "reason", "cupti"),
     [
-        ("gpu.launch_graph(1, 5)", "CUDA graph"),
-        ("gpu.use_device(1), step(), gpu.use_device(0)", "several GPUs"),
+        (
+            "gpu.launch_graph(1, 5), other.submit(gpu.launch_graph, 1, 5).result()",
+            "threads",
+            130001,
+        ),
+        ("other.submit(gpu.launch_graph, 1, 5).result(), time.sleep(0.01)", "no region", 130001),
+        ("gpu.launch_graph(1, 5), other.submit(capture).result()", "threads", CUPTI_12_9),
+        ("gpu.use_device(1), step(), gpu.use_device(0)", "several GPUs", 130001),
     ],
 )
-def test_it_stays_attached_once_a_detach_has_become_unsafe(job, duty, cause, reason):
-    done = duty(f"""
+def test_it_stays_attached_once_a_detach_has_become_unsafe(job, duty, cause, reason, cupti):
+    source = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        other = ThreadPoolExecutor(1)
+        def capture():
+            gpu.capture_stream(9), gpu.capture_stream(0)
         cycles(2)
         def work():
             {cause}; step()
@@ -242,7 +253,8 @@ def test_it_stays_attached_once_a_detach_has_become_unsafe(job, duty, cause, rea
         for _ in range(50):
             work()
         print(count("detaches") - before)
-    """)
+    """
+    done = duty(source, STANDIN_CUPTI=cupti)
     assert done.stdout == "0\n"
     [note] = [each for each in job.report()["notes"] if "stays attached between" in each]
     assert reason in note
@@ -308,6 +320,18 @@ def test_a_job_that_starts_paused_attaches_at_its_resume(job, duty):
     """
     assert duty(source, PYROCTX_GPU_DUTY=None, use=False).stdout == "0\n"
     assert job.rows()["step"]["device_ns"] == STEP_NS
+
+
+def test_no_detach_after_a_session_that_left_its_graphs_with_cupti(duty):
+    source = """
+        for share in ("100%", "50%"):
+            os.environ["PYROCTX_GPU_DUTY"] = share
+            with pyroctx.session("gpu"):
+                for _ in range(20):
+                    step(), gpu.launch_graph(1, 5)
+            gpu.launch_graph(1, 5)
+    """
+    assert duty(source, tools=None).stderr.count("an earlier session") == 1
 
 
 def test_a_session_between_two_windows_has_unknown_times_and_not_zeros(duty):
