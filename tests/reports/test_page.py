@@ -515,6 +515,7 @@ def test_every_old_run_opens_in_every_view(root, open_page):
         assert cells(page)[0]["kind"] == rows[0]["kind"]
         by_name = {row["path"][-1] for row in rows}
         for view in (2, 3):
+            page.press("ESCAPE")
             page.js(f"document.querySelector('#views button:nth-child({view})').click()")
             page.js("document.querySelector('#paths .label').click()")
             assert page.texts("#details .name")[0].rpartition(" ")[0] in by_name

@@ -2,7 +2,7 @@
 
 function gridRows(view) {
   const FEW = 200; // rows. A tree of no more starts unfolded
-  const HEAVY = 0.05; // of the longest time. So do the rows of a larger one that took more
+  const HEAVY = 0.05; // of the longest time. A larger one is unfolded down to rows that took more
   const isTree = view.name === "tree";
   const collator = new Intl.Collator("en", { numeric: true });
   const weight = (node) => tree.time(node) + tree.openTime(node);
@@ -17,10 +17,13 @@ function gridRows(view) {
   const [chosen, chosenInSearch] = [new Map(), new Map()];
   let pinned = new Set(); // the selected row and its ancestors, which a search does not hide
 
+  const isHeavy = (node) => weight(node) > HEAVY * longest;
+  const leadsToHeavy = (node) =>
+    isHeavy(node) && (!node.parent.kind || node.children.some(isHeavy));
+
   function startsUnfolded(row) {
     if (!row.kind) return true;
-    if (isTree)
-      return tree.nodes.length <= FEW || weight(row) > HEAVY * longest || holdsOpen.has(row);
+    if (isTree) return tree.nodes.length <= FEW || leadsToHeavy(row) || holdsOpen.has(row);
     return view.name === "bottom-up" && row.level === 0 && childrenOf(row.parent)[0] === row;
   }
 
