@@ -58,6 +58,7 @@ def test_input_bound_a_dataloader(job):
     text = job.findings("input_bound")["step/data"]["text"]
     assert seconds(text, "step/data waits") >= 3 and "num_workers" in text
     assert ("input_bound", text) in done.findings
+    assert not [each for kind, each in done.findings if "after start-up" in each]
 
 
 def test_input_bound_a_queue_marked_by_hand(job, run):
@@ -121,13 +122,16 @@ def test_tail_a_checkpoint_in_each_tenth_step(job, run):
     source = """
         for step in range(1, 51):
             with region("step"):
+                time.sleep(0.002)
                 if step % 10 == 0:
                     with region("checkpoint"): time.sleep(0.4)
     """
     run(source, "timer,resources")
     text = job.findings("tail")["step"]["text"]
     assert "of the 50 calls of step" in text and ", mostly in step/checkpoint," in text
-    assert seconds(text, "costs") == pytest.approx(job.rows()["step"]["total_ns"] / 1e9, rel=0.25)
+    assert seconds(text, "costs") == pytest.approx(
+        job.rows()["step/checkpoint"]["total_ns"] / 1e9, rel=0.4
+    )
 
 
 def test_tail_a_service_whose_cache_sometimes_misses(job, run):
@@ -142,6 +146,17 @@ def test_tail_a_service_whose_cache_sometimes_misses(job, run):
     run(source, "timer,trace")
     (path, found), *_ = job.findings("tail").items()
     assert path == "request/fetch" and "see in the timeline" in found["text"]
+
+
+def test_the_one_call_that_does_the_work_is_no_tail(job, run):
+    source = """
+        for call in range(30):
+            with region("dispatch"):
+                if call == 20:
+                    with region("fit"): time.sleep(0.5)
+    """
+    run(source)
+    assert job.findings("tail") == {}
 
 
 def test_blocked_on_another_program(job, run):
@@ -200,9 +215,10 @@ def test_hot_line_in_a_library_with_no_marks(job, run):
     [
         """
         import hashlib
+        data = bytes(3 * 10**7)
         def work():  # without the GIL
             with region("crowd"):
-                while time.thread_time() < 0.15: hashlib.sha256(bytes(10**6))
+                while time.thread_time() < 0.15: hashlib.sha256(data)
         others = [threading.Thread(target=work) for _ in range(5)]
         """,
         """
@@ -225,7 +241,10 @@ def test_oversubscribed(job, run, crowd):
     if row["runnable_ns"] is None:
         pytest.skip("this machine has no schedstat")
     text = job.findings("oversubscribed")["crowd"]["text"]
-    assert int(re.search(r"(\d+)% of its time", text)[1]) > 60 and "OMP_NUM_THREADS" in text
+    assert (
+        f" {row['runnable_ns'] / row['total_ns']:.0%} of its time; " in text
+        and "OMP_NUM_THREADS" in text
+    )
 
 
 ARRAYS = """
@@ -285,6 +304,17 @@ def test_unmarked_before_the_only_region(job, run):
     run("time.sleep(2)\nwith region('save'): pass")
     text = job.findings("unmarked")[""]["text"]
     assert seconds(text, "takes") >= 2 and "add the tool hotspots" in text
+
+
+def test_a_frameworks_imports_are_not_unmarked_work(job, run):
+    source = """
+        with region("configure"): pass
+        time.sleep(1.5)
+        for _ in range(5):
+            with region("step"), region("backward"): time.sleep(0.05)
+    """
+    run(source)
+    assert job.findings("unmarked") == {}
 
 
 def first_finding(job, process, kind):

@@ -55,7 +55,7 @@ def findings(run: Run) -> list[dict[str, Any]]:
     """As JSON has them."""
     kept: list[tuple[str, Finding]] = []
     for rule in rules.RULES:
-        kind, earlier = rule.__name__, kept.copy()
+        kind, earlier = rule.__name__, [each for each in kept if not each[1].only_alone]
         for found in _guarded(run, kind, partial(rule, run)):
             if not any(_restates(kind, found, *each) for each in earlier):
                 kept.append((kind, found))
@@ -63,6 +63,7 @@ def findings(run: Run) -> list[dict[str, Any]]:
         for kind, theirs in tool.rules if not tool.failure else ():
             work = partial(_of_reader, run, tool, theirs)
             kept += ((kind, found) for found in _guarded(run, f"{kind} of {tool.name}", work))
+    kept = [each for each in kept if not each[1].only_alone] or kept
     kept.sort(key=lambda each: -each[1].loss_ns)
     return [
         {"kind": kind, "path": list(found.path)}

@@ -64,8 +64,10 @@ class Evidence:
             own.append(ROOT if node in merged.groups else self.tree.child(*path))
         return [own[node] for node in nodes]
 
-    def add(self, tool: Tool, part: Part, state: str, until_ns: int) -> None:
-        """After the tool's reader has seen the part."""
+    def add(
+        self, tool: Tool, part: Part, stored: Mapping[str, Sequence[Any]], state: str, until_ns: int
+    ) -> None:
+        """After the tool's reader has seen the part. `stored` has its columns from before."""
         if not tool.built_in or not (names := [name for name in _BY_RANK if name in part.columns]):
             return
         if part._nodes != self._last[0]:
@@ -77,7 +79,7 @@ class Evidence:
             kept = self.by_rank.setdefault((tool.id, name), [])
             kept.append((file.rank, nodes, array("d", values or columns[name])))
         self.lasted_ns[file.rank] = max(until_ns - file.start_ns, self.lasted_ns.get(file.rank, 0))
-        if began := _first_begin(columns):
+        if "first_ns" in columns and (began := _first_begin(stored)):
             since = max(0, began - file.start_ns)
             self.began_ns[file.rank] = min(since, self.began_ns.get(file.rank, since))
         if has_open:
@@ -89,12 +91,10 @@ class Evidence:
             )
 
 
-def _first_begin(columns: Mapping[str, Sequence[Any]]) -> int | None:
+def _first_begin(columns: Mapping[str, Sequence[Any]]) -> int:
     """Of the heavier rows. A light one, such as MPI_Init, may well come before the imports."""
-    if not (firsts := columns.get("_first")):
-        return None
-    least = max(columns["total_ns"]) // 4
-    heavy = itertools.compress(firsts, map(least.__le__, columns["total_ns"]))
+    least = max(columns["total_ns"], default=0) / 2
+    heavy = itertools.compress(columns["_first"], map(least.__le__, columns["total_ns"]))
     return int(min(filter(None, heavy), default=0)) >> 64
 
 

@@ -45,13 +45,14 @@ class Line:
 class Lines(list[Line]):
     """The heaviest first."""
 
-    def __init__(self, entries: Iterable[dict[str, Any]]) -> None:
+    def __init__(self, entries: Iterable[dict[str, Any]], has_launcher: bool) -> None:
+        """A launcher, or a pool's parent, only waits for the other processes."""
         found: dict[tuple[object, ...], Line] = {}
         self.running_ns = 0  # of all threads
         for entry in entries:
             time_ns, waiting = entry["time_ns"], entry["waiting"]
             self.running_ns += 0 if waiting else time_ns
-            if entry["other_thread"]:
+            if entry["other_thread"] or (has_launcher and waiting and not entry["path"]):
                 continue
             key = *entry["path"], entry["file"], entry["line"] or entry["function"], waiting
             line = found.get(key) or found.setdefault(key, Line(entry))
@@ -65,5 +66,6 @@ class Lines(list[Line]):
         """The end of a sentence on `ns` in `path`: the line that took it, or how to find that."""
         if not self:
             return ", and add the tool hotspots to see the lines"
-        line = next((each for each in self if each.path[: len(path) or 1] == tuple(path)), None)
+        inside = (each for each in self if each.path[: len(path) or 1] == tuple(path))
+        line = next((each for each in inside if each.can_be_mended), None)
         return f", starting at {line}" if line and 2 * line.time_ns > ns else ""

@@ -19,12 +19,13 @@ _BUSY = 0.8  # of a device's time. The host is then not what the job waits for
 # The time before the first real work is taken for imports. Frameworks and MPI need more.
 _IMPORTS_NS, _FRAMEWORK_NS = 10**9, 60 * 10**9
 _COMPILE = "compile"  # as the instrumenters of PyTorch and JAX name it
-_TRAINING = ("backward", "optimizer.step")
+_TRAINING = {"backward", "optimizer.step", _COMPILE}
 
 
 def _is_repeated(run: Run, place: Place, calls: int = _REPEATED) -> bool:
     """Whether the row has many calls of one and the same region."""
-    is_mixed = place.name == "(overflow)" or _COMPILE in place.path
+    # A decorator's wrapper has one name for all the functions that it wraps.
+    is_mixed = place.name == "(overflow)" or "<locals>" in place.name or _COMPILE in place.path
     is_mixed |= run.folded and "*" in "".join(place.path)
     return bool(place["calls"] >= calls * run.rank_count) and not is_mixed
 
@@ -160,6 +161,11 @@ def tail(run: Run) -> Iterator[Finding]:
         count, ns = _slow_calls(place, least)
         if place["first_ns"] >= least:
             count, ns = count - run.rank_count, ns - run.rank_count * place["first_ns"]
+        # Where the other calls do next to nothing, the slow ones may simply be the work.
+        usual_ns = (place["calls"] - count) * _median(place)
+        is_the_work = usual_ns < ns / (10 if count == 1 else 100)
+        if is_the_work and (count == 1 or _rare_part(run, place, ns)):
+            return 0, 0
         return (count, ns) if 0 < count <= place["calls"] / 4 else (0, 0)
 
     def loss(place: Place) -> float:
@@ -248,20 +254,22 @@ def unmarked(run: Run) -> Iterator[Finding]:
     )
     if not wall.unmarked_ns or wall.at_most or is_only_mpi:
         return
-    ns, when = wall.unmarked_ns - run.start_up_ns, "after start-up"
-    if not run.matters(ns - _IMPORTS_NS / 4, 0) or not run.matters(ns, 0.5) or not run.places:
-        ns, when = wall.unmarked_ns - wall.before_tools_ns, "after the tools started"
-        is_large = run.job_size > 1 or any(each.name in _TRAINING for each in run.places)
-        if (
-            ns < (_FRAMEWORK_NS if is_large else _IMPORTS_NS)
-            or wall.unmarked_ns < 0.75 * run.wall_ns
-        ):
-            return
-    text = (
-        f"{named(())} takes {run.amount(ns * run.rank_count)} {when}, {ns / run.wall_ns:.0%} of the"
-        f" wall time; mark it or use `pyroctx run --instrument`{run.lines.hint((), ns)}."
-    )
-    yield Finding((), ns, text)
+    is_large = run.job_size > 1 or not _TRAINING.isdisjoint(run.tree.names)
+
+    def sentence(ns: float, when: str) -> str:
+        return (
+            f"{named(())} takes {run.amount(ns * run.rank_count)} {when}, {ns / run.wall_ns:.0%} of"
+            f" the wall time; mark it or use `pyroctx run --instrument`{run.lines.hint((), ns)}."
+        )
+
+    later_ns = wall.unmarked_ns - run.start_up_ns
+    # A framework goes on importing after its first region.
+    if run.places and later_ns >= max(_IMPORTS_NS, run.wall_ns if is_large else run.span_ns) / 2:
+        yield Finding((), later_ns, sentence(later_ns, "after start-up"))
+    elif wall.unmarked_ns >= 0.75 * run.wall_ns:
+        ns = wall.unmarked_ns - wall.before_tools_ns
+        if ns >= (_FRAMEWORK_NS if is_large else _IMPORTS_NS):
+            yield Finding((), ns, sentence(ns, "with its imports"), only_alone=True)
 
 
 # A rule's name is its kind. Where two see one loss, the earlier is nearer to its cause.

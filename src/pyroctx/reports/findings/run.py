@@ -50,7 +50,10 @@ class Finding:
         text: str,
         rank: int | None = None,
         effects: Iterable[Sequence[str]] = (),
+        only_alone: bool = False,
     ) -> None:
+        """With `only_alone`, it is given only if the run has no other."""
+        self.only_alone = only_alone
         self.path, self.loss_ns, self.text, self.rank = tuple(path), loss_ns, text, rank
         self.effects = [tuple(each) for each in effects]  # other paths in which the cause shows
 
@@ -102,7 +105,7 @@ class Run:
         self.span_ns = max(1, marked_ns, self.wall_ns - self.start_up_ns)
         self.ranks = Ranks(evidence, self.tool_id("total_ns"), self.tool_id("wait_ns"))
         self.open_calls = evidence.open_calls.get(self.tool_id("open_ns") or ("", ""), [])
-        self.lines = Lines(self.data("hotspots") or ())
+        self.lines = Lines(self.data("hotspots") or (), report._processes > self.rank_count)
         self.root = Place(self, ROOT, None)
         self.at = {ROOT: self.root}
         for node in sorted(

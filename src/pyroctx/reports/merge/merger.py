@@ -69,12 +69,13 @@ class Merger:
         tool, rank = self._tools.of(file), file.rank
         part = self.part(file, tool)
         part.group = {key: getattr(file, key, None) for key in self.view.per}
+        stored = dict(part.columns)
         figures = tool.read(part)
         state = self.census.add(file).state
         until = open_calls.add_column(part, figures, state)
         self._walls.add(part, tool, state, until)
         if self._evidence:
-            self._evidence.add(tool, part, state, until)
+            self._evidence.add(tool, part, stored, state, until)
         self._take_facts(file, tool, has_columns=bool(figures))
         nodes, columns = part._nodes, part.columns
         file.paths, file.labels = {}, {}  # together, they are as large as the merged columns
