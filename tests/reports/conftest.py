@@ -245,5 +245,6 @@ def open_page(browser, cli, tmp_path):
 
     browser.get_log("browser")
     yield load
+    Page(browser).look()  # for the browser's next user
     # A script's error is logged, as is each fetch, which the page's policy forbids.
     assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []

@@ -42,12 +42,7 @@ function rankedBars(bars, longest) {
 // Returns show(rows, headings, cellsOf), where cellsOf(row) makes the cells after the path.
 function pathTable(hint, controls = []) {
   const AT_ONCE = 200;
-  const input = el("input", {
-    id: "search",
-    type: "search",
-    placeholder: "Find a name or a path ( / )",
-    "aria-label": "Find a name or a path",
-  });
+  const input = searchBox();
   const count = el("small", { id: "matches", role: "status" });
   const [head, body] = [el("thead"), el("tbody")];
   const more = el("button", { id: "more", onclick: () => extend(5 * AT_ONCE) });
@@ -83,11 +78,7 @@ function pathTable(hint, controls = []) {
     extend(AT_ONCE);
   }
 
-  input.oninput = () => paths.search(input.value);
-  paths.onSearch((text) => {
-    input.value = text;
-    list();
-  });
+  paths.onSearch(list);
   paths.onSelect((path, { row }) => {
     // A row that is far down is brought up by a search for it.
     if (!listed.slice(0, body.children.length).includes(row)) paths.search(path.join("/"));

@@ -50,3 +50,18 @@ const paths = {
     );
   },
 };
+
+// The field for the search text.
+function searchBox() {
+  const input = el("input", {
+    id: "search",
+    type: "search",
+    placeholder: "Find a name or a path ( / )",
+    "aria-label": "Find a name or a path",
+  });
+  input.oninput = () => paths.search(input.value);
+  paths.onSearch((text) => {
+    if (input.value !== text) input.value = text;
+  });
+  return input;
+}

@@ -11,12 +11,7 @@ const search = (() => {
   let matches = [];
   let current = -1;
 
-  const input = el("input", {
-    id: "search",
-    type: "search",
-    placeholder: "Find a name or a path ( / )",
-    "aria-label": "Find a name or a path",
-  });
+  const input = searchBox();
   const count = el("span", { id: "matches", role: "status" });
   const previous = el(
     "button",
@@ -39,30 +34,26 @@ const search = (() => {
   );
   document.querySelector("main").before(bar);
 
-  function deviceShare() {
-    const total = withRole(data.measures, "device_time")?.total;
+  // As in ", 12.0% of wall time".
+  function shares() {
+    const texts = [];
+    const wall = tree.shareOf(matches);
+    if (wall !== null) texts.push(`, ${units.percent(wall)} of wall time`);
+    const device = withRole(data.measures, "device_time");
     const column = withRole(data.tree.columns, "device_time");
-    if (!total || !column?.inclusive || !matches.length) return null;
-    return (
-      outermost(matches, (node) => node.kind).reduce(
-        (sum, node) => sum + column.values[node.index],
-        0,
-      ) / total
-    );
+    if (device?.total && column?.inclusive && matches.length) {
+      const outer = outermost(matches, (node) => node.kind);
+      const time = outer.reduce((sum, node) => sum + column.values[node.index], 0);
+      texts.push(`, ${units.percent(time / device.total)} of ${device.label}`);
+    }
+    return texts.join("");
   }
 
   function describe() {
     previous.hidden = next.hidden = !matches.length;
-    if (!paths.sought.length) return (count.textContent = "");
-    const total = units.count(matches.length, "match", "matches");
-    const shares = Object.entries({ wall: tree.shareOf(matches), device: deviceShare() }).filter(
-      ([, share]) => share !== null,
-    );
     const position = current < 0 ? "" : `${units.text("count", current + 1)} of `;
-    count.textContent =
-      position +
-      total +
-      shares.map(([of, share]) => `, ${units.percent(share)} of ${of} time`).join("");
+    const total = units.count(matches.length, "match", "matches");
+    count.textContent = paths.sought.length ? position + total + shares() : "";
   }
 
   function step(by) {
@@ -84,15 +75,13 @@ const search = (() => {
     before[index + 1] = matches.length;
   }
 
-  paths.onSearch((text) => {
-    if (input.value !== text) input.value = text;
+  paths.onSearch(() => {
     [matches, current] = [[], -1];
     if (paths.sought.length) nodes.forEach(visit);
     else before.fill(0);
     describe();
   });
 
-  input.oninput = () => paths.search(input.value);
   input.onkeydown = (event) => {
     if (event.key === "Enter" && !event.isComposing) step(event.shiftKey ? -1 : 1);
   };
