@@ -16,7 +16,10 @@ _searching: set[tuple[int, str]] = set()
 
 def when_imported(module: str, callback: "Callable[[ModuleType], None]") -> None:
     """Call back with the module before the program's import of it returns, or now if it has."""
-    if imported := sys.modules.get(module):
+    imported = sys.modules.get(module)
+    # While our loader runs the module, it is not whole yet, and that loader will call back.
+    is_running = getattr(getattr(imported, "__spec__", None), "_initializing", False)
+    if imported and not (is_running and module in _waiting):
         callback(imported)
         return
     _waiting.setdefault(module, []).append(callback)

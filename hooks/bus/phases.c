@@ -46,19 +46,21 @@ static void end_or_wait(pyroctx_thread *thread, stack *stack, frame *phase, unsi
     stack->has_ending = true;
 }
 
-void pyroctx_bus_end_phase(pyroctx_thread *thread, stack *stack, const void *owner,
+bool pyroctx_bus_end_phase(pyroctx_thread *thread, stack *stack, const void *owner,
                            unsigned flags) {
     stack_refresh(thread, stack);
     frame *phase = frame_of(stack, owner);
     if (!phase)
-        return;
-    if (phase->mode & ENDING)
+        return false;
+    bool was_waiting = phase->mode & ENDING;
+    if (was_waiting)
         frame_end(thread, stack, phase, flags & PYROCTX_FROM_PYTHON);
     else if (flags & PYROCTX_CONTINUES)
         frame_end(thread, stack, phase, flags);
     else
         end_or_wait(thread, stack, phase, flags);
     phases_settle(thread, stack, flags);
+    return was_waiting;
 }
 
 void phases_end_waiting(pyroctx_thread *thread, stack *stack, unsigned flags) {

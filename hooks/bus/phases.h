@@ -11,8 +11,9 @@
 PYROCTX_API void pyroctx_bus_begin_phase(pyroctx_thread *thread, stack *stack, const opening *what,
                                          int around);
 /* Ends the phase of `owner`, if it is open: with PYROCTX_CONTINUES at once, and otherwise when the
- * named frames above it have ended. A phase that is waiting for that ends at once, as a whole. */
-PYROCTX_API void pyroctx_bus_end_phase(pyroctx_thread *thread, stack *stack, const void *owner,
+ * named frames above it have ended. A phase that is waiting for that ends at once, as a whole.
+ * Returns whether it was waiting. */
+PYROCTX_API bool pyroctx_bus_end_phase(pyroctx_thread *thread, stack *stack, const void *owner,
                                        unsigned flags);
 /* Stores the names around the phase of `owner`, or all names if that is not open. Returns their
  * number. The outermost is first. */

@@ -54,10 +54,10 @@ static PyObject *phase_end(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "Op", &owner, &is_whole))
         return NULL;
     caller who = caught_up();
-    pyroctx_bus_end_phase(who.thread, who.stack, owner,
-                          PYROCTX_FROM_PYTHON | (is_whole ? 0 : PYROCTX_CONTINUES));
+    bool was_waiting = pyroctx_bus_end_phase(
+        who.thread, who.stack, owner, PYROCTX_FROM_PYTHON | (is_whole ? 0 : PYROCTX_CONTINUES));
     inheritance_note(who.thread, who.stack);
-    return none_or_error(who.thread);
+    return error_waits(who.thread) ? error_raise(who.thread) : PyBool_FromLong(was_waiting);
 }
 
 PyMethodDef phase_functions[] = {

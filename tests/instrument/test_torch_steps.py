@@ -19,9 +19,27 @@ ON_ANY_DEVICE = [*SAME_RESULTS, "keeps_nothing", "two_threads", "two_devices", "
 ON_ANY_DEVICE += ["steps_in_backward", "parts_of_a_module", "own_checkpoint"]
 ON_THE_CPU = ["validates", "validates_in_training_mode", "trains_in_evaluation_mode", "streams"]
 ON_THE_CPU += ["has_workers", "fetches_on_a_thread", "distils", "adversarial", "closures"]
-ON_THE_CPU += ["marked_inside", "marked_across", "marked_as_step", "validates_on_training_data"]
+ON_THE_CPU += ["marked_inside", "marked_across", "marked_as_step", "temporary_modules"]
+ON_THE_CPU += ["validates_on_training_data"]
 ON_THE_CPU += ["compiled_optimizer"]  # last, since its last step lasts until the exit
 HAS_PYTHON_DEVICES = tuple(map(int, importlib.metadata.version("torch").split(".")[:2])) >= (2, 10)
+
+BALANCE = """
+    import collections, pyroctx
+    class Balance:
+        @pyroctx.hookimpl
+        def initialize(self):
+            self.open = collections.defaultdict(list)
+        @pyroctx.hookimpl
+        def begin_region(self, path, thread_id):
+            self.open[thread_id].append(path)
+        @pyroctx.hookimpl
+        def end_region(self, path, thread_id):
+            assert self.open[thread_id].pop() == path
+        @pyroctx.hookimpl
+        def finalize(self):
+            print("threads", len(self.open), "open", sum(map(len, self.open.values())))
+"""
 
 
 class Results:
@@ -31,11 +49,20 @@ class Results:
 
         job.command(sys.executable, PROGRAMS, *SAME_RESULTS, "marked_across", DEVICE=device)
         self.plain = {path.stem: json.loads(path.read_text()) for path in job.folder.glob("*.json")}
-        tools = "timer,gpu" if device == "cuda" else "timer"
+        job.write("balance.py", BALANCE)
+        tools = "timer,trace,balance:Balance" + ",gpu" * (device == "cuda")
         options = ["--tools", tools, "--instrument", "torch"]
-        done = job.cli("run", *options, PROGRAMS, *names, DEVICE=device, PYROCTX_STRICT=1)
+        done = job.cli(
+            "run",
+            *options,
+            PROGRAMS,
+            *names,
+            DEVICE=device,
+            PYROCTX_STRICT=1,
+            PYTHONPATH=job.folder,
+        )
         assert "Traceback" not in done.stderr, done.stderr
-        self.report, self.returned = job.report(), saved()
+        self.report, self.returned, self.printed = job.report(), saved(), done.stdout
 
     def rows(self, *under):
         return {
@@ -77,6 +104,12 @@ def test_results_have_the_same_bits_and_nothing_is_kept_alive(results):
         assert results.returned[name] == results.plain[name], name
     assert results.returned["keeps_nothing"] == [True] * 5
     assert not [row["path"] for row in results.report["rows"] if row.get("unclosed")]
+
+
+def test_a_plugin_hears_each_threads_regions_end_in_turn(results):
+    lines = [line.split() for line in results.printed.splitlines()]
+    assert max(int(threads) for _, threads, _, _ in lines) > 1
+    assert {left for *_, left in lines} == {"0"}
 
 
 def test_a_step_holds_data_forward_backward_and_the_optimizer(results):
@@ -232,6 +265,11 @@ def test_a_teacher_is_in_the_step_and_apart_from_the_student(on_cpu):
         ["Block", "Block#2", "MSELoss", "backward", "optimizer.step"], 3
     )
     assert on_cpu.counted("distils", "student") == {"step/backward/Block#2": 3}
+
+
+def test_modules_that_are_made_for_each_call_share_their_rows(on_cpu):
+    calls = on_cpu.calls("temporary_modules", "step", "Sequential", "1", depth=1)
+    assert calls == {"Softplus": 3, "Block": 3}
 
 
 def test_a_step_lasts_until_its_last_optimizer(on_cpu):

@@ -405,6 +405,15 @@ def marked_as_step():
 # ---- Names ----
 
 
+def temporary_modules():
+    class Tail(nn.Module):
+        def forward(self, x):
+            return nn.Softplus()(x) + Block("fresh")(x)
+
+    model, optimizer = with_sgd(nn.Sequential(nn.Linear(4, 4), Tail()))
+    train(model, optimizer, [ones()] * 3)
+
+
 def compiled():
     class Maker(nn.Module):
         def __init__(self):

@@ -82,6 +82,16 @@ static elf_hook evaluate_hook = {
     "11InputBufferERKS2_INS0_10ReadyQueueEE",
     evaluate, NULL};
 
+/* A build may have bound the calls inside its library, where nothing can reach them. */
+static bool is_called_through_link(const elf_library *in, const char *name) {
+    uint64_t symbol = (uint64_t)(elf_symbol(in, name) - in->symbols);
+    for (int table = 0; table < 2; table++)
+        for (size_t i = 0; in->links[table] && i < in->link_counts[table]; i++)
+            if (ELF64_R_SYM(in->links[table][i].r_info) == symbol)
+                return true;
+    return false;
+}
+
 const char *engine_attach(const uint64_t *node, uint64_t number) {
     if (peek_number)
         return NULL;
@@ -95,6 +105,8 @@ const char *engine_attach(const uint64_t *node, uint64_t number) {
         "_ZN5torch8autograd6Engine20ready_queue_by_indexESt10shared_ptrINS0_10ReadyQueueEEi");
     if (!peek || !current_thread || !queue_of_device)
         return "its engine lacks a function that pyroctx needs";
+    if (!is_called_through_link(&library, evaluate_hook.name))
+        return "it was linked in a way that hides its engine's calls";
     for (number_word = 0; number_word < WORDS_SEARCHED && node[number_word] != number;)
         number_word++;
     if (number_word == WORDS_SEARCHED || node[number_word + NUMBER_TO_THREAD] != current_thread())

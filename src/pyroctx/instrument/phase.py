@@ -25,7 +25,9 @@ class Phase:
         """Begin a call, or go on with one that was paused. Nothing happens if one is running."""
         if self._is_open:
             return
-        _bus.phase_end(self, False)  # the last call may still wait for a region inside it
+        # A region that holds the end of one call and the begin of the next is not a part of either.
+        if _bus.phase_end(self, False) and self._began_in in self._around:
+            self._around[self._began_in] = 0
         self._is_open = True
         names = _bus.names_around(self)
         if names != self._began_in:  # its earlier parts are in another row

@@ -263,6 +263,10 @@ def parameters_in(root: Any) -> Iterator[Any]:
         yield from (each for _, each in module._parameters.items() if each is not None)
 
 
+def has_weights(module: Any) -> bool:
+    return next(parameters_in(module), None) is not None
+
+
 def class_name(model: Any) -> str:
     """As the program wrote it, before TorchScript or FSDP gave the model another class."""
     kind = type(model)
@@ -276,8 +280,7 @@ def class_name(model: Any) -> str:
 def is_interchangeable(module: Any) -> bool:
     """Whether it is a copy that DataParallel made, or as a loss has no weights of its own."""
     is_pytorchs = type(module).__module__.startswith("torch.")
-    has_weights = next(parameters_in(module), None) is not None
-    return vars(module).get("_is_replica", False) or (is_pytorchs and not has_weights)
+    return vars(module).get("_is_replica", False) or (is_pytorchs and not has_weights(module))
 
 
 def is_compiled_graph(module: Any) -> bool:
@@ -310,13 +313,13 @@ def data_of(torch: Any, source: Any) -> tuple[object, bool]:
     return source.dataset if isinstance(source, data.DataLoader) else source._dataset, shuffles
 
 
-def is_used_up(torch: Any, iterator: Any) -> bool:
-    """Whether we know that it has no more batches. A sampler of the program's own is not asked for
-    its length, which may be slow or draw random numbers."""
+def length_of(torch: Any, iterator: Any) -> int:
+    """Its number of batches, or sys.maxsize. A sampler of the program's own is not asked, since it
+    may be slow to answer, or draw random numbers."""
     data, batcher = torch.utils.data, iterator._index_sampler
     sampler = batcher.sampler if type(batcher) is data.BatchSampler else batcher
     plain = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler)
-    return type(sampler) in plain and batches_of(iterator) >= len(batcher)
+    return len(batcher) if type(sampler) in plain else sys.maxsize
 
 
 def version_of(tensor: Any) -> int:

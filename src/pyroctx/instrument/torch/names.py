@@ -23,21 +23,30 @@ class Names:
         self._paths = ById[str]()  # empty for a model
         self._models = ById[str]()
         self._numbered = ById[str]()  # the models that hold a name against others
+        # Callers and classes such as a loss that is made for each call. To search the model for
+        # each of those would cost a large one a millisecond.
+        self._temporary: set[tuple[str | None, str]] = set()
 
     def of(self, module: Any, caller_id: int) -> str:
         """`caller_id` is that of the module that calls it, or 0."""
         if module not in self.known:
-            caller = self.known.find(caller_id) if caller_id else self._owner_of(module)
-            if caller is not None:
-                self._name_all(caller)
-            if module not in self.known:
-                self._name_all(module)
-                if torch_internals.is_compiled_graph(
-                    module
-                ):  # a compiled module's code is a part of it
-                    self._outermost[module] = self.known.values[id(module)]
-                    self.known[module] = _kept("")
+            self._meet(module, caller_id)
         return (not caller_id and self._outermost.get(module)) or self.known.values[id(module)]
+
+    def _meet(self, module: Any, caller_id: int) -> None:
+        use = (self.known.values.get(caller_id), torch_internals.class_name(module))
+        if use not in self._temporary:
+            caller = self.known.find(caller_id) if caller_id else self._owner_of(module)
+            if caller is not None and caller is not module:
+                self._name_all(caller)
+        if module in self.known:
+            return
+        self._name_all(module)
+        if not torch_internals.has_weights(module):
+            self._temporary.add(use)
+        if torch_internals.is_compiled_graph(module):  # a compiled module's code is a part of it
+            self._outermost[module] = self.known.values[id(module)]
+            self.known[module] = _kept("")
 
     def _owner_of(self, module: Any) -> Any:
         """A model is often entered by a method other than __call__, such as `generate`."""

@@ -42,6 +42,7 @@ class Watcher:
         self._names = Names(torch.nn.Module)
         self._training = Training()
         self._closures = Closures(self._watch_closure)
+        self._lengths = ById[int]()  # of DataLoaders' iterators
         self._threads = threading.local()
         self._optimizer_classes: set[type] = set()
         self._awaits_model = False
@@ -134,9 +135,12 @@ class Watcher:
             own.steps.no_batch()
 
     def _enter_fetch(self, iterator: Any) -> None:
+        batches = torch_internals.batches_of(iterator)
         if not (own := self._own()).fetches:
-            own.batches_before = torch_internals.batches_of(iterator)
-        self._enter_data(iterator, torch_internals.is_used_up(self._torch, iterator), has_row=True)
+            own.batches_before = batches
+        if batches >= (self._lengths.get(iterator) or 0):  # first, and again at the end
+            self._lengths[iterator] = torch_internals.length_of(self._torch, iterator)
+        self._enter_data(iterator, batches >= self._lengths.values[id(iterator)], has_row=True)
 
     def _leave_fetch(self, iterator: Any) -> None:
         self._leave_data(torch_internals.batches_of(iterator) > self._own().batches_before)
