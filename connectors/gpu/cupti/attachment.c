@@ -153,8 +153,7 @@ bool attachment_detach(pthread_t still) {
     while (finalizing)
         background_nap();
     if (attached) {
-        cupti.EnableDomain(0, subscriber, CB_DOMAIN_DRIVER_API);
-        calls_watch(subscriber, allocations);
+        calls_watch_no_others(subscriber);
         return false;
     }
     clock_id = CLOCK_REALTIME;

@@ -7,6 +7,7 @@
 enum { MAX_CALLBACK_ID = 2048 };
 
 typedef enum {
+    NO_CALL,
     IGNORED,
     KERNEL,
     KERNEL_EX,
@@ -82,11 +83,21 @@ void calls_start(void) {
     attachments++;
 }
 
+static bool is_watched(role what) {
+    return what > IGNORED && (what < ALLOC || wants_allocations);
+}
+
 void calls_watch(void *subscriber, bool allocations) {
     wants_allocations = allocations;
     for (uint32_t id = 1; id < MAX_CALLBACK_ID; id++)
-        if (roles[id] != IGNORED && (allocations || roles[id] < ALLOC))
+        if (is_watched(roles[id]))
             cupti.EnableCallback(1, subscriber, CB_DOMAIN_DRIVER_API, id);
+}
+
+void calls_watch_no_others(void *subscriber) {
+    for (uint32_t id = 1; id < MAX_CALLBACK_ID; id++)
+        if (roles[id] != NO_CALL && !is_watched(roles[id]))
+            cupti.EnableCallback(0, subscriber, CB_DOMAIN_DRIVER_API, id);
 }
 
 bool calls_capturing(void) {
@@ -186,10 +197,8 @@ void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) 
     const callback_data *call = data;
     if (domain != CB_DOMAIN_DRIVER_API)
         return;
-    role what = id < MAX_CALLBACK_ID ? roles[id] : IGNORED;
     /* Every call comes here just before a detach. */
-    if (what >= ALLOC && !wants_allocations)
-        what = IGNORED;
+    role what = id < MAX_CALLBACK_ID && is_watched(roles[id]) ? roles[id] : IGNORED;
     if (call->callbackSite == API_ENTER) {
         entering(what, call);
         return;

@@ -55,6 +55,8 @@ void calls_prepare(void);
 /* After each attach. */
 void calls_start(void);
 void calls_watch(void *subscriber, bool allocations);
+/* After a detach that did not happen. It misses none of the watched calls meanwhile. */
+void calls_watch_no_others(void *subscriber);
 /* Whether a stream is being captured into a graph. */
 bool calls_capturing(void);
 

@@ -32,7 +32,7 @@ static _Atomic int launching;
 static __thread bool launches_here;
 static windows_options options;
 static uint64_t opened_ns, settled_ns, number, attach_ns;
-static int refusals;
+static _Atomic int refusals;
 static bool announced, said_stays, said_taken;
 static _Atomic bool locked_out; /* by another profiler, until the next resume */
 static background worker;
@@ -59,6 +59,13 @@ double windows_duty(void) {
     return options.duty;
 }
 
+static const char *why_attached(void) {
+    const char *why = attachment_why_stay();
+    if (!why && refusals == MAX_REFUSALS)
+        return "the thread that launches CUDA graphs repeats no region, where it could wait";
+    return why;
+}
+
 /* Without the lock, so that a step never waits for it. */
 static void close_window(void) {
     static pthread_mutex_t closing = PTHREAD_MUTEX_INITIALIZER;
@@ -67,7 +74,7 @@ static void close_window(void) {
         closed_ns = pyroctx_now();
         if (sampling) {
             coverage_close();
-            schedule_closed(closed_ns, attachment_why_stay());
+            schedule_closed(closed_ns, why_attached());
         }
         state = DRAINING;
         background_wake(&worker);
@@ -106,7 +113,7 @@ static void open_window(void) {
  * With no windows it is printed, once. */
 static const char *say_why_attached(void) {
     static char text[256];
-    const char *why = attachment_why_stay();
+    const char *why = why_attached();
     if (!why)
         return NULL;
     snprintf(text, sizeof text, "gpu stays attached %s, at its full cost: %s.",
@@ -202,8 +209,8 @@ static void go_by_the_clock(uint64_t now) {
         grant((request){DETACH, 0, now + STANDS_STILL_NS});
     if (state != RESTING || !pyroctx_enabled() || !schedule_opens_by_clock(now))
         return;
-    if (attachment_held() && attachment_needs_other_thread(0) && ++refusals == MAX_REFUSALS)
-        attachment_stay("the thread that uses CUDA graphs repeats no region, where it could wait");
+    if (attachment_held() && attachment_needs_other_thread(0))
+        refusals += refusals < MAX_REFUSALS;
     open_window();
 }
 
@@ -337,9 +344,9 @@ uint64_t windows_begin(const pyroctx_event *span) {
 void windows_end(const pyroctx_event *span, uint64_t token) {
     if (!sampling || !is_followed(span))
         return;
-    steps_end(span);
     if (token)
         coverage_end(span, token);
+    steps_end(span);
 }
 
 void windows_launch(launch *made, uint32_t owner_id) {

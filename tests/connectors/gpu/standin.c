@@ -69,6 +69,7 @@ static _Atomic bool finalizing, was_disabled;
 static uintptr_t subscription;
 static _Atomic uintptr_t captured_stream;
 static _Atomic int captured_launches; /* that the subscriber was told of */
+static bool capture_was_known;        /* when the detach began */
 static __thread int in_exit_callback;
 
 typedef struct {
@@ -141,6 +142,9 @@ int cuptiEnableCallback(uint32_t enable, void *subscriber, uint32_t domain, uint
 
 int cuptiEnableDomain(uint32_t enable, void *subscriber, uint32_t domain) {
     check_subscriber(subscriber);
+    pthread_mutex_lock(&lock);
+    capture_was_known = captured_launches;
+    pthread_mutex_unlock(&lock);
     memset(watched, enable, sizeof watched);
     return 0;
 }
@@ -149,17 +153,18 @@ int cuptiFinalize(void) {
     check_not_forked();
     pthread_mutex_lock(&lock);
     crash_if(!in_exit_callback, "cuptiFinalize outside an exit callback");
-    crash_if(capturing || captured_launches > 1, "cuptiFinalize during a capture");
+    crash_if(capturing || capture_was_known, "cuptiFinalize during a capture");
     finalizing = true;
     usleep(200);
     memset(buffers, 0, buffer_count * sizeof *buffers); /* with their records */
     memset(watched, 0, sizeof watched);
     memset(enabled, 0, sizeof enabled);
-    callback = NULL, request = NULL, give_back = NULL, timestamp = NULL;
+    request = NULL, give_back = NULL, timestamp = NULL;
     detaches += attached;
     attached = false;
     next_id = 1;
     finalizing = false;
+    __atomic_store_n(&callback, NULL, __ATOMIC_SEQ_CST); /* last, since it frees the place */
     pthread_mutex_unlock(&lock);
     return 0;
 }
@@ -517,7 +522,7 @@ void capture_stream(int stream) {
     callback_data data = enter(call, NULL);
     pthread_mutex_lock(&lock);
     captured_stream = stream;
-    captured_launches = 0;
+    captured_launches = capture_was_known = 0;
     pthread_mutex_unlock(&lock);
     leave(call, data, 0);
 }
