@@ -67,6 +67,7 @@ def test_only_regions_that_end_before_their_work_are_named(job):
         state.block_until_ready()
         with region("drops_its_result"):
             slow(x)
+        slow(x).block_until_ready()
         """,
     )
     [note] = job.report()["notes"]
