@@ -81,6 +81,18 @@ def test_input_bound_a_queue_marked_by_hand(job, run):
     assert re.search(r"\d+% of iteration;", text)
 
 
+def test_a_slow_first_step_does_not_hide_slow_input(job, run):
+    source = """
+        for step in range(8):
+            with region("step"):
+                with region("data"): time.sleep(0.15)
+                time.sleep(2 * (step == 0))
+    """
+    run(source)
+    assert job.findings("input_bound").keys() == {"step/data"}
+    assert job.report()["findings"][0]["kind"] == "warm_up"
+
+
 def test_warm_up_a_cache_that_the_first_call_fills(job, run):
     source = """
         import functools
@@ -254,7 +266,7 @@ ARRAYS = """
     history = []
     for step in range(60):
         with region("step"):
-            with region("work"): np.empty(10**7, "b"), time.sleep(0.015)
+            with region("work"): np.empty(10**7, "b"), time.sleep(0.025)
             with region("log"): history.append(np.empty(2 * 10**6, "b"))
         del history[:-KEPT]
 """
@@ -279,7 +291,7 @@ def test_leak_of_python_objects(job, run):
         for request in range(60):
             with region("request"):
                 seen[request] = b"x" * (2 * 10**6 + request)
-                time.sleep(0.015)
+                time.sleep(0.025)
     """
     run(source, "timer,memory")
     text = job.findings("leak")["request"]["text"]

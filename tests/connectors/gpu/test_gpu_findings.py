@@ -33,7 +33,7 @@ def test_launches_that_take_longer_than_their_kernels(job, run):
                 for part in ("forward", "backward", "update"):
                     with region(part):
                         for _ in range(10):
-                            gpu.launch(b"add", 500_000, 0), time.sleep(0.004)
+                            gpu.launch(b"add", 1_000_000, 0), time.sleep(0.004)
     """
     run(source, "gpu")
     found = job.findings("gpu_idle")
@@ -46,7 +46,7 @@ def test_a_host_that_sleeps_while_the_device_works_loses_nothing(job, run):
             gpu.launch(b"gemm", 100 * 20_000_000, 0)
             for _ in range(10):
                 with region("step"), region("data"):
-                    time.sleep(0.1)
+                    time.sleep(0.06)
             gpu.launch(b"gemm", 1000, 0)
     """
     run(source, "timer,gpu,resources")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from pyroctx.reports.read.reader import Rule
 
 _MOST = 5
+# Pairs that never see the same time. The rules for input and tails leave the first call out.
+_APART = {("hot_line", "blocked"), ("warm_up", "input_bound"), ("warm_up", "tail")}
 
 
 def _within(path: Sequence[str], outer: Sequence[str]) -> bool:
@@ -25,11 +27,10 @@ def _within(path: Sequence[str], outer: Sequence[str]) -> bool:
 
 def _restates(kind: str, later: Finding, first_kind: str, earlier: Finding) -> bool:
     """Whether it sees the same loss, on the same branch of the tree."""
-    if earlier.loss_ns < later.loss_ns / 2 or kind == "leak":
+    if earlier.loss_ns < later.loss_ns / 2 or kind == "leak" or (first_kind, kind) in _APART:
         return False
-    # A thread that runs is not asleep, and one that is asleep needs no core.
-    is_other_time = kind == "oversubscribed" or (first_kind, kind) == ("hot_line", "blocked")
-    paths = earlier.effects if is_other_time else [earlier.path, *earlier.effects]
+    # Only spinning for another rank makes a lack of cores the effect of something else.
+    paths = earlier.effects if kind == "oversubscribed" else [earlier.path, *earlier.effects]
     if any(_within(later.path, path) for path in paths):
         return True
     # A line is its region's own time, and so is no part of a loss further in.

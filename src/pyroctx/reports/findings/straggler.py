@@ -72,7 +72,13 @@ def _by_waiting(run: Run) -> Finding | None:
     if not run.matters(loss := _below_others(wait(run.root), slow), _SHARE):
         return None
     rank = ranks.numbers[slow]
-    call = run.narrowest(run.root, lambda place: _below_others(wait(place), slow))
+
+    def waited(place: Place) -> float:
+        return _below_others(wait(place), slow)
+
+    # A first barrier may add much to the loss, as ranks import at different speeds.
+    outermost = max(run.root.children, key=waited, default=run.root)
+    call = run.narrowest(outermost if waited(outermost) >= loss / 2 else run.root, waited)
     place = run.narrowest(run.root, lambda place: _beyond_others(work(place), slow))
     # The region around the call says more, unless it is around the slow work too.
     around = call.parent if call.node in calls and call.parent else call
