@@ -26,6 +26,23 @@ def test_host_work_between_the_kernels(job, run):
     assert "overlap that work" in text
 
 
+def test_a_rare_checkpoint_is_not_taken_for_slow_launches(job, run):
+    source = """
+        for step in range(1, 17):
+            with region("step"):
+                gpu.launch(b"gemm", 60_000_000, 0), time.sleep(0.06)
+                if step % 5 == 0:
+                    with region("checkpoint"): time.sleep(0.3)
+    """
+    run(source)
+    (found,) = job.findings("gpu_idle").values()
+    if found["path"] == ["step"]:  # the machine stalled the steps too
+        rows = job.rows()
+        assert rows["step/checkpoint"]["device_idle_ns"] < 0.67 * rows["step"]["device_idle_ns"]
+    else:
+        assert found["path"] == ["step", "checkpoint"] and "overlap that work" in found["text"]
+
+
 def test_launches_that_take_longer_than_their_kernels(job, run):
     source = """
         for _ in range(10):

@@ -138,7 +138,9 @@ def gpu_idle(run: Run) -> Iterator[Finding]:
         ns, calls = place["device_idle_ns"] / count, place["calls"] or place["_calls"]
         return float(ns) if calls >= _REPEATED * run.rank_count or run.matters(ns, 0.5) else 0
 
-    for place, ns in run.losses(loss, 0.2):
+    for loop, _ in run.losses(loss, 0.2):
+        place = run.narrowest(loop, lambda each: each["device_idle_ns"])  # such as a checkpoint
+        ns = place["device_idle_ns"] / count
         advice = f"overlap that work with the device's, or cut it{run.lines.hint(place.path, ns)}"
         if place["device_ns"] > place["device_idle_ns"] / 20:
             advice = (
@@ -223,9 +225,8 @@ def blocked(run: Run) -> Iterator[Finding]:
         yield Finding(place.path, ns, text)
     idle_ns = run.wall_ns - run.wall.before_tools_ns - run.lines.running_ns / run.rank_count
     for line, ns in () if run.tool("blocked_ns") else run.heavy_lines(0.2, waiting=True):
-        if run.matters(ns := min(ns, idle_ns), 0.2) and not _is_hidden_by_gpu(
-            run, run.find(line.path)
-        ):
+        ns = min(ns, idle_ns)
+        if run.matters(ns, 0.2) and not _is_hidden_by_gpu(run, run.find(line.path)):
             text = (
                 f"{named(line.path)} is asleep for about {run.amount(line.time_ns)} at {line}"
                 f"{f', in {line.native}' * bool(line.native)}; {advice}."
@@ -249,9 +250,7 @@ def hot_line(run: Run) -> Iterator[Finding]:
 def unmarked(run: Run) -> Iterator[Finding]:
     wall = run.wall
     # With no rows but MPI's, the program has no marks, and its user wants only its waiting.
-    is_only_mpi = run.places and all(
-        each["wait_ns"] > 0 and not each.children for each in run.places
-    )
+    is_only_mpi = run.places and all(each["wait_ns"] and not each.children for each in run.places)
     if not wall.unmarked_ns or wall.at_most or is_only_mpi:
         return
     is_large = run.job_size > 1 or not _TRAINING.isdisjoint(run.tree.names)
