@@ -5,6 +5,7 @@ then whether they are ready. Only time that is certain counts: from a region's e
 found its work unfinished. So the figure is a lower bound, and a region that waits gets none.
 """
 
+import atexit
 import os
 import threading
 import time
@@ -36,6 +37,8 @@ class UnfinishedWork:
         self._fast_calls = internals.FastCalls(self.called)
         self._fast_calls.repair_thread()
         self._fast_calls.listen(True)
+        # Before JAX's own handler, which on a GPU waits for the work and lets no look through.
+        atexit.register(self.stop)
 
     def called(self, outputs: Any) -> None:
         """On the program's thread, after each call. What it raises, the program would get."""
@@ -68,6 +71,7 @@ class UnfinishedWork:
             self._fast_calls.listen(self._allowance_ns > 0)
 
     def stop(self) -> None:
+        atexit.unregister(self.stop)
         self._stopped = True
         self._fast_calls.listen(False)
         if (thread := self._threads.get(os.getpid())) and thread.is_alive():

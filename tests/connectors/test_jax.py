@@ -78,6 +78,12 @@ def test_only_regions_that_end_before_their_work_are_named(job):
 
 
 @needs_jax
+def test_work_that_is_left_running_at_exit_is_seen(job):
+    done = run(job, "with region('last'):\n    slow(x)")
+    assert list(outlasted(done.stderr)) == ["last"]
+
+
+@needs_jax
 def test_a_program_that_waits_gets_no_note_and_keeps_its_fast_path_and_results(job):
     source = """
         def step(name):
