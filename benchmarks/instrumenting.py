@@ -65,6 +65,22 @@ def work():
     model(x).square().mean().backward()
     optimizer.step()
 """
+MODULES = 300
+SMALL_MODULES = f"""
+import torch
+torch.set_num_threads(1)
+class Negate(torch.nn.Module):
+    def forward(self, x): return x.neg()
+model = torch.nn.Sequential(*(Negate() for _ in range({MODULES})))
+x = torch.ones(1, requires_grad=True)
+def work():
+    model(x).backward()
+"""
+EMPTY_HOOKS = """
+for module in model:
+    module.register_forward_pre_hook(lambda *_: None)
+    module.register_forward_hook(lambda *_: None)
+"""
 
 
 @contextlib.contextmanager
@@ -120,6 +136,10 @@ def measure() -> list[Ratio]:
     )
     unmatched = against_plain(MIXED, "colorsys.*", rounds=300)
     transformer = against_plain(TRANSFORMER, "torch", rounds=100)
+    source = NO_PROFILER + SMALL_MODULES
+    sides = {"plain": (source, None), "hooks": (source + EMPTY_HOOKS, None)}
+    ns = compare({**sides, "ours": (source, ["--instrument", "torch"])}, rounds=200)
+    module = [(ns[side] - ns["plain"]) / MODULES for side in ("ours", "hooks")]
     return [
         Ratio(
             "added to an instrumented call, `timer` / viztracer", ours, viztracer, "ns", "<=", 0.5
@@ -127,6 +147,7 @@ def measure() -> list[Ratio]:
         Ratio("added to an instrumented call, `timer` / cProfile", ours, cprofile, "ns", "<=", 1),
         Ratio("unmatched code under `pyroctx run` / plain", *unmatched, "µs", "<=", 1.02),
         Ratio("transformer step, `--instrument torch` / plain", *transformer, "µs", "<=", 1.03),
+        Ratio("added to a module's forward and backward / empty hooks", *module, "ns", "<=", 1),
     ]
 
 

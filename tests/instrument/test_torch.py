@@ -91,6 +91,18 @@ def test_models_that_raise_change_or_are_entered_sideways(job, run):
     }
 
 
+def test_an_unknown_engine_costs_one_warning_and_the_split_of_backward(job):
+    source = """
+        import torch
+        del torch._C._functions.UndefinedGrad
+        import pyroctx
+        torch.nn.Linear(2, 2)(torch.ones(2)).sum().backward()
+    """
+    done = job.run(source, tools="timer", PYROCTX_INSTRUMENT="torch")
+    assert done.stderr.count("backward is not split by module") == 1
+    assert job.calls() == {"Linear": 1, "backward": 1}
+
+
 def test_instrumented_code_compiles_to_the_same_graphs(job, run):
     pytest.importorskip("nvtx")
     source = """

@@ -1,5 +1,6 @@
 """`--instrument torch` on the training loops that people use, which are not their own."""
 
+import importlib.metadata
 import importlib.util
 
 import pytest
@@ -97,3 +98,34 @@ def test_lightning_with_accumulation_checkpoints_and_validation_inside_a_step(jo
     assert under(rows, ["fit", "step", "backward", "recompute"]) == {"net": 12}
     assert (rows["fit"]["count.validated"], rows["fit/step"]["count.trained"]) == (validated, 12)
     assert rows["fit/step"]["min_ns"] >= 2 * 20e6
+
+
+@needs("torch")
+def test_sharding_and_its_checkpoint_wrapper_change_no_name_and_no_bit(job, run):
+    source = """
+        import torch, torch.distributed as dist
+        from torch import nn
+        from torch.distributed import fsdp
+        from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+        from torch.distributed.device_mesh import init_device_mesh
+        torch.manual_seed(0)
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        mesh = init_device_mesh("cpu", (1,))
+        model = nn.Sequential(checkpoint_wrapper(nn.Sequential(nn.Linear(4, 4), nn.Tanh())))
+        for each in (model[0], model):
+            fsdp.fully_shard(each, mesh=mesh)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(3):
+            loss = model(torch.ones(2, 4)).sum()
+            loss.backward()
+            optimizer.step()
+        print(loss.item())
+        dist.destroy_process_group()
+    """
+    if tuple(map(int, importlib.metadata.version("torch").split(".")[:2])) < (2, 9):
+        pytest.skip("this machine has a PyTorch that may not shard on CPUs")
+    plain = job.run(source, GLOO_SOCKET_IFNAME="lo").stdout
+    assert run(source, "torch", PYROCTX_STRICT=1, GLOO_SOCKET_IFNAME="lo").stdout == plain
+    calls = job.calls()
+    for parent in ("step/Sequential/0", "step/backward/Sequential/0/recompute"):
+        assert calls[f"{parent}/0.0"] == calls["step/backward/Sequential/0/0.0"] == 3
