@@ -22,11 +22,11 @@ DOUBTS_ADVICE = "More runs on each side would tell."
 
 def measure_name(measure: Measure) -> str:
     name = _DETAILS.get(measure.role) or measure.heading
-    return "sampled " * measure.sampled + table.shorten(name, 40)
+    return "sampled " * measure.sampled + labels.shorten(name, 40)
 
 
 def path(row: Row, width: int = _WIDEST_PATH) -> str:
-    return table.joined(row["path"], row["kind"], width)
+    return labels.joined(row["path"], row["kind"], width)
 
 
 def limit(gate: Gate) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pyroctx.reports import notes
 from pyroctx.reports.compare.comparison import Comparison
 from pyroctx.reports.compare.gate import Gate
-from pyroctx.reports.render import diff, labels, table
+from pyroctx.reports.render import diff, labels
 from pyroctx.support.terminal import printable
 
 # These keep a comment short. GitHub refuses one of more than 65,536 characters.
@@ -29,7 +29,7 @@ def _code(text: str) -> str:
 
 
 def _list(heading: str, items: Sequence[str]) -> list[str]:
-    lines = [f"- {_code(table.shorten(each, _WIDEST_ITEM))}" for each in items[:_ITEMS]]
+    lines = [f"- {_code(labels.shorten(each, _WIDEST_ITEM))}" for each in items[:_ITEMS]]
     if len(items) > _ITEMS:
         lines.append(f"- and {len(items) - _ITEMS:,} more")
     return [heading, "\n".join(lines)] if items else []

@@ -8,7 +8,7 @@ from pyroctx.reports import load, units
 from pyroctx.reports.model import Row
 from pyroctx.reports.read.facts import Facts
 from pyroctx.reports.read.runs import NoRun
-from pyroctx.reports.render import data, table
+from pyroctx.reports.render import data, labels, table
 from pyroctx.reports.views import WHOLE
 from pyroctx.support.terminal import printable
 
@@ -46,10 +46,10 @@ def _table(found: Sequence[Facts]) -> list[str]:
         lines.append(
             [
                 printable(str(facts.folder).removeprefix(os.getcwd() + os.sep)),
-                *(table.shorten(str(row[key] or "-"), _WIDEST_CELL) for key in _COLUMNS),
+                *(labels.shorten(str(row[key] or "-"), _WIDEST_CELL) for key in _COLUMNS),
                 units.text("ns", row["wall_ns"]),
                 row["state"],
-                table.shorten(_pairs(details), _WIDEST_DETAILS),
+                labels.shorten(_pairs(details), _WIDEST_DETAILS),
             ]
         )
     left = [index for index, heading in enumerate(lines[0]) if heading not in _RIGHT]

@@ -18,11 +18,11 @@ _WIDEST_VALUE = 24
 def _name(curve: Curve) -> str:
     if not curve.path:
         return UNMARKED
-    return table.joined(curve.path, curve.kind, _WIDEST_PATH)
+    return labels.joined(curve.path, curve.kind, _WIDEST_PATH)
 
 
 def _at(study: Study, index: int) -> str:
-    return table.shorten(f"{study.key}={study.points[index].value}", 2 * _WIDEST_VALUE)
+    return labels.shorten(f"{study.key}={study.points[index].value}", 2 * _WIDEST_VALUE)
 
 
 def _findings(study: Study) -> Iterator[Row]:
@@ -66,10 +66,10 @@ def render(study: Study, top: int | None) -> str:
     ]
     if study.has_efficiency:
         blocks.append((f"{study.ideal} efficiency", study.efficiencies, "{:,.0%}".format))
-    values = [table.shorten(str(each.value), _WIDEST_VALUE) for each in study.points]
+    values = [labels.shorten(str(each.value), _WIDEST_VALUE) for each in study.points]
     cells = []
     for heading, derive, text in blocks:
-        cells.append([f"{heading}, by {table.shorten(study.key, _WIDEST_VALUE)}", *values])
+        cells.append([f"{heading}, by {labels.shorten(study.key, _WIDEST_VALUE)}", *values])
         for name, times in named:
             cells.append([f"  {name}", *("-" if x is None else text(x) for x in derive(times))])
         cells.append([""] * (1 + len(values)))

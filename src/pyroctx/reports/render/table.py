@@ -18,10 +18,7 @@ from pyroctx.reports.model import (
     open_time_of,
 )
 from pyroctx.reports.render import labels, wall
-from pyroctx.reports.render.labels import cell_len as cell_len
-from pyroctx.reports.render.labels import joined as joined
-from pyroctx.reports.render.labels import legible as legible
-from pyroctx.reports.render.labels import shorten as shorten
+from pyroctx.reports.render.labels import cell_len, legible, shorten
 from pyroctx.support.terminal import printable
 
 TYPE_CHECKING = False

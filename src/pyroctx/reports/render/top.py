@@ -22,7 +22,7 @@ class Line:
 def _where(tree: Tree, node: int | None) -> str:
     if node is None:
         return "did not arrive"
-    return f"stalled in {table.joined(tree.path(node), tree.kinds[node], 50)}"
+    return f"stalled in {labels.joined(tree.path(node), tree.kinds[node], 50)}"
 
 
 def _verdict(tree: Tree, look: Look) -> str:
@@ -53,7 +53,7 @@ def _chain(tree: Tree, sighting: Sighting, innermost: Innermost) -> str:
 
 def _cells(tree: Tree, sighting: Sighting) -> Iterator[list[str]]:
     process = sighting.process
-    who = [">>" * sighting.suspect, str(process.rank), table.shorten(process.host, 24)]
+    who = [">>" * sighting.suspect, str(process.rank), labels.shorten(process.host, 24)]
     who += [str(process.pid), sighting.state]
     for each in sighting.innermost:
         yield [*who, _age(sighting, each.age), _chain(tree, sighting, each)]
