@@ -53,3 +53,9 @@ def test_counts_and_percentiles_hold_what_was_sent():
     assert (step["count.tokens"], step["count.flops"], copies["count.bytes"]) == (12_288, 1.5, 5600)
     middle = step["total_ns"] - step["min_ns"] - step["max_ns"]
     assert (step["p50_ns"], copies["p50_ns"]) == pytest.approx((middle, 200), rel=0.03)
+
+
+@pytest.mark.parametrize("old", ["version-1", "timer-2"])
+def test_a_diff_with_a_newer_run_finds_no_column_at_odds(job, old):
+    before, after = (Path(__file__).with_name("fixtures") / each / "run" for each in (old, "gpu-3"))
+    assert "differently, so it is left out" not in job.cli("diff", before, after).stdout

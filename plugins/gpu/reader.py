@@ -83,7 +83,7 @@ class GpuReader(Reader):
         "device_ns": Figure("ns", role="device_time", priority=100),
         "device_per_call_ns": Figure("ns", priority=100, flame=False),
         "covered_calls": Figure("count", priority=88, diff=False, flame=False),
-        "device_idle_ns": Figure("ns", priority=95, hide_zeros=True),
+        "device_idle_ns": Figure("ns", inclusive=True, priority=95, hide_zeros=True),
         "_scatter": Figure(role="variance"),
         **reader_duty.COLUMNS,
     }
@@ -126,7 +126,8 @@ class GpuReader(Reader):
             reader_duty.finish(summary, *self._windows)
         knows_idle = self._devices.found and not (self._pairs or self._has_old_file)
         if not knows_idle:
-            summary.describe("device_idle_ns", Figure("ns", priority=0, diff=False, flame=False))
+            unknown = Figure("ns", inclusive=True, priority=0, diff=False, flame=False)
+            summary.describe("device_idle_ns", unknown)
         for row in summary.rows:
             is_kernel = row["kind"] == "gpu"
             if is_kernel or not knows_idle:
