@@ -22,7 +22,6 @@ static _Atomic bool attached, finalize_wanted;
 static _Atomic int finalizing; /* threads that may be in cuptiFinalize */
 static bool allocations;
 static uint32_t version;
-static __thread bool finalizes_here;
 static const char *_Atomic why_stay;
 static _Atomic pthread_t graph_thread; /* the one that uses graphs, or 0 */
 static _Atomic pthread_t standing_still;
@@ -124,40 +123,53 @@ const char *attachment_attach(bool driver_runs) {
 }
 
 void attachment_call_returns(void) {
-    if (!atomic_load_explicit(&finalize_wanted, memory_order_relaxed) || finalizes_here)
+    static __thread bool here;
+    if (!atomic_load_explicit(&finalize_wanted, memory_order_relaxed) || here)
         return;
-    finalizes_here = true;
+    here = true;
     finalizing++;
     if (finalize_wanted && attachment_may_detach(standing_still)) {
-        int mode = swap_capture_mode(DRIVER_CAPTURE_RELAXED);
         if (cupti.Finalize())
             attachment_stay("cuptiFinalize failed");
         else
             attached = false;
         finalize_wanted = false;
-        swap_capture_mode(mode);
     }
     finalizing--;
-    finalizes_here = false;
+    here = false;
+}
+
+/* CUPTI 12.9 corrupted its own memory once when several threads met in cuptiFinalize. */
+static void stay_if_others_call(void) {
+    if (version >= CUPTI_13_0_1)
+        return;
+    background_nap();
+    if (standstill_held_any() || calls_under_way())
+        attachment_stay("several threads launch at once, which needs CUPTI 13.0 update 1 or later");
 }
 
 bool attachment_detach(pthread_t still) {
+    stay_if_others_call();
     if (!attachment_may_detach(still))
         return false;
     void *context;
+    int mode = swap_capture_mode(DRIVER_CAPTURE_RELAXED);
     cupti.EnableDomain(1, subscriber, CB_DOMAIN_DRIVER_API);
     standing_still = still;
     finalize_wanted = true;
+    standstill_hold_others(0);      /* they go on into cuptiFinalize, which waits for them */
     cuda.current_context(&context); /* any call, for its exit callback */
     finalize_wanted = false;
     while (finalizing)
         background_nap();
+    swap_capture_mode(mode);
     if (attached) {
         calls_watch_no_others(subscriber);
         return false;
     }
     clock_id = CLOCK_REALTIME;
-    buffers_reclaim();
+    if (!buffers_give_up())
+        attachment_stay("CUPTI keeps our buffers when it detaches");
     launches_clear(); /* it may number them afresh */
     return true;
 }

@@ -15,6 +15,7 @@ typedef enum {
     GRAPH_LAUNCH,
     GRAPH_CHANGE, /* as unsafe during a detach as a launch */
     GRAPH_MADE,
+    LOAD, /* of code, which must not be under way during a detach */
     BEGIN_CAPTURE,
     END_CAPTURE,
     /* Watched only on request, from here on. */
@@ -40,6 +41,12 @@ static const struct {
     {"cuGraphExecUpdate", GRAPH_CHANGE},
     {"cuMemcpy", OTHER_WORK},
     {"cuMemset", OTHER_WORK},
+    {"cuModuleLoad", LOAD},
+    {"cuModuleUnload", LOAD},
+    {"cuModuleGetFunction", LOAD},
+    {"cuLibrary", LOAD},
+    {"cuKernelGetFunction", LOAD},
+    {"cuFuncLoad", LOAD},
     {"cuStreamBeginCapture", BEGIN_CAPTURE},
     {"cuStreamEndCapture", END_CAPTURE},
     {"cuMemAlloc_v2", ALLOC},
@@ -57,7 +64,9 @@ static const struct {
 static uint8_t roles[MAX_CALLBACK_ID];
 /* A launch into a graph that is being captured runs nothing, so it needs no record. */
 static _Atomic int captures;
-static _Atomic uint32_t attachments; /* how often CUPTI has come back */
+static _Atomic uint32_t attachments; /* how often CUPTI was attached */
+static uint32_t attachments_before;  /* those of earlier sessions */
+static _Atomic int under_way;        /* threads that are in a watched call */
 static void *_Atomic first_context;
 static _Atomic bool wants_allocations;
 
@@ -70,11 +79,11 @@ static role role_of(const char *name) {
 
 void calls_prepare(void) {
     first_context = NULL;
-    attachments = 0;
+    attachments_before = attachments;
 }
 
 void calls_start(void) {
-    captures = 0;
+    captures = under_way = 0;
     for (uint32_t id = 1; !attachments && id < MAX_CALLBACK_ID; id++) {
         const char *name = NULL;
         if (cupti.GetCallbackName(CB_DOMAIN_DRIVER_API, id, &name) == 0 && name)
@@ -98,6 +107,14 @@ void calls_watch_no_others(void *subscriber) {
     for (uint32_t id = 1; id < MAX_CALLBACK_ID; id++)
         if (roles[id] != NO_CALL && !is_watched(roles[id]))
             cupti.EnableCallback(0, subscriber, CB_DOMAIN_DRIVER_API, id);
+}
+
+bool calls_came_back(void) {
+    return attachments > attachments_before + 1;
+}
+
+bool calls_under_way(void) {
+    return under_way > 0;
 }
 
 bool calls_capturing(void) {
@@ -137,7 +154,7 @@ static void launching(role what, const callback_data *call) {
     else if (what == KERNEL_EX && extended->config)
         stream = extended->config->hStream;
     uintptr_t key = what == OTHER_WORK ? 0 : (uintptr_t)call->context ^ (uintptr_t)stream;
-    if (attachments > 1)
+    if (calls_came_back())
         look_for_capture(stream);
     note_context(call->context);
     launch made = {.id = call->correlationId};
@@ -199,12 +216,29 @@ void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) 
         return;
     /* Every call comes here just before a detach. */
     role what = id < MAX_CALLBACK_ID && is_watched(roles[id]) ? roles[id] : IGNORED;
+    /* A call may make others, as we do ourselves. One that an attach has cut in two is forgotten.
+     */
+    static __thread struct {
+        uint32_t attachment, depth;
+    } own;
+    if (own.attachment != attachments) {
+        own.attachment = attachments;
+        own.depth = 0;
+    }
     if (call->callbackSite == API_ENTER) {
+        if (what != IGNORED && !own.depth++)
+            under_way++;
         entering(what, call);
         return;
     }
-    windows_call_returns();
-    if (what != IGNORED)
+    if (what != IGNORED) {
         (*call->functionReturnValue ? failed : succeeded)(what, call);
-    attachment_call_returns();
+        if (own.depth && !--own.depth) {
+            windows_call_returns();
+            under_way--;
+            standstill_call_returns();
+        }
+    }
+    if (!own.depth)
+        attachment_call_returns();
 }

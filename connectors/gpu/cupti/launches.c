@@ -81,13 +81,6 @@ uint32_t launches_last(void) {
     return id;
 }
 
-bool launches_precede(uint32_t id) {
-    pthread_mutex_lock(&lock);
-    bool earlier = !recent.count || (int32_t)age(id, at(&recent, oldest(&recent))->id) > 0;
-    pthread_mutex_unlock(&lock);
-    return earlier;
-}
-
 uint64_t launches_take_missing(void) {
     pthread_mutex_lock(&lock);
     uint64_t missing = outstanding;

@@ -30,7 +30,7 @@ void attachment_watch_allocations(void);
 /* Has CUPTI record all work from now on. Null, or what failed. `driver_runs` is false where the
  * driver may still be starting, and must not be called. */
 const char *attachment_attach(bool driver_runs);
-/* Records that were not read are lost. False if it did not detach. */
+/* While other threads are held. Records that were not read are lost. False if it did not detach. */
 bool attachment_detach(pthread_t still);
 /* These two leave CUPTI to the next profiler, where we do not detach it. */
 void attachment_stop_recording(void);
@@ -57,6 +57,10 @@ void calls_start(void);
 void calls_watch(void *subscriber, bool allocations);
 /* After a detach that did not happen. It misses none of the watched calls meanwhile. */
 void calls_watch_no_others(void *subscriber);
+/* Whether this is a later attach than the source's first. */
+bool calls_came_back(void);
+/* Whether a thread is in a launch, or is loading code. */
+bool calls_under_way(void);
 /* Whether a stream is being captured into a graph. */
 bool calls_capturing(void);
 
@@ -86,8 +90,6 @@ void launches_add(launch made);
 void launches_finish(uint32_t id, launch *found);
 /* The id of the last launch. */
 uint32_t launches_last(void);
-/* Whether the id is older than all that are known. */
-bool launches_precede(uint32_t id);
 /* How many needed records have not come, since the last call. */
 uint64_t launches_take_missing(void);
 void launches_clear(void);
@@ -100,8 +102,9 @@ buffer_return buffers_take_back;
 /* Whether CUPTI still has one from before then. After a flush, that means work is under way. */
 bool buffers_lent(uint64_t before_ns);
 bool buffers_half_used(void);
-/* After a detach, which returns none. */
-void buffers_reclaim(void);
+/* After a detach. CUPTI may still write into one that it has not returned, so that is not lent
+ * again. False once too many have gone so. */
+bool buffers_give_up(void);
 /* A label that needs no release. Once the table is full, it is the overflow label. */
 const pyroctx_label *buffers_label(const char *text);
 /* `now`, or when the oldest unread buffer was lent. CUPTI takes a record's room at the launch, so
@@ -172,9 +175,10 @@ void standstill_ask(struct background *worker, wish what, uint64_t until_ns);
 /* These two for the background thread. */
 bool standstill_asked(request *found);
 void standstill_over(void);
-/* While launches are held, each waits in standstill_launch. */
-void standstill_hold_launches(bool hold);
-void standstill_launch(void);
+/* Until then, or until a call with 0, a thread waits in standstill_call_returns. */
+void standstill_hold_others(uint64_t until_ns);
+bool standstill_held_any(void);
+void standstill_call_returns(void);
 
 /* ---- steps.c: which spans are the program's steps ---- */
 

@@ -28,7 +28,7 @@ static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
     launches_finish(id, &from);
     any_arrived = true;
     /* A launch that was under way at the attach has a record, and had no callback. */
-    if (from.outside || (in_windows && !from.thread_id && launches_precede(id)))
+    if (from.outside || (in_windows && !from.thread_id && calls_came_back()))
         return;
     if (!work->time_ns || end_ns < work->time_ns) {
         send_lost(from.heard);

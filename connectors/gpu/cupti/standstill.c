@@ -3,7 +3,7 @@
  * CUPTI waits for all work on the device at both. In the middle of a step that could wait for ever,
  * as for a receive whose peer needs our next send. So a thread of the program asks for it at a
  * place that is safe, and waits. It gives up after a while, since it may hold a lock that the
- * device's work needs, such as the GIL. */
+ * device's work needs, such as the GIL. Other threads wait at the end of their next launch. */
 #include "../background.h"
 #include "parts.h"
 
@@ -11,7 +11,8 @@ enum { FREE, FILLING, ASKED };
 
 static _Atomic int slot;
 static request current;
-static _Atomic bool holding;
+static _Atomic uint64_t holding_until_ns;
+static _Atomic bool any_held;
 
 static void doze(void) {
     nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
@@ -19,7 +20,7 @@ static void doze(void) {
 
 void standstill_reset(void) {
     slot = FREE;
-    holding = false;
+    holding_until_ns = 0;
 }
 
 bool standstill_under_way(void) {
@@ -51,11 +52,17 @@ void standstill_over(void) {
     slot = FREE;
 }
 
-void standstill_hold_launches(bool hold) {
-    holding = hold;
+void standstill_hold_others(uint64_t until_ns) {
+    if (until_ns)
+        any_held = false;
+    holding_until_ns = until_ns;
 }
 
-void standstill_launch(void) {
-    while (atomic_load_explicit(&holding, memory_order_relaxed))
-        doze();
+bool standstill_held_any(void) {
+    return any_held;
+}
+
+void standstill_call_returns(void) {
+    for (uint64_t until; (until = holding_until_ns) && pyroctx_now() < until; doze())
+        any_held = true;
 }

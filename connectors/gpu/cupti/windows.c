@@ -8,9 +8,12 @@ enum {
     READ_MS = 250,              /* for readers of a running job, and for a job that is killed */
     PAUSE_WAITS_NS = 250000000, /* for the device; if that is still busy, CUPTI stays */
     STANDS_STILL_NS = 1000000000,
-    MAX_REFUSALS = 3,      /* windows in a row that no step of the graphs' thread has followed */
+    MAX_VAIN_WAITS = 3,
     MAX_LAUNCHES = 200000, /* fewer than launches.c can hold */
 };
+
+/* With no step for so long, the begin of any span will do. */
+#define OVERDUE_NS 10000000000u
 
 #define ENDLESS "some device work has not ended, and a detach would wait for it"
 
@@ -26,13 +29,16 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int state;
 static _Atomic bool sampling; /* by a duty */
 static _Atomic uint64_t closed_ns, launch_count;
-static _Atomic bool waited_for_drain;
+static _Atomic bool tried_to_detach;
 /* Launches of the window that have not returned, and so may have no record yet. */
 static _Atomic int launching;
 static __thread bool launches_here;
 static windows_options options;
 static uint64_t opened_ns, settled_ns, number, attach_ns;
-static _Atomic int refusals;
+/* Since when a detach or an attach has been waiting for a step; or 0. */
+static _Atomic uint64_t no_step_since_ns;
+static _Atomic bool gave_up_waiting;
+static int vain_waits; /* in a row, for the device to fall idle */
 static bool announced, said_stays, said_taken;
 static _Atomic bool locked_out; /* by another profiler, until the next resume */
 static background worker;
@@ -43,8 +49,8 @@ bool windows_prepare(windows_options given) {
         return false;
     options = given;
     number = launch_count = attach_ns = settled_ns = 0;
-    waited_for_drain = false;
-    launching = refusals = 0;
+    tried_to_detach = false;
+    launching = vain_waits = no_step_since_ns = gave_up_waiting = 0;
     standstill_reset();
     announced = said_stays = said_taken = locked_out = false;
     schedule_start(given.duty, given.window_ns);
@@ -61,8 +67,9 @@ double windows_duty(void) {
 
 static const char *why_attached(void) {
     const char *why = attachment_why_stay();
-    if (!why && refusals == MAX_REFUSALS)
-        return "the thread that launches CUDA graphs repeats no region, where it could wait";
+    if (!why && gave_up_waiting)
+        return "it detaches at the begin of a region, on the thread that launches any CUDA graphs,"
+               " and none came";
     return why;
 }
 
@@ -96,9 +103,11 @@ static void open_window(void) {
             schedule_closed(opened_ns + schedule_window_ns(), false);
         return;
     }
+    if (attaches)
+        no_step_since_ns = 0;
     attach_ns = attaches ? opened_ns - began : 0;
     launch_count = settled_ns = 0;
-    waited_for_drain = false;
+    tried_to_detach = false;
     if (sampling)
         coverage_open();
     else /* an attach waits for the device, so this can end long after the pause */
@@ -126,8 +135,11 @@ static const char *say_why_attached(void) {
 
 /* A job that is killed early, or a session between two windows, has unknown times and not zeros. */
 static void announce(void) {
-    pyroctx_emit(
-        &(pyroctx_event){.kind = PYROCTX_WINDOW, .time_ns = pyroctx_now(), .amount = options.duty});
+    const char *stays = say_why_attached();
+    pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_WINDOW,
+                                  .time_ns = pyroctx_now(),
+                                  .amount = options.duty,
+                                  .space = stays ? buffers_label(stays) : NULL});
     announced = true;
 }
 
@@ -161,28 +173,42 @@ static bool drain(void) {
     return arrived;
 }
 
-/* A buffer comes back only when all its work is done, so later launches have to wait. */
-static bool drain_until(uint64_t until_ns) {
-    bool arrived = drain();
-    standstill_hold_launches(!arrived);
-    while (!arrived && pyroctx_now() < until_ns) {
-        background_nap();
-        arrived = drain();
-    }
-    standstill_hold_launches(false);
-    return arrived;
+/* Whether CUPTI has returned every buffer, and no thread is about to ask for another. */
+static bool is_quiet(void) {
+    if (!drain() || calls_under_way())
+        return false;
+    if (sampling)
+        records_discard(false);
+    return !buffers_lent(UINT64_MAX);
 }
 
-static void detach(pthread_t still) {
+/* A buffer comes back only when all its work is done, so later launches have to wait. */
+static bool hold_others_until(bool (*done)(void), uint64_t until_ns) {
+    bool is_done;
+    standstill_hold_others(until_ns + STANDS_STILL_NS);
+    while (!(is_done = done()) && pyroctx_now() < until_ns)
+        background_nap();
+    return is_done;
+}
+
+static void detach(request asked) {
+    bool quiet = hold_others_until(is_quiet, asked.until_ns);
     uint64_t began = pyroctx_now();
-    if (!sampling)
+    vain_waits = quiet ? 0 : vain_waits + 1;
+    if (vain_waits == MAX_VAIN_WAITS && sampling)
+        attachment_stay("the device does not fall idle between steps, and a detach waits for that");
+    if (quiet && !sampling)
         records_finish(false);
-    if (!attachment_detach(still))
+    bool detached = quiet && attachment_detach(asked.thread);
+    standstill_hold_others(0);
+    if (!detached) {
+        tried_to_detach = !quiet; /* a capture is soon over */
         return;
+    }
     if (!sampling)
         closed_ns = began;
     state = RESTING;
-    refusals = 0;
+    no_step_since_ns = gave_up_waiting = 0;
     if (attach_ns)
         schedule_switch_took(attach_ns + pyroctx_now() - began);
 }
@@ -191,27 +217,26 @@ static void grant(request asked) {
     bool unwanted = sampling ? state != MEASURING : !pyroctx_enabled();
     if (asked.what == OPEN && state == RESTING)
         open_window();
-    else if (asked.what == DETACH && unwanted && attachment_may_detach(asked.thread) &&
-             drain_until(asked.until_ns))
-        detach(asked.thread);
+    else if (asked.what == DETACH && unwanted && attachment_may_detach(asked.thread))
+        detach(asked);
 }
 
-/* For a program that has no steps, or has left them. */
+/* For a program that has no steps, or has left them. It never attaches or detaches: on an H100,
+ * doing so while PyTorch was starting up on another thread corrupted the heap. */
 static void go_by_the_clock(uint64_t now) {
     if (state == MEASURING) {
         if (pauses_in_long_one(now) || buffers_half_used() || schedule_closes_by_clock(now))
             close_window();
         return;
     }
-    if (!schedule_no_step_came(closed_ns, now))
-        return;
-    if (attachment_may_detach(0) && (state == RESTING || !atomic_exchange(&waited_for_drain, true)))
-        grant((request){DETACH, 0, now + STANDS_STILL_NS});
-    if (state != RESTING || !pyroctx_enabled() || !schedule_opens_by_clock(now))
-        return;
-    if (attachment_held() && attachment_needs_other_thread(0))
-        refusals += refusals < MAX_REFUSALS;
-    open_window();
+    bool held = attachment_held();
+    bool due = state == RESTING && pyroctx_enabled() && schedule_opens_by_clock(now);
+    if (!no_step_since_ns && (due || (held && schedule_no_step_came(closed_ns, now))))
+        no_step_since_ns = now;
+    if (held && no_step_since_ns && now > no_step_since_ns + LONGEST_STEP_NS)
+        gave_up_waiting = true;
+    if (held && due)
+        open_window();
 }
 
 static long next_look_ms(void) {
@@ -298,23 +323,35 @@ void windows_resume(void) {
         wait_until_measuring();
 }
 
-static void at_step(const pyroctx_event *span, step_sort sort) {
-    uint64_t now = span->time_ns;
+/* At the begin of a span between windows. */
+static void switch_here(const pyroctx_event *span) {
     int found = state;
-    if (sort == NEW_STEP)
-        schedule_new_step(span->path, found <= MEASURING, now);
-    if (found == MEASURING && schedule_closes_at_step(span->path, now))
-        close_window();
     if (found <= MEASURING || standstill_under_way() ||
         attachment_needs_other_thread(pthread_self()))
         return;
     /* The device may be a step or two behind. If it is further, it is waited for only once. */
-    uint64_t until = now + STANDS_STILL_NS + 2 * steps_last_ns(span->path);
-    bool detaches = !schedule_is_owed() && attachment_may_detach(pthread_self());
-    if (detaches && (found == RESTING || !atomic_exchange(&waited_for_drain, true)))
+    uint64_t until = span->time_ns + STANDS_STILL_NS + 2 * steps_last_ns(span->path);
+    if (!schedule_is_owed() && attachment_may_detach(pthread_self()) &&
+        !atomic_exchange(&tried_to_detach, true))
         standstill_ask(&worker, DETACH, until);
-    else if (found == RESTING && schedule_opens_at_step(now))
+    else if (found == RESTING && schedule_opens_at_step(span->time_ns))
         standstill_ask(&worker, OPEN, until);
+}
+
+static void at_step(const pyroctx_event *span, step_sort sort) {
+    if (no_step_since_ns && !attachment_needs_other_thread(pthread_self()))
+        no_step_since_ns = 0;
+    if (sort == NEW_STEP)
+        schedule_new_step(span->path, state <= MEASURING, span->time_ns);
+    if (state != MEASURING)
+        switch_here(span);
+    else if (schedule_closes_at_step(span->path, span->time_ns))
+        close_window();
+}
+
+static bool may_stand_in_for_a_step(const pyroctx_event *span) {
+    uint64_t since = no_step_since_ns;
+    return since && (span->parent == PYROCTX_ROOT || span->time_ns > since + OVERDUE_NS);
 }
 
 static bool is_followed(const pyroctx_event *span) {
@@ -332,6 +369,8 @@ uint64_t windows_begin(const pyroctx_event *span) {
     step_sort sort = steps_begin(span, schedule_window_ns());
     if (sort != NO_STEP)
         at_step(span, sort);
+    else if (may_stand_in_for_a_step(span))
+        switch_here(span);
     bool full = false;
     uint64_t token = state <= MEASURING ? coverage_begin(span, &full) : 0;
     if (full && schedule_has_begun())
@@ -350,7 +389,6 @@ void windows_end(const pyroctx_event *span, uint64_t token) {
 }
 
 void windows_launch(launch *made, uint32_t owner_id) {
-    standstill_launch();
     made->heard = pyroctx_enabled();
     if (!sampling)
         return;
@@ -378,9 +416,13 @@ void windows_call_returns(void) {
 static void finish_window(void) {
     close_window();
     uint64_t until = pyroctx_now() + BACKGROUND_PATIENCE_NS;
-    while (!drain_until(pyroctx_now() + PAUSE_WAITS_NS) && state == DRAINING)
+    while (!hold_others_until(drain, pyroctx_now() + PAUSE_WAITS_NS) && state == DRAINING) {
+        standstill_hold_others(0);
         if (pyroctx_now() > until || driver_faulted(&cuda))
             send_window(true);
+        background_nap();
+    }
+    standstill_hold_others(0);
 }
 
 void windows_flush(void) {
@@ -388,6 +430,8 @@ void windows_flush(void) {
     if (state != STOPPED)
         records_name_devices_again();
     if (sampling && state != STOPPED) {
+        /* More than one window has gone by, and it never got to detach. */
+        gave_up_waiting |= no_step_since_ns && number > 1 && attachment_held();
         announce();
         finish_window();
     } else if (state == MEASURING) {
@@ -403,9 +447,9 @@ void windows_stop(bool process_exits) {
         finish_window();
     else if (state == MEASURING)
         records_wait();
+    if (sampling && !process_exits && attachment_may_detach(pthread_self()))
+        detach((request){DETACH, pthread_self(), pyroctx_now() + STANDS_STILL_NS});
     state = STOPPED;
-    if (sampling && !process_exits)
-        attachment_detach(pthread_self());
     if (attachment_held()) {
         attachment_stop_recording();
         sampling ? records_discard(true) : records_finish(true);

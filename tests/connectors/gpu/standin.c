@@ -28,6 +28,7 @@ enum {
     UNMAP,
     GET_CONTEXT,
     CAPTURE_MODE,
+    LOAD,
     CALLS
 };
 static const char *const names[CALLS] = {NULL,
@@ -44,7 +45,8 @@ static const char *const names[CALLS] = {NULL,
                                          "cuMemMap",
                                          "cuMemUnmap",
                                          "cuCtxGetCurrent",
-                                         "cuThreadExchangeStreamCaptureMode"};
+                                         "cuThreadExchangeStreamCaptureMode",
+                                         "cuLibraryLoadData"};
 
 /* What tests set and read. */
 uint32_t next_id = 1;
@@ -65,6 +67,7 @@ static buffer_return *give_back;
 static uint64_t (*timestamp)(void);
 static size_t dropped;
 static bool graphs_used, graph_measured, graph_spoilt;
+_Atomic int loading;
 static _Atomic bool finalizing, was_disabled;
 static uintptr_t subscription;
 static _Atomic uintptr_t captured_stream;
@@ -154,6 +157,7 @@ int cuptiFinalize(void) {
     pthread_mutex_lock(&lock);
     crash_if(!in_exit_callback, "cuptiFinalize outside an exit callback");
     crash_if(capturing || capture_was_known, "cuptiFinalize during a capture");
+    crash_if(loading, "cuptiFinalize while another thread loads code");
     finalizing = true;
     usleep(200);
     memset(buffers, 0, buffer_count * sizeof *buffers); /* with their records */
@@ -525,6 +529,16 @@ void capture_stream(int stream) {
     captured_launches = capture_was_known = 0;
     pthread_mutex_unlock(&lock);
     leave(call, data, 0);
+}
+
+/* It takes until `loaded` is set. */
+_Atomic int loaded;
+void load_code(void) {
+    callback_data data = enter(LOAD, NULL);
+    for (loading += attached; !loaded;)
+        usleep(1000);
+    loading = 0;
+    leave(LOAD, data, 0);
 }
 
 void allocate(int address, int bytes) {

@@ -123,9 +123,40 @@ def test_an_epoch_is_not_taken_for_a_step(job, duty):
     assert per_call(job)["epoch"] is None and per_call(job)["epoch/step"] == STEP_NS
 
 
-def test_a_program_with_no_regions_gets_windows_by_the_clock(job, duty):
-    duty("cycles(5, lambda: (gpu.launch(b'k', 10, 0), time.sleep(0.0002)))")
-    assert job.rows()["k"]["device_per_call_ns"] == 10
+def test_a_program_with_no_regions_gets_windows_by_the_clock_and_stays_attached(job, duty):
+    done = duty("""
+        def has_windows():
+            return any(re.search(r"in \\d\\d+ windows", note) for note in pyroctx.report().notes)
+        import re
+        until(has_windows, lambda: gpu.launch_many(b"k", 10, 100))
+        print(count("detaches"))
+    """)
+    assert done.stdout == "0\n" and done.stderr.count("stays attached") == 1
+
+
+def test_regions_that_never_repeat_stand_in_for_steps(job, duty):
+    duty("""
+        def work():
+            with region(f"step {count('calls_of_work')}"):
+                gpu.launch(b"k", 10, 0)
+            time.sleep(0.002)
+        cycles(5, work)
+    """)
+    assert set(per_call(job).values()) - {None} == {10}
+
+
+def test_no_detach_while_another_thread_loads_code(duty):
+    source = """
+        step()
+        loader = threading.Thread(target=gpu.load_code)
+        loader.start()
+        until(lambda: count("loading"), lambda: time.sleep(0.001))
+        pyroctx.pause(), pyroctx.resume()
+        variable("loaded").value = 1
+        loader.join(), pyroctx.pause()
+        print(count("detaches"))
+    """
+    assert duty(source, PYROCTX_GPU_DUTY=None).stdout == "1\n"
 
 
 def test_a_window_waits_for_work_that_outlasts_it(job, duty):
@@ -231,7 +262,6 @@ def test_where_no_detach_can_be_safe_all_is_measured_and_that_is_said_once(
             "threads",
             130001,
         ),
-        ("other.submit(gpu.launch_graph, 1, 5).result(), time.sleep(0.01)", "no region", 130001),
         ("gpu.launch_graph(1, 5), other.submit(capture).result()", "threads", CUPTI_12_9),
         ("gpu.use_device(1), step(), gpu.use_device(0)", "several GPUs", 130001),
     ],
