@@ -188,8 +188,9 @@ def test_a_devices_thread_works_under_backward_and_leaves_while_it_waits(results
     assert results.counted("two_devices", "local") == {"step/backward/Split/local": 3}
     rows = results.rows("two_devices", "step")
     assert rows["backward/Split/remote"]["calls"] == 3
-    # The two threads take turns. Had either stayed in the model, that would have more time.
-    assert 9 * NAP_NS <= rows["backward/Split"]["total_ns"] <= rows["backward"]["total_ns"]
+    # A step has three turns, or two if the first thread stalls until its next node is ready.
+    assert 6 < rows["backward/Split"]["calls"] <= 9
+    assert 6 * NAP_NS <= rows["backward/Split/remote"]["total_ns"] <= rows["backward"]["total_ns"]
 
 
 def test_compiling_is_a_row_and_the_model_keeps_its_name(results):
