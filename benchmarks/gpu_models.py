@@ -1,8 +1,8 @@
 """The gpu tool and `--instrument torch` on a Hugging Face Llama and on ResNet-50.
 
-It needs an NVIDIA GPU, transformers and torchvision, and downloads nothing. Each model has one
-process, in which the sides take turns. Unlike two processes, two turns differ by less than the
-costs that are measured here.
+It needs an NVIDIA GPU, transformers and torchvision, and downloads nothing. Two processes can
+differ by more than the costs that are measured here, so each model has one, in which the sides
+take turns.
 """
 
 import contextlib
@@ -24,9 +24,9 @@ import pyroctx
 from pyroctx.instrument import switch
 
 Step = Callable[[], None]
-STEPS = 10  # of a turn
-TURNS = 8
-DUTY_SECONDS, DUTY_TURNS = 5, 2  # a turn must hold several of the duty's periods
+STEPS = 10  # that are compared with torch.profiler's
+TURNS, TURN_STEPS = 30, 4
+DUTY_SECONDS, DUTY_TURNS = 7, 3  # a turn must hold several of the duty's periods
 
 
 def llama(torch: Any) -> tuple[Any, Callable[[], Any]]:
@@ -96,13 +96,17 @@ def row_of(report: Any, *path: str) -> Any:
 
 
 def instrumenter_cost(step: Step) -> tuple[float, float]:
-    ours, plain = [], []
+    """A step's ms, instrumented and plain. The host's speed drifts, so each turn is compared with
+    the plain turns on either side of it."""
+    ratios, plain = [], [train(step, TURN_STEPS)]
     for _ in range(TURNS):
-        plain.append(train(step))
         with instrumented("timer"):
             train(step, 2)  # it names each module once
-            ours.append(train(step))
-    return statistics.median(ours), statistics.median(plain)
+            ours = train(step, TURN_STEPS)
+        train(step, 1)
+        plain.append(train(step, TURN_STEPS))
+        ratios.append(ours / statistics.mean(plain[-2:]))
+    return statistics.median(ratios) * statistics.median(plain), statistics.median(plain)
 
 
 def duty_cost(step: Step, steps: int) -> tuple[float, float, float]:
