@@ -36,7 +36,11 @@ class GpuSource:
             choices=["auto", "cupti", "events"],
         ),
         "allocations": Option(False, "send device allocations too; needs CUPTI"),
-        "duty": Option(1.0, "measure this share of the time, such as 5%; needs CUPTI", parse=_duty),
+        "duty": Option(
+            0.0,
+            "measure this share of the time, such as 5%, and detach CUPTI otherwise",
+            parse=_duty,
+        ),
         "window_ms": Option(
             0.0, "the shortest window, and the shortest pause that detaches", parse=_window_ms
         ),
@@ -54,7 +58,7 @@ class GpuSource:
         driver = drivers.choose(options["driver"], [drivers.CUDA] if needs_cupti else drivers.ALL)
         if driver.vendor is drivers.CUDA and options["backend"] != "events":
             return cupti.describe(driver, options)
-        if options["duty"] < 1:
+        if 0 < options["duty"] < 1:
             echo(
                 "pyroctx: gpu measures all the time, whatever PYROCTX_GPU_DUTY says: only CUPTI"
                 " has windows. For fewer event pairs, set PYROCTX_GPU_EVERY."

@@ -139,17 +139,10 @@ void attachment_call_returns(void) {
     here = false;
 }
 
-/* CUPTI 12.9 corrupted its own memory once when several threads met in cuptiFinalize. */
-static void stay_if_others_call(void) {
-    if (version >= CUPTI_13_0_1)
-        return;
-    background_nap();
-    if (standstill_held_any() || calls_under_way())
-        attachment_stay("several threads launch at once, which needs CUPTI 13.0 update 1 or later");
-}
-
 bool attachment_detach(pthread_t still) {
-    stay_if_others_call();
+    /* CUPTI 12.9 once aborted the process when several threads met in cuptiFinalize. */
+    if (version < CUPTI_13_0_1 && standstill_held_any())
+        attachment_stay("several threads launch at once, which needs CUPTI 13.0 update 1 or later");
     if (!attachment_may_detach(still))
         return false;
     void *context;
@@ -168,8 +161,7 @@ bool attachment_detach(pthread_t still) {
         return false;
     }
     clock_id = CLOCK_REALTIME;
-    if (!buffers_give_up())
-        attachment_stay("CUPTI keeps our buffers when it detaches");
+    buffers_give_up();
     launches_clear(); /* it may number them afresh */
     return true;
 }

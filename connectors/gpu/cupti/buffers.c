@@ -14,7 +14,7 @@ typedef struct {
     uint8_t *bytes;
     size_t valid;
     uint64_t turn; /* the order of their return */
-    enum { FREE, LENT, FULL, GIVEN_UP } state;
+    enum { FREE, LENT, FULL } state;
     uint64_t lent_ns;
 } buffer;
 
@@ -75,21 +75,20 @@ bool buffers_half_used(void) {
     return used > MAX_BUFFERS / 2;
 }
 
-bool buffers_give_up(void) {
-    size_t gone = 0;
+void buffers_give_up(void) {
+    size_t kept = 0;
     pthread_mutex_lock(&lock);
-    for (buffer *each = buffers; each < buffers + count; each++) {
-        each->state = each->state == FREE || each->state == FULL ? FREE : GIVEN_UP;
-        gone += each->state == GIVEN_UP;
-    }
+    for (const buffer *each = buffers; each < buffers + count; each++)
+        if (each->state != LENT)
+            buffers[kept++] = (buffer){.bytes = each->bytes, .state = FREE};
+    count = kept;
     pthread_mutex_unlock(&lock);
-    return gone < MAX_BUFFERS / 4;
 }
 
 uint64_t buffers_read_until(uint64_t now) {
     pthread_mutex_lock(&lock);
     for (const buffer *each = buffers; each < buffers + count; each++)
-        if ((each->state == LENT || each->state == FULL) && each->lent_ns < now)
+        if (each->state != FREE && each->lent_ns < now)
             now = each->lent_ns;
     pthread_mutex_unlock(&lock);
     return now;

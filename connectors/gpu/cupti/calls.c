@@ -68,7 +68,7 @@ static _Atomic uint32_t attachments; /* how often CUPTI was attached */
 static uint32_t attachments_before;  /* those of earlier sessions */
 static _Atomic int under_way;        /* threads that are in a watched call */
 static void *_Atomic first_context;
-static _Atomic bool wants_allocations;
+static _Atomic bool wants_allocations, wants_loads;
 
 static role role_of(const char *name) {
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
@@ -77,7 +77,8 @@ static role role_of(const char *name) {
     return IGNORED;
 }
 
-void calls_prepare(void) {
+void calls_prepare(bool detaches) {
+    wants_loads = detaches;
     first_context = NULL;
     attachments_before = attachments;
 }
@@ -93,6 +94,8 @@ void calls_start(void) {
 }
 
 static bool is_watched(role what) {
+    if (what == LOAD)
+        return wants_loads;
     return what > IGNORED && (what < ALLOC || wants_allocations);
 }
 
@@ -220,10 +223,11 @@ void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) 
      */
     static __thread struct {
         uint32_t attachment, depth;
+        bool capturing;
     } own;
     if (own.attachment != attachments) {
         own.attachment = attachments;
-        own.depth = 0;
+        own.depth = own.capturing = 0;
     }
     if (call->callbackSite == API_ENTER) {
         if (what != IGNORED && !own.depth++)
@@ -233,10 +237,13 @@ void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) 
     }
     if (what != IGNORED) {
         (*call->functionReturnValue ? failed : succeeded)(what, call);
+        if (what == BEGIN_CAPTURE || what == END_CAPTURE)
+            own.capturing = what == BEGIN_CAPTURE && !*call->functionReturnValue;
         if (own.depth && !--own.depth) {
             windows_call_returns();
             under_way--;
-            standstill_call_returns();
+            if (!own.capturing) /* the detach waits for the end of that */
+                standstill_call_returns();
         }
     }
     if (!own.depth)

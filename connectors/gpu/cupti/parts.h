@@ -51,7 +51,7 @@ const char *attachment_why_stay(void);
 /* ---- calls.c: the program's calls of the driver ---- */
 
 callback_function calls_callback;
-void calls_prepare(void);
+void calls_prepare(bool detaches);
 /* After each attach. */
 void calls_start(void);
 void calls_watch(void *subscriber, bool allocations);
@@ -103,8 +103,8 @@ buffer_return buffers_take_back;
 bool buffers_lent(uint64_t before_ns);
 bool buffers_half_used(void);
 /* After a detach. CUPTI may still write into one that it has not returned, so that is not lent
- * again. False once too many have gone so. */
-bool buffers_give_up(void);
+ * again, nor freed. */
+void buffers_give_up(void);
 /* A label that needs no release. Once the table is full, it is the overflow label. */
 const pyroctx_label *buffers_label(const char *text);
 /* `now`, or when the oldest unread buffer was lent. CUPTI takes a record's room at the launch, so
@@ -136,6 +136,7 @@ void records_forked(void);
 typedef struct {
     double duty;          /* 1 to measure all the time */
     uint64_t window_ns;   /* the least; 0 to choose it */
+    bool detaches;        /* without a duty it never does, not even in a pause */
     bool hears_all_calls; /* no filter samples the source's spans */
 } windows_options;
 

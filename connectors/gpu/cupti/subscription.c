@@ -132,13 +132,15 @@ static uint64_t number_in(const pyroctx_tool *tool, const char *key) {
 
 /* With the lock held. Null, or what failed. */
 static const char *add_user(const pyroctx_tool *tool) {
-    windows_options options = {.duty = (double)number_in(tool, "duty_billionths") / 1e9,
+    uint64_t duty = number_in(tool, "duty_billionths"); /* 0 if none is set */
+    windows_options options = {.duty = duty ? (double)duty / 1e9 : 1,
+                               .detaches = duty,
                                .window_ns = number_in(tool, "window_ns"),
                                .hears_all_calls = !pyroctx_setting(tool, "pyroctx.every") &&
                                                   !pyroctx_setting(tool, "pyroctx.share")};
     if (!users && phase != UNUSABLE) {
         attachment_prepare();
-        calls_prepare();
+        calls_prepare(options.detaches);
         if (!windows_prepare(options))
             return "out of memory";
     } else if (phase != UNUSABLE && options.duty != windows_duty()) {

@@ -175,7 +175,7 @@ static bool drain(void) {
 
 /* Whether CUPTI has returned every buffer, and no thread is about to ask for another. */
 static bool is_quiet(void) {
-    if (!drain() || calls_under_way())
+    if (!drain() || calls_under_way() || calls_capturing())
         return false;
     if (sampling)
         records_discard(false);
@@ -186,8 +186,9 @@ static bool is_quiet(void) {
 static bool hold_others_until(bool (*done)(void), uint64_t until_ns) {
     bool is_done;
     standstill_hold_others(until_ns + STANDS_STILL_NS);
-    while (!(is_done = done()) && pyroctx_now() < until_ns)
-        background_nap();
+    do
+        background_nap(); /* the first lets busy threads come to a stop */
+    while (!(is_done = done()) && pyroctx_now() < until_ns);
     return is_done;
 }
 
@@ -259,7 +260,7 @@ static void look(void *unused) {
         go_by_the_clock(pyroctx_now());
     } else if (state == MEASURING) {
         records_send_finished();
-        if (pauses_in_long_one(pyroctx_now()))
+        if (options.detaches && pauses_in_long_one(pyroctx_now()))
             say_why_attached();
     } else if (pyroctx_enabled() && !locked_out) {
         open_window(); /* another process has resumed us, which sends no event */
@@ -283,7 +284,7 @@ const char *windows_start(void) {
     }
     launches_clear();
     records_start(sampling);
-    bool waits = !sampling && pauses_in_own_one() && !attachment_why_stay();
+    bool waits = options.detaches && pauses_in_own_one() && !attachment_why_stay();
     const char *error = waits ? NULL : attachment_attach(false);
     if (!error) {
         closed_ns = opened_ns = pyroctx_now();
@@ -303,12 +304,15 @@ void windows_watch_allocations(void) {
 }
 
 void windows_pause(void) {
-    bool looks_long = pauses_begin();
-    if (looks_long && !sampling && state != STOPPED && attachment_may_detach(pthread_self()))
-        standstill_ask(&worker, DETACH, pyroctx_now() + PAUSE_WAITS_NS);
+    bool looks_long = pauses_begin() && options.detaches;
+    if (!looks_long || state == STOPPED || !attachment_may_detach(pthread_self()))
+        return;
+    if (sampling)
+        close_window();
+    standstill_ask(&worker, DETACH, pyroctx_now() + PAUSE_WAITS_NS);
 }
 
-/* With no duty, no launch may come before CUPTI is back. */
+/* With no windows, no launch may come before CUPTI is back. */
 static void wait_until_measuring(void) {
     uint64_t until = pyroctx_now() + BACKGROUND_PATIENCE_NS;
     while ((state > MEASURING || standstill_under_way()) && !locked_out && worker.running &&
@@ -319,8 +323,11 @@ static void wait_until_measuring(void) {
 void windows_resume(void) {
     pauses_end();
     locked_out = false;
+    uint64_t now = pyroctx_now();
     if (!sampling)
         wait_until_measuring();
+    else if (state == RESTING && !attachment_held() && schedule_opens_at_step(now))
+        standstill_ask(&worker, OPEN, now + STANDS_STILL_NS);
 }
 
 /* At the begin of a span between windows. */

@@ -156,7 +156,7 @@ def test_no_detach_while_another_thread_loads_code(duty):
         loader.join(), pyroctx.pause()
         print(count("detaches"))
     """
-    assert duty(source, PYROCTX_GPU_DUTY=None).stdout == "1\n"
+    assert duty(source, PYROCTX_GPU_DUTY="100%").stdout == "1\n"
 
 
 def test_a_window_waits_for_work_that_outlasts_it(job, duty):
@@ -316,8 +316,19 @@ def test_a_long_pause_detaches_and_no_work_around_it_is_missed(job, duty):
             pyroctx.resume()
         step()
     """
-    duty(source, PYROCTX_GPU_DUTY=None)
+    duty(source, PYROCTX_GPU_DUTY="100%")
     assert job.rows()["step"]["device_ns"] == 6 * STEP_NS and job.report()["notes"] == []
+
+
+def test_with_no_duty_nothing_detaches(job, duty):
+    source = """
+        pyroctx.pause(), gpu.use_device(0), pyroctx.resume()
+        with pyroctx.session("gpu"):
+            step(), pyroctx.pause(), time.sleep(0.3), step(), pyroctx.resume()
+        print(count("detaches"), count("slowed") == count("calls_of_work"))
+    """
+    done = duty(source, PYROCTX_GPU_DUTY=None, use=False)
+    assert done.stdout == "0 True\n" and "attached" not in done.stderr
 
 
 def test_short_pauses_detach_once_at_most(duty):
@@ -326,7 +337,7 @@ def test_short_pauses_detach_once_at_most(duty):
             step(0), pyroctx.pause(), pyroctx.resume()
         print(count("detaches"))
     """
-    assert int(duty(source, PYROCTX_GPU_DUTY=None, PYROCTX_GPU_WINDOW_MS=60_000).stdout) <= 1
+    assert int(duty(source, PYROCTX_GPU_DUTY="100%", PYROCTX_GPU_WINDOW_MS=60_000).stdout) <= 1
 
 
 def test_a_pause_does_not_wait_long_for_the_device_and_loses_none_of_its_work(job, duty):
@@ -337,17 +348,22 @@ def test_a_pause_does_not_wait_long_for_the_device_and_loses_none_of_its_work(jo
         variable("delay_ns", ctypes.c_uint64).value = 0
         step(), pyroctx.resume(), step()
     """
-    done = duty(source, PYROCTX_GPU_DUTY=None)
+    done = duty(source, PYROCTX_GPU_DUTY="100%")
     assert job.rows()["step"]["device_ns"] == 2 * STEP_NS and done.stdout == "0\n"
 
 
-def test_a_job_that_starts_paused_attaches_at_its_resume(job, duty):
+@pytest.mark.parametrize("share", ["100%", "5%"])
+def test_a_job_that_starts_paused_attaches_at_its_resume(job, duty, share):
     source = """
         pyroctx.pause(), gpu.use_device(0), step()
         print(count("slowed"))
-        pyroctx.resume(), step()
+        pyroctx.resume()
+        until(lambda: count("attached"), lambda: time.sleep(0.01))
+        step(), pyroctx.pause()
+        until(lambda: not count("attached"), lambda: time.sleep(0.01))
     """
-    assert duty(source, PYROCTX_GPU_DUTY=None, use=False).stdout == "0\n"
+    done = duty(source, PYROCTX_GPU_DUTY=share, PYROCTX_GPU_WINDOW_MS=60_000, use=False)
+    assert done.stdout == "0\n"
     assert job.rows()["step"]["device_ns"] == STEP_NS
 
 
