@@ -194,7 +194,9 @@ for duty in ("100%", "5%"):
     print([row["device_ns"] / row["calls"], row.get("covered_calls", 0) / row["calls"]])
 """)
     (full, _), (sampled, share) = map(json.loads, done.stdout.splitlines())
-    assert sampled == pytest.approx(full, rel=0.03) and 0 < share < 0.15
+    assert sampled == pytest.approx(full, rel=0.03)
+    # More than the duty: the job is short, and in a window the host runs ahead of the device.
+    assert 0 < share < 0.3
 
 
 def test_a_pause_lets_cupti_go_and_misses_nothing(train):
