@@ -118,7 +118,10 @@ def duty_cost(step: Step, steps: int) -> tuple[float, float, float]:
             with pyroctx.session("timer", "gpu") as session:
                 ours.append(train(marked, steps))
         plain.append(train(marked, steps // 2))
-    row = row_of(session.report(), "step")
+    report = session.report()
+    if attached := [note for note in report.notes if "stays attached" in note]:
+        sys.exit(attached[0])
+    row = row_of(report, "step")
     return statistics.mean(ours), statistics.mean(plain), row["device_per_call_ns"] / 1e6
 
 

@@ -222,7 +222,7 @@ static void grant(request asked) {
         detach(asked);
 }
 
-/* For a program that has no steps, or has left them. It never attaches or detaches: on an H100,
+/* For a program that has no steps, or has left them. It never attaches or detaches: on an H200,
  * doing so while PyTorch was starting up on another thread corrupted the heap. */
 static void go_by_the_clock(uint64_t now) {
     if (state == MEASURING) {
