@@ -129,6 +129,7 @@ def test_it_agrees_with_getrusage(job):
     assert rows["faults"]["page_faults"] >= 40_000_000 // os.sysconf("SC_PAGESIZE")
 
 
+@pytest.mark.unsanitized  # its allocator's page faults are system time
 def test_short_regions_that_take_turns_keep_their_own_system_time(job):
     source = """
         end = time.thread_time() + 1
