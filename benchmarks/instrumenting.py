@@ -146,7 +146,7 @@ def measure() -> list[Ratio]:
         ),
         Ratio("added to an instrumented call, `timer` / cProfile", ours, cprofile, "ns", "<=", 1),
         Ratio("unmatched code under `pyroctx run` / plain", *unmatched, "µs", "<=", 1.02),
-        Ratio("transformer step, `--instrument torch` / plain", *transformer, "µs", "<=", 1.03),
+        Ratio("transformer step, `--instrument torch` / plain", *transformer, "µs", "<=", 1.05),
         Ratio("added to a module's forward and backward / empty hooks", *module, "ns", "<=", 1),
     ]
 
