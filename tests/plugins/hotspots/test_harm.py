@@ -10,7 +10,8 @@ import pytest
 WORK = """
 import numpy as np
 def in_numpy():
-    a, end = np.ones(100_000), time.thread_time() + 0.2
+    # Out of order, or the time would go to allocating and copying, outside NumPy.
+    a, end = np.arange(100_000) * 0.618034 % 1, time.thread_time() + 0.3
     while time.thread_time() < end:
         np.sort(a)
 with pyroctx.region("r"):
