@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from pyroctx.hooks import ConfigError
 from pyroctx.reports.export.recording import Recording
+from pyroctx.reports.merge.tool import cause_of
 from pyroctx.support import entry_points, variables
 from pyroctx.support.entry_points import EntryPoint
 
@@ -31,8 +32,7 @@ def blaming(name: str, writing: bool = True) -> Iterator[None]:
         # The output's own errors name no file, and nor does "this run lacks what I need".
         if writing and isinstance(error, OSError) and not error.filename:
             raise
-        cause = f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
-        raise ConfigError(f"the exporter {name} failed: {cause}.") from error
+        raise ConfigError(f"the exporter {name} failed: {cause_of(error)}.") from error
 
 
 def load(name: str, points: Mapping[str, EntryPoint] | None = None) -> Exporter:
