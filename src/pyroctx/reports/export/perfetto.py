@@ -1,66 +1,85 @@
-"""Perfetto's protobuf trace.
-
-Its own classes write whatever is rare. They take microseconds for each event, so events
-are encoded a batch at a time, by the field numbers in their descriptors.
-"""
+"""Perfetto's protobuf trace. Events are encoded a batch at a time, and the rest one by one."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
-from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as proto
 
 from pyroctx.reports import Batch, Process
+from pyroctx.reports.export import protobuf
+from pyroctx.reports.export.protobuf import Array
 from pyroctx.reports.export.recording import Recording
 from pyroctx.reports.read.timeline import Track
 
-Array = NDArray[Any]
+# The numbers of the fields that we write, from Perfetto's perfetto_trace.proto.
+_FIELDS = {
+    "Trace": {"packet": 1},
+    "TracePacket": {
+        "timestamp": 8,
+        "trusted_packet_sequence_id": 10,
+        "track_event": 11,
+        "interned_data": 12,
+        "sequence_flags": 13,
+        "track_descriptor": 60,
+    },
+    "TrackEvent": {
+        "category_iids": 3,
+        "debug_annotations": 4,
+        "type": 9,
+        "name_iid": 10,
+        "track_uuid": 11,
+        "counter_value": 30,
+        "double_counter_value": 44,
+    },
+    "TrackDescriptor": {
+        "uuid": 1,
+        "name": 2,
+        "process": 3,
+        "thread": 4,
+        "parent_uuid": 5,
+        "counter": 8,
+    },
+    "ProcessDescriptor": {"pid": 1, "process_name": 6, "process_labels": 8},
+    "ThreadDescriptor": {"pid": 1, "tid": 2, "thread_name": 5},
+    "CounterDescriptor": {"unit": 3},
+    "InternedData": {"event_categories": 1, "event_names": 2},
+    "EventName": {"iid": 1, "name": 2},
+    "EventCategory": {"iid": 1, "name": 2},
+    "DebugAnnotation": {
+        "bool_value": 2,
+        "uint_value": 3,
+        "int_value": 4,
+        "string_value": 6,
+        "name": 10,
+    },
+}
+_SLICE_BEGIN, _SLICE_END, _INSTANT, _COUNTER = 1, 2, 3, 4  # TrackEvent.Type
+_STATE_CLEARED, _NEEDS_STATE = 1, 2  # TracePacket.SequenceFlags
+_UNITS = {"total": 2, "counter": 3}  # CounterDescriptor.Unit, by a track's role: a count, or bytes
 
-_Packet, _Event = proto.TracePacket, proto.TrackEvent
 _SEQUENCE = {"trusted_packet_sequence_id": 1}
-_INTERNED = {**_SEQUENCE, "sequence_flags": _Packet.SEQ_NEEDS_INCREMENTAL_STATE}
+_INTERNED = {**_SEQUENCE, "sequence_flags": _NEEDS_STATE}
 _ANNOTATIONS = {bool: "bool_value", int: "uint_value", str: "string_value"}
-_VARINT, _DOUBLE, _MESSAGE = range(3)
-
-# Some bytes of every row: the same in all, or a column.
-_Parts = list[int | Array]
 
 
-def _varint(value: int | Array) -> _Parts:
-    """All rows are as wide as the largest needs, which protobuf allows."""
-    width = max(1, -(-int(np.max(value, initial=0)).bit_length() // 7))
-    last = width - 1
-    return [value >> 7 * index & 127 | (index < last) << 7 for index in range(width)]
-
-
-def _message(kind: Any, rest: int | Array, **fields: int | Array | _Parts) -> _Parts:
-    """Only the last field may be a message. `rest` more bytes of it are to follow the row."""
-    parts: _Parts = []
-    for name, value in fields.items():
-        key = kind.DESCRIPTOR.fields_by_name[name].number << 3
-        if isinstance(value, list):
-            parts += [*_varint(key | _MESSAGE), *_varint(len(value) + rest), *value]
-        elif isinstance(value, np.ndarray) and value.dtype == float:
-            parts += [*_varint(key | _DOUBLE), *value.astype("<f8")[:, None].view(np.uint8).T]
-        else:
-            parts += [*_varint(key | _VARINT), *_varint(value)]
-    return parts
+def _numbered(kind: str, /, **fields: Any) -> dict[int, Any]:
+    return {_FIELDS[kind][name]: value for name, value in fields.items()}
 
 
 def _events(time: Array, rest: int | Array = 0, **fields: int | Array) -> Array:
     """A row of bytes for each event. Traces that follow one another are one trace."""
-    event = _message(_Event, rest, **fields)
-    packet = _message(_Packet, rest, timestamp=time, **_INTERNED, track_event=event)
-    parts = _message(proto.Trace, rest, packet=packet)
-    columns = np.empty((len(parts), len(time)), np.uint8)
-    for index, part in enumerate(parts):
-        columns[index] = part
-    return columns.T
+    event = protobuf.messages(_numbered("TrackEvent", **fields), rest)
+    packet = _numbered("TracePacket", timestamp=time, **_INTERNED, track_event=event)
+    trace = _numbered("Trace", packet=protobuf.messages(packet, rest))
+    return protobuf.rows(protobuf.messages(trace, rest), len(time))
 
 
 def _packet(**fields: Any) -> bytes:
-    return bytes(proto.Trace(packet=[fields]).SerializeToString())
+    return protobuf.message(_numbered("Trace", packet=_numbered("TracePacket", **fields)))
+
+
+def _descriptor(**fields: Any) -> bytes:
+    return _packet(**_SEQUENCE, track_descriptor=_numbered("TrackDescriptor", **fields))
 
 
 def _process_uuid(process: Process) -> int:
@@ -69,40 +88,39 @@ def _process_uuid(process: Process) -> int:
 
 def _describe_process(process: Process) -> bytes:
     about = {"pid": process.id, "process_name": process.name, "process_labels": process.labels}
-    return _packet(**_SEQUENCE, track_descriptor={"uuid": _process_uuid(process), "process": about})
+    return _descriptor(uuid=_process_uuid(process), process=_numbered("ProcessDescriptor", **about))
 
 
 def _describe_track(process: Process, track: Track) -> bytes:
-    about: dict[str, Any] = {"uuid": track.id}
     if track.role == "thread":
-        about["thread"] = {"pid": process.id, "tid": track.id, "thread_name": track.name}
-    else:
-        # Perfetto draws the lanes that share a name as one track.
-        about |= {"parent_uuid": _process_uuid(process), "name": track.name}
-    if track.role == "counter":
-        about["counter"] = {"unit": proto.CounterDescriptor.UNIT_SIZE_BYTES}
-    elif track.role == "total":
-        about["counter"] = {"unit": proto.CounterDescriptor.UNIT_COUNT}
-    return _packet(**_SEQUENCE, track_descriptor=about)
+        thread = _numbered("ThreadDescriptor", pid=process.id, tid=track.id, thread_name=track.name)
+        return _descriptor(uuid=track.id, thread=thread)
+    # Perfetto draws the lanes that share a name as one track.
+    about: dict[str, Any] = {"parent_uuid": _process_uuid(process), "name": track.name}
+    if track.role in _UNITS:
+        about["counter"] = _numbered("CounterDescriptor", unit=_UNITS[track.role])
+    return _descriptor(uuid=track.id, **about)
 
 
 def _intern(names: list[tuple[str, str]], first: int) -> bytes:
     """A name and its category both have its index plus one as their id."""
     new = list(enumerate(names[first:], first + 1))
-    interned = {
-        "event_names": [{"iid": iid, "name": text} for iid, (text, _) in new],
-        "event_categories": [{"iid": iid, "name": category} for iid, (_, category) in new],
-    }
+    interned = _numbered(
+        "InternedData",
+        event_names=[_numbered("EventName", iid=iid, name=text) for iid, (text, _) in new],
+        event_categories=[_numbered("EventCategory", iid=iid, name=kind) for iid, (_, kind) in new],
+    )
     return _packet(**_INTERNED, interned_data=interned)
 
 
-def _field_for(value: str | int | bool) -> str:
-    return "int_value" if isinstance(value, int) and value < 0 else _ANNOTATIONS[type(value)]
+def _annotation(name: str, value: str | int | bool) -> dict[int, Any]:
+    field = "int_value" if isinstance(value, int) and value < 0 else _ANNOTATIONS[type(value)]
+    return _numbered("DebugAnnotation", name=name, **{field: value})
 
 
 def _annotations(arguments: Mapping[str, str | int | bool]) -> bytes:
-    fields = [{"name": key, _field_for(value): value} for key, value in arguments.items()]
-    return bytes(_Event(debug_annotations=fields).SerializeToString())
+    annotations = [_annotation(name, value) for name, value in arguments.items()]
+    return protobuf.message(_numbered("TrackEvent", debug_annotations=annotations))
 
 
 def _named(batch: Batch, rows: Array, kind: int, rest: int | Array = 0) -> Array:
@@ -116,10 +134,8 @@ def _slices(batch: Batch) -> Iterator[bytes]:
     rows = np.flatnonzero(batch.shape <= Batch.OPEN_SLICE)
     annotations, argument = [*map(_annotations, batch.arguments)], batch.argument[rows]
     sizes = np.take([*map(len, annotations)], argument)
-    begins = _named(batch, rows, _Event.TYPE_SLICE_BEGIN, sizes)
-    ends = _events(
-        (batch.time + batch.value)[rows], type=_Event.TYPE_SLICE_END, track_uuid=batch.track[rows]
-    )
+    begins = _named(batch, rows, _SLICE_BEGIN, sizes)
+    ends = _events((batch.time + batch.value)[rows], type=_SLICE_END, track_uuid=batch.track[rows])
     pairs = np.hstack([begins, ends]).tobytes()
     # A begin's annotations go between it and its end. An open slice has no end.
     annotated = np.flatnonzero(argument | (batch.shape[rows] == Batch.OPEN_SLICE))
@@ -133,19 +149,19 @@ def _slices(batch: Batch) -> Iterator[bytes]:
 
 def _points(batch: Batch) -> Iterator[bytes]:
     if len(rows := np.flatnonzero(batch.shape == Batch.INSTANT)):
-        yield _named(batch, rows, _Event.TYPE_INSTANT).tobytes()
+        yield _named(batch, rows, _INSTANT).tobytes()
     for shape, field, values in (
         (Batch.COUNTER, "counter_value", batch.value),
         (Batch.TOTAL, "double_counter_value", batch.total),
     ):
         if len(rows := np.flatnonzero(batch.shape == shape)):
             fields = {"track_uuid": batch.track[rows], field: values[rows]}
-            yield _events(batch.time[rows], type=_Event.TYPE_COUNTER, **fields).tobytes()
+            yield _events(batch.time[rows], type=_COUNTER, **fields).tobytes()
 
 
 def write(recording: Recording, stream: BinaryIO) -> None:
     processes = recording.processes()
-    stream.write(_packet(**_SEQUENCE, sequence_flags=_Packet.SEQ_INCREMENTAL_STATE_CLEARED))
+    stream.write(_packet(**_SEQUENCE, sequence_flags=_STATE_CLEARED))
     names, interned = recording.names, 0
     for process, batches in processes:
         stream.write(_describe_process(process))
