@@ -147,7 +147,7 @@ def install(tmp_path, monkeypatch):
         lines = (f"{name} = {module}:{target}" for name, target in points.items())
         (about / "entry_points.txt").write_text("\n".join([f"[pyroctx.{group}]", *lines]))
         (about.parent / f"{module}.py").write_text(textwrap.dedent(source))
-        os.utime(about.parent, ns=(time.time_ns(),) * 2)  # importlib-metadata caches by this time
+        os.utime(about.parent, ns=(time.time_ns(),) * 2)  # importlib.metadata caches by this time
         monkeypatch.syspath_prepend(about.parent)
         return about.parent
 

@@ -242,7 +242,7 @@ def test_the_table_at_exit_imports_nothing_heavy(job):
     """
     imported = set(job.run(source, tools="timer").stdout.split())
     assert "pyroctx.plugins.timer.reader" in imported
-    heavy = "dataclasses inspect typing pathlib rich jinja2 numpy importlib_metadata"
+    heavy = "dataclasses inspect typing pathlib rich jinja2 numpy importlib.metadata"
     assert imported.isdisjoint([*heavy.split(), "pyroctx.reports.export"])
 
 

@@ -1,6 +1,6 @@
 """What is installed under pyroctx's entry-point groups: tools, sources, readers and so on.
 
-Asking importlib-metadata takes longer than all the rest of a short job's start. So pyroctx's own
+Asking importlib.metadata takes longer than all the rest of a short job's start. So pyroctx's own
 entry points are read from their file, and the other packages are searched only for other names.
 """
 
@@ -57,16 +57,18 @@ class _Group(Mapping[str, EntryPoint]):
 
     @functools.cached_property
     def _all(self) -> dict[str, EntryPoint]:
-        from importlib_metadata import entry_points
+        # Not its backport, importlib-metadata, whose import replaces the host's own package finder.
+        from importlib.metadata import distributions
 
-        found = {
-            point.name.lower(): EntryPoint(
-                point.name,
-                point.value,
-                f"{point.dist.name} {point.dist.version}" if point.dist else "",
-            )
-            for point in entry_points(group=self._group)
-        }
+        found: dict[str, EntryPoint] = {}
+        for package in distributions():
+            try:
+                points = package.entry_points.select(group=self._group)
+            except (OSError, TypeError, ValueError):
+                continue  # a damaged package must not hide the others, or end the job
+            for point in points:
+                origin = f"{package.name} {package.version}"
+                found.setdefault(point.name.lower(), EntryPoint(point.name, point.value, origin))
         return dict(sorted((found | self._own).items()))
 
     def __getitem__(self, name: str) -> EntryPoint:
