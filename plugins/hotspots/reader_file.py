@@ -1,4 +1,4 @@
-"""The records of one hotspots file. docs/hotspots.md describes them, and store.c writes them."""
+"""The records of one hotspots file. docs/formats.md describes them, and store.c writes them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One process's file of the memory tool. docs/memory.md describes it, and the keys made here."""
+"""One process's file of the memory tool (docs/formats.md), as the keys of docs/memory.md."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """The trace's files: what was dropped, for a report, and the events, for an export.
 
-Events need NumPy, which the table at exit must not import. docs/trace.md describes the file.
+Events need NumPy, which the table at exit must not import. docs/formats.md describes the file.
 """
 
 from __future__ import annotations

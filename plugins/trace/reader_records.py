@@ -1,4 +1,4 @@
-"""The events of one trace file, in bounded memory. docs/trace.md describes the file."""
+"""The events of one trace file, in bounded memory. docs/formats.md describes the file."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
