@@ -27,7 +27,7 @@ else:
         return getattr(plugin, name)
 
     def __dir__():
-        return sorted({*globals(), *__all__})
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]
 
 
 __all__ = [

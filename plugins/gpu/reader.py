@@ -60,8 +60,8 @@ def _count_copies(summary: Summary) -> None:
     """A copy's or a memset's bytes stand in the columns of the timer's count "bytes"."""
     copies = [row for row in summary.rows if row.get("_bytes") and row["_launches"]]
     if copies and "count.bytes" not in copies[0]:
-        summary.describe("count.bytes", Figure())
-        summary.describe("rate.bytes", Figure(priority=70, flame=False))
+        summary.add_column("count.bytes", Figure())
+        summary.add_column("rate.bytes", Figure(priority=70, flame=False))
     for row in copies:
         row["count.bytes"] = row["_bytes"]
         row["rate.bytes"] = row["_bytes"] * 1e9 / row["device_ns"] if row["device_ns"] else None
@@ -72,7 +72,7 @@ def _qualify_rates(summary: Summary) -> None:
     for row in summary.rows:
         has_rate = any(value for key, value in row.items() if key.startswith("rate."))
         if has_rate and (times := (row["device_ns"] or 0) / row["total_ns"]) >= _WORTH_A_LINE:
-            summary.under(row, f"by the device's time, its rates are {times:,.1f} times lower")
+            summary.annotate(row, f"by the device's time, its rates are {times:,.1f} times lower")
 
 
 class GpuReader(Reader):
@@ -127,7 +127,7 @@ class GpuReader(Reader):
         knows_idle = self._devices.found and not (self._pairs or self._has_old_file)
         if not knows_idle:
             unknown = Figure("ns", inclusive=True, priority=0, diff=False, flame=False)
-            summary.describe("device_idle_ns", unknown)
+            summary.add_column("device_idle_ns", unknown)
         for row in summary.rows:
             is_kernel = row["kind"] == "gpu"
             if is_kernel or not knows_idle:

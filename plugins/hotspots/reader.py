@@ -69,7 +69,7 @@ class HotspotsReader(Reader):
         self._write_beneath(summary)
         summary.data = sorted(self._entries(), key=lambda entry: -entry["time_ns"])
         totals = self._totals
-        summary.if_empty = "No region was sampled."
+        summary.empty_text = "No region was sampled."
         if not totals["ticks"]:
             summary.notes.append("hotspots took no sample: the run was too short, or was paused.")
             return
@@ -113,7 +113,7 @@ class HotspotsReader(Reader):
         for key, ns in weights.most_common(most):
             if ns >= least_ns:
                 for line in reader_lines.lines(times[key], summary.brief):
-                    summary.under(key and rows[key], line)
+                    summary.annotate(key and rows[key], line)
 
     def stacks(self, process: Process) -> Iterator[tuple[str, Sequence[Frame], int]]:
         samples = Samples(process.file)

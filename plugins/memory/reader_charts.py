@@ -84,12 +84,12 @@ def _draw_processes(summary: Summary, courses: Sequence[Course]) -> None:
         resident = [point for point in _line(each, each.resident, start) if point[1]]
         lines[label] = {"tracked": _line(each, each.tracked, start), "resident": resident}
         alerts += _alerts(label, each, start)
-    remark = "The most in each interval."
+    caption = "The most in each interval."
     if len({each.host for each in shown}) > 1:
-        remark += " Hosts are aligned by their wall clocks."
+        caption += " Hosts are aligned by their wall clocks."
     if left_out := len(courses) - len(shown):
-        remark += f" {left_out:,} other process(es) left out, none of them killed."
-    summary.chart("Memory over time", "bytes", lines, remark, _peaks(named, summary), alerts)
+        caption += f" {left_out:,} other process(es) left out, none of them killed."
+    summary.add_chart("Memory over time", "bytes", lines, caption, _peaks(named, summary), alerts)
 
 
 def _sum(courses: Sequence[Course], summary: Summary) -> Points:
@@ -126,7 +126,7 @@ def _draw_hosts(summary: Summary, courses: Sequence[Course]) -> None:
     tops = {host: max(line, key=lambda point: point[1]) for host, line in sums.items()}
     if hosts := sorted(sums, key=lambda host: -tops[host][1]):
         seconds, most = tops[hosts[0]]
-        summary.chart(
+        summary.add_chart(
             "Memory of each host",
             "bytes",
             {host: {"resident": sums[host]} for host in hosts},

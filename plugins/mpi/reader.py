@@ -11,7 +11,7 @@ _RULES = {
 }
 _DURATION_RECORD = 64
 _DURATION = struct.Struct("<Q")
-_WAIT = Figure("ns", role="wait", priority=100, hide_zeros=True)
+_WAIT = Figure("ns", role="wait_time", priority=100, hide_zeros=True)
 
 
 class _Rank(NamedTuple):
@@ -41,7 +41,7 @@ class MpiReader(Reader):
     columns = {
         "wait_ns": _WAIT,
         "sent_bytes": Figure("bytes", priority=95, hide_zeros=True),
-        "_waiting": Figure(role="waiting"),
+        "_waiting": Figure(role="open_waits"),
     }
 
     def __init__(self) -> None:

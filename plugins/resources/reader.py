@@ -107,7 +107,7 @@ class ResourcesReader(Reader):
         _split_cpu_time(summary.rows)
         sources = _SOURCES | {f"_seen.{name}": (name,) for name in self._events}
         for name in self._events:
-            summary.describe(name, _Total(priority=88))
+            summary.add_column(name, _Total(priority=88))
         in_part = [row for row in summary.rows if self._hide_unknown(summary, row, sources)]
         if summary.rows:
             self._explain(summary)
@@ -132,7 +132,7 @@ class ResourcesReader(Reader):
             else:
                 least = min(least, share)
         if in_part := least < 0.999:
-            summary.under(row, f"resources measured {least:.1%} of this time")
+            summary.annotate(row, f"resources measured {least:.1%} of this time")
         return in_part
 
     def _explain(self, summary: Summary) -> None:

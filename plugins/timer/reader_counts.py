@@ -26,8 +26,8 @@ class Counts:
     def finish(self, summary: Summary) -> None:
         for name in sorted(self._names):
             key, rate = _COUNT + name, f"rate.{name}"
-            summary.describe(key, Figure())  # so that each sum stands beside its rate
-            summary.describe(rate, Figure(priority=70, flame=False))
+            summary.add_column(key, Figure())  # so that each sum stands beside its rate
+            summary.add_column(rate, Figure(priority=70, flame=False))
             for row in summary.rows:
                 row[rate] = None
                 if not row[_TIMES + name]:

@@ -48,8 +48,8 @@ class TraceReader(Reader):
         trace = TraceFile(process.file, process.progress)
         if trace.dropped:
             process.labels.append(f"dropped its {trace.dropped:,} oldest event(s)")
-        if process.most is not None:
-            process.skip(*trace.keep_last(process.most))
+        if process.max_events is not None:
+            process.skip(*trace.keep_last(process.max_events))
 
         def batches() -> Iterator[Batch]:
             yield from map(Tracks(process).batch, trace.in_order())
@@ -85,7 +85,7 @@ class TraceReader(Reader):
             else "The trace is not on disk, so it cannot be exported."
         )
         summary.data = {"dropped_events": self._dropped}
-        summary.if_empty = "The trace makes no table. For one, add the timer: timer,trace."
+        summary.empty_text = "The trace makes no table. For one, add the timer: timer,trace."
         summary.notes += self._notes
         if self._dropped:
             summary.notes.append(

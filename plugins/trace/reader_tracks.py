@@ -24,7 +24,7 @@ class Tracks:
         self._totals: dict[int, float] = {}  # of each count so far, by its label
 
     def batch(self, events: Events) -> Batch:
-        shape = np.select(
+        event_type = np.select(
             [
                 events.flags & records.OPEN != 0,
                 events.is_span | (events.kind == records.GPU),
@@ -34,9 +34,11 @@ class Tracks:
             [Batch.OPEN_SLICE, Batch.SLICE, Batch.COUNTER, Batch.TOTAL],
             Batch.INSTANT,
         )
-        track, name = self._place(events, shape), self._names(events)
+        track, name = self._place(events, event_type), self._names(events)
         total = self._add_up(events, track)
-        return Batch(shape, events.time, events.value, track, name, *self._arguments(events), total)
+        return Batch(
+            event_type, events.time, events.value, track, name, *self._arguments(events), total
+        )
 
     def _add_up(self, events: Events, tracks: Array) -> Array:
         """Each count's running total over all threads. Also puts the counts on their tracks."""
@@ -76,13 +78,13 @@ class Tracks:
             return self._tasks.setdefault(task, f"task {task}")
         return self._tasks.get(task, "other tasks")
 
-    def _place(self, events: Events, shape: Array) -> Array:
+    def _place(self, events: Events, event_type: Array) -> Array:
         tracks = np.zeros(len(events), np.int64)
-        counter = shape == Batch.COUNTER
+        counter = event_type == Batch.COUNTER
         floats = (events.flags & (records.OVERLAPS | records.IN_TASK) != 0) | (
             events.kind == records.GPU
         )
-        on_thread = ~floats & (shape < Batch.COUNTER)
+        on_thread = ~floats & (event_type < Batch.COUNTER)
         threads, rows = np.unique(events.track[on_thread], return_inverse=True)
         tracks[on_thread] = np.take([*map(self._thread_track, threads.tolist())], rows)
         spaces, rows = np.unique(events.name[counter], return_inverse=True)

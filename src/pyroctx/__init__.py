@@ -54,6 +54,11 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    """Completion offers the public names, and not the private modules."""
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]
+
+
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext pyroctx` adds the cell magic `%%pyroctx`."""
     from pyroctx.integrations import ipython

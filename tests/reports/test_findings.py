@@ -19,8 +19,8 @@ def broken(rows, wall_ns):
     BROKEN
 class R(Reader):
     def finish(self, summary):
-        summary.rule("broken", broken)
-        summary.rule("mine", each_path)
+        summary.add_rule("broken", broken)
+        summary.add_rule("mine", each_path)
 """
 
 

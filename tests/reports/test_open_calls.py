@@ -15,7 +15,7 @@ WAITS = """
     from pyroctx.reports import Figure, Reader
 
     class Waits(Reader):
-        columns = {"waited_ns": Figure(role="wait"), "_waiting": Figure(role="waiting")}
+        columns = {"waited_ns": Figure(role="wait_time"), "_waiting": Figure(role="open_waits")}
 """
 
 

@@ -105,9 +105,9 @@ def test_a_readers_chart_keeps_its_extremes_and_its_words_stay_text(written, ins
                 text = {HOSTILE!r}
                 long = [(n / 1000, 9e9 if n == 54_321 else -1e9) for n in range(100_000)]
                 noted = [(text, 1, 2e9, text)]
-                summary.chart(text, "bytes/s", {{text: {{text: long}}}}, text, noted, noted)
-                summary.chart("empty", "count", {{"nobody": {{"nothing": []}}}})
-                summary.chart("one point", "ns", {{"a": {{"b": [(0, 0)]}}}})
+                summary.add_chart(text, "bytes/s", {{text: {{text: long}}}}, text, noted, noted)
+                summary.add_chart("empty", "count", {{"nobody": {{"nothing": []}}}})
+                summary.add_chart("one point", "ns", {{"a": {{"b": [(0, 0)]}}}})
     """
     install("readers", source, queue="Charts")
     run = written()

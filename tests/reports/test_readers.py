@@ -252,11 +252,11 @@ def test_a_reader_writes_beneath_rows_and_names_columns_late(written, install, c
 
         class Late(Reader):
             def finish(self, summary):
-                summary.describe("twice", Figure("bytes"))
-                summary.under(None, "elsewhere")
+                summary.add_column("twice", Figure("bytes"))
+                summary.annotate(None, "elsewhere")
                 for row in summary.rows:
                     row["twice"] = 2 * row["hits"]
-                    summary.under(row, f"<{row['path'][-1]}>\\x1b flat={summary.flat}")
+                    summary.annotate(row, f"<{row['path'][-1]}>\\x1b flat={summary.flat}")
     """
     install("readers", source, late="Late")
     run = written()

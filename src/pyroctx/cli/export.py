@@ -104,7 +104,7 @@ def run(arguments: argparse.Namespace) -> int:
     if output.endswith(files.SUFFIX):
         raise ConfigError(f"-o {output}: only a run's own files end in {files.SUFFIX}.")
     on_screen = output == "-" and sys.stdout.isatty()
-    if on_screen and not writer.text:
+    if on_screen and writer.binary:
         raise ConfigError(
             f"-o -: the format {chosen} is not text. Give a file, or redirect stdout."
         )
@@ -130,5 +130,5 @@ def run(arguments: argparse.Namespace) -> int:
             terminal.warn(str(note))
     if output != "-" and os.path.isfile(output):
         size = units.size(os.path.getsize(output))
-        terminal.warn(f"wrote {output} ({size}). {writer.advice}".rstrip())
+        terminal.warn(f"wrote {output} ({size}). {writer.hint}".rstrip())
     return 0

@@ -4,8 +4,8 @@ from pyroctx.reports.units import SUFFIXES, text
 
 MERGES = ("sum", "tree", "min", "max", "histogram")
 ROLES = (
-    *("time", "self_time", "device_time", "variance", "longest", "wait"),
-    *("calls", "open", "open_since", "waiting", "peak"),
+    *("time", "self_time", "device_time", "variance", "longest", "wait_time"),
+    *("calls", "open", "open_since", "open_waits", "peak"),
 )
 UNMERGED = "none"  # as the rule of a column that is worked out from merged ones
 ALWAYS_SHOWN = 100  # as a priority

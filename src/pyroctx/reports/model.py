@@ -40,11 +40,11 @@ class Chart:
         title: str,
         unit: str,
         lines: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
-        remark: str,
+        caption: str,
         marks: Sequence[Mark],
         alerts: Sequence[Mark],
     ) -> None:
-        self.title, self.unit, self.lines, self.remark = title, unit, lines, remark
+        self.title, self.unit, self.lines, self.caption = title, unit, lines, caption
         self.marks, self.alerts = marks, alerts
 
 

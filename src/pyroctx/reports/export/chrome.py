@@ -46,11 +46,11 @@ def _events(batch: Batch, pid: int, names: list[bytes]) -> Iterator[Iterator[byt
         Batch.TOTAL: [batch.total],
     }
     # Open slices first: they are around whatever begins at the same time.
-    for shape in (Batch.OPEN_SLICE, Batch.SLICE, Batch.INSTANT, Batch.COUNTER, Batch.TOTAL):
-        rows = np.flatnonzero(batch.shape == shape)
-        template = _START.replace(b"PID", b"%d" % pid) + _ENDINGS[shape]
+    for event_type in (Batch.OPEN_SLICE, Batch.SLICE, Batch.INSTANT, Batch.COUNTER, Batch.TOTAL):
+        rows = np.flatnonzero(batch.type == event_type)
+        template = _START.replace(b"PID", b"%d" % pid) + _ENDINGS[event_type]
         named = map(names.__getitem__, batch.name[rows].tolist())
-        columns = (column[rows].tolist() for column in start + endings[shape])
+        columns = (column[rows].tolist() for column in start + endings[event_type])
         yield map(template.__mod__, zip(named, *columns, strict=True))
 
 
@@ -75,7 +75,7 @@ def write(recording: Recording, stream: BinaryIO) -> None:
             for events in _events(batch, pid, names):
                 stream.writelines(events)
     other = {
-        "origin_unix_ns": str(recording.origin_ns),
+        "origin_unix_ns": str(recording.origin_unix_ns),
         "notes": list(dict.fromkeys(recording.notes)),
     }
     stream.write(b'\n],"displayTimeUnit":"ns","otherData":%b}\n' % _json(other))

@@ -15,8 +15,8 @@ class Exporter:
     """Writes a run in one format. Its entry point's name is the format's."""
 
     suffix = ""  # of its files, such as ".folded"; by default, a dot and the format's name
-    advice = ""  # what to do with the file
-    text = True  # whether the file may be printed on a terminal
+    hint = ""  # what to do with the file
+    binary = False  # if True, the file is never printed on a terminal
 
     def write(self, recording: Recording, stream: BinaryIO) -> None:
         """Raise FileNotFoundError, with the reason, if the run lacks what the format needs."""

@@ -8,8 +8,8 @@ from pyroctx.reports.export.recording import Recording
 
 class Perfetto(Exporter):
     suffix = ".pftrace"
-    advice = "Open it at https://ui.perfetto.dev"
-    text = False
+    hint = "Open it at https://ui.perfetto.dev"
+    binary = True
 
     def write(self, recording: Recording, stream: BinaryIO) -> None:
         from pyroctx.reports.export import perfetto
@@ -19,7 +19,7 @@ class Perfetto(Exporter):
 
 class Chrome(Exporter):
     suffix = ".json"
-    advice = "Open it at https://ui.perfetto.dev or chrome://tracing"
+    hint = "Open it at https://ui.perfetto.dev or chrome://tracing"
 
     def write(self, recording: Recording, stream: BinaryIO) -> None:
         from pyroctx.reports.export import chrome
@@ -29,7 +29,7 @@ class Chrome(Exporter):
 
 class Speedscope(Exporter):
     suffix = ".speedscope.json"
-    advice = "Open it at https://www.speedscope.app"
+    hint = "Open it at https://www.speedscope.app"
 
     def write(self, recording: Recording, stream: BinaryIO) -> None:
         from pyroctx.reports.export import speedscope
@@ -39,7 +39,7 @@ class Speedscope(Exporter):
 
 class Hatchet(Exporter):
     suffix = ".hatchet.json"
-    advice = "Load it with hatchet.GraphFrame.from_literal(json.load(...))"
+    hint = "Load it with hatchet.GraphFrame.from_literal(json.load(...))"
 
     def write(self, recording: Recording, stream: BinaryIO) -> None:
         from pyroctx.reports.export import hatchet

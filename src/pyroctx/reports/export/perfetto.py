@@ -131,16 +131,16 @@ def _named(batch: Batch, rows: Array, kind: int, rest: int | Array = 0) -> Array
 
 def _slices(batch: Batch) -> Iterator[bytes]:
     """Each end follows its own begin. Perfetto sorts them by time, and keeps the order of ties."""
-    rows = np.flatnonzero(batch.shape <= Batch.OPEN_SLICE)
+    rows = np.flatnonzero(batch.type <= Batch.OPEN_SLICE)
     annotations, argument = [*map(_annotations, batch.arguments)], batch.argument[rows]
     sizes = np.take([*map(len, annotations)], argument)
     begins = _named(batch, rows, _SLICE_BEGIN, sizes)
     ends = _events((batch.time + batch.value)[rows], type=_SLICE_END, track_uuid=batch.track[rows])
     pairs = np.hstack([begins, ends]).tobytes()
     # A begin's annotations go between it and its end. An open slice has no end.
-    annotated = np.flatnonzero(argument | (batch.shape[rows] == Batch.OPEN_SLICE))
+    annotated = np.flatnonzero(argument | (batch.type[rows] == Batch.OPEN_SLICE))
     cuts = annotated * (begins.shape[1] + ends.shape[1]) + begins.shape[1]
-    resumes = cuts + (batch.shape[rows[annotated]] == Batch.OPEN_SLICE) * ends.shape[1]
+    resumes = cuts + (batch.type[rows[annotated]] == Batch.OPEN_SLICE) * ends.shape[1]
     starts = [0, *resumes.tolist()]
     for start, cut, index in zip(starts, cuts.tolist(), argument[annotated].tolist(), strict=False):
         yield pairs[start:cut] + annotations[index]
@@ -148,13 +148,13 @@ def _slices(batch: Batch) -> Iterator[bytes]:
 
 
 def _points(batch: Batch) -> Iterator[bytes]:
-    if len(rows := np.flatnonzero(batch.shape == Batch.INSTANT)):
+    if len(rows := np.flatnonzero(batch.type == Batch.INSTANT)):
         yield _named(batch, rows, _INSTANT).tobytes()
-    for shape, field, values in (
+    for event_type, field, values in (
         (Batch.COUNTER, "counter_value", batch.value),
         (Batch.TOTAL, "double_counter_value", batch.total),
     ):
-        if len(rows := np.flatnonzero(batch.shape == shape)):
+        if len(rows := np.flatnonzero(batch.type == event_type)):
             fields = {"track_uuid": batch.track[rows], field: values[rows]}
             yield _events(batch.time[rows], type=_COUNTER, **fields).tobytes()
 

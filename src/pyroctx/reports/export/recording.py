@@ -86,7 +86,7 @@ class Recording:
         self.has_timeline = bool(self._sources)
         starts = (each.start_ns + each.offset for each in self._sources)
         # Times since 1970 are too large for a double to hold their nanoseconds.
-        self.origin_ns = (min(starts, default=0) // _SECOND - 1) * _SECOND
+        self.origin_unix_ns = (min(starts, default=0) // _SECOND - 1) * _SECOND
 
     def _survey(self, path: str) -> File | None:
         """The file, if it has events and its reader accepts it."""
@@ -132,7 +132,7 @@ class Recording:
             file = open_file(source.path)
             tool = self._tools.of(file)
             process = self._process(file, self._catalogue)
-            process.most = most
+            process.max_events = most
             batches = tool.guarded(_start, tool, process, may_refuse=True)
         except BadFile as error:
             self.notes.append(notes.skipped(source.path, error))
@@ -143,7 +143,7 @@ class Recording:
         self.notes += notes.filter_notes(file.tool, file._filter)
         if batches is None:
             return None
-        return process, _on_axis(tool, process, batches, source.offset - self.origin_ns)
+        return process, _on_axis(tool, process, batches, source.offset - self.origin_unix_ns)
 
     def _finish(self) -> None:
         for tool in self._tools.in_order():

@@ -90,7 +90,7 @@ def _collect(batches: Iterable[Batch], known: _Frames, scratch: IO[bytes]) -> di
         titles |= {track.id: track.title for track in batch.new_tracks}
         columns = known.of(batch), batch.time, batch.time + batch.value
         # One that lasted no time cannot be seen, and at its parent's end would get the wrong stack.
-        slices = np.flatnonzero((batch.shape <= Batch.OPEN_SLICE) & (batch.value > 0))
+        slices = np.flatnonzero((batch.type <= Batch.OPEN_SLICE) & (batch.value > 0))
         slices = slices[np.argsort(batch.track[slices], kind="stable")]
         tracks, firsts = np.unique(batch.track[slices], return_index=True)
         for track, rows in zip(tracks.tolist(), np.split(slices, firsts)[1:], strict=True):

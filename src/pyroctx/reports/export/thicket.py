@@ -54,7 +54,7 @@ def _write(recording: Recording, stream: BinaryIO) -> None:
 
 class Thicket(Exporter):
     suffix = ".thicket.json"
-    advice = "Load its text with thicket.Thicket.from_json or hatchet.GraphFrame.from_json"
+    hint = "Load its text with thicket.Thicket.from_json or hatchet.GraphFrame.from_json"
 
     def write(self, recording: Recording, stream: BinaryIO) -> None:
         _write(recording, stream)

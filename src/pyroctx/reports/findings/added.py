@@ -1,4 +1,4 @@
-"""The rules that readers add with `summary.rule`."""
+"""The rules that readers add with `summary.add_rule`."""
 
 from __future__ import annotations
 

@@ -110,8 +110,8 @@ class Assembly:
         report = self._report
         report.notes += summary.notes
         tool.rules = summary._rules
-        if summary.if_empty and not report.columns:
-            report._if_empty = summary.if_empty
+        if summary.empty_text and not report.columns:
+            report._if_empty = summary.empty_text
         if self._whole_run and (summary.data is not None or summary.lines or summary._charts):
             name = tool.format if tool in self._standard else tool.name
             while name in _JSON_KEYS or name in report._sections:
@@ -124,7 +124,7 @@ class Assembly:
     def add_rank_columns(self, times: RankTimes, layout: Layout) -> None:
         report = self._report
         timed = [key for key in (report._time, report._device_time) if key]
-        opened, wait = key_of(report, OPEN_TIME), key_of(report, "wait")
+        opened, wait = key_of(report, OPEN_TIME), key_of(report, "wait_time")
         if not report._time or self._owners.get(opened or "") is not self._owners[report._time]:
             opened = None
         for key in filter(None, [*timed, opened]):

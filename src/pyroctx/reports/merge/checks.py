@@ -59,14 +59,14 @@ def summary(filled: Summary) -> None:
         texts = getattr(filled, name)
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise TypeError(f"summary.{name} is no list of texts")
-    filled.sampled, filled.if_empty = set(filled.sampled), str(filled.if_empty)
+    filled.sampled, filled.empty_text = set(filled.sampled), str(filled.empty_text)
 
 
 def batch(events: Batch, process: Process) -> None:
     import numpy as np
 
     ranges = {
-        "shape": range(Batch.TOTAL + 1),
+        "type": range(Batch.TOTAL + 1),
         "time": range(2**61),
         "value": range(2**61),
         "name": range(len(process._catalogue.names)),
@@ -76,11 +76,11 @@ def batch(events: Batch, process: Process) -> None:
     for name, allowed in ranges.items():
         values = np.asarray(getattr(events, name), np.int64)
         inside = (values >= 0) & (values <= allowed.stop - 1)
-        if values.shape != (len(events.shape),) or not inside.all():
+        if values.shape != (len(events.type),) or not inside.all():
             raise ValueError(f"a batch's {name} has a wrong length, or a value out of range")
         setattr(events, name, values)
     events.total = np.asarray(events.total, float)
-    if events.total.shape != (len(events.shape),) or not np.isfinite(events.total).all():
+    if events.total.shape != (len(events.type),) or not np.isfinite(events.total).all():
         raise ValueError("a batch's total has a wrong length, or a value that is not finite")
     if not np.isin(events.track, [*process._tracks.values()]).all():
         raise ValueError("a batch's track did not come from `process.track`")

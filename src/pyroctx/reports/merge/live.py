@@ -117,11 +117,11 @@ class Watcher:
 
     def _read(self, file: File, tool: Tool, looks: dict[Tool, Look]) -> None:
         roles = {figure.role for figure in tool.described.values()}
-        if not tool.failure and roles.isdisjoint(["open_since", "waiting"]):
+        if not tool.failure and roles.isdisjoint(["open_since", "open_waits"]):
             return
         part, now = parts.of_rows(file, self.tree), _now(file)
         by_role = {figure.role: part.columns[name] for name, figure in tool.read(part).items()}
-        waiting = zip(part._nodes, by_role.get("waiting", ()), strict=False)
+        waiting = zip(part._nodes, by_role.get("open_waits", ()), strict=False)
         self.communication.update(node for node, count in waiting if (count or 0) > 0)
         if not by_role.keys() >= {*_ROLES[:2]}:
             return

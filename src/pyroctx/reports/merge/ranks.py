@@ -20,7 +20,7 @@ _OPEN_WAIT = "open wait"  # as a column: the open calls that are waiting for oth
 
 def is_wanted(figure: Figure, built_in: bool) -> bool:
     """Whether `RankTimes` may need the column."""
-    if figure.role in (OPEN_TIME, "open", "wait", "waiting"):
+    if figure.role in (OPEN_TIME, "open", "wait_time", "open_waits"):
         return True
     return may_be_time(figure) and bool(figure.role or not built_in)
 
@@ -77,9 +77,9 @@ class RankTimes:
         nodes: Sequence[int],
         times: Sequence[float],
     ) -> None:
-        if figure.role in ("open", "waiting"):
+        if figure.role in ("open", "open_waits"):
             if open_now := [n for n, count in zip(nodes, times, strict=True) if (count or 0) > 0]:
-                found = self._waiting if figure.role == "waiting" else self._unended
+                found = self._waiting if figure.role == "open_waits" else self._unended
                 found.setdefault(rank, set()).update(open_now)
             return
         if figure.role == OPEN_TIME:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pyroctx.reports.views import View
 
 # The roles of the columns that are no running totals.
-_OF_THIS_MOMENT = ("open", "open_since", "waiting", OPEN_TIME)
+_OF_THIS_MOMENT = ("open", "open_since", "open_waits", OPEN_TIME)
 
 
 class Totals:

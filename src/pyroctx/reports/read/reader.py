@@ -63,38 +63,38 @@ class Summary:
         self.notes: list[str] = []
         self.lines: list[str] = []  # printed below the table
         self.data: object = None  # stands under the tool's name in JSON
-        self.if_empty = ""  # printed in place of the table, if no tool has columns
+        self.empty_text = ""  # printed in place of the table, if no tool has columns
         self._charts: list[Chart] = []
         self._under: list[tuple[Row | None, str]] = []
         self._described: dict[str, Figure] = {}
         self._rules: list[tuple[str, Rule]] = []
 
-    def under(self, row: Row | None, text: str) -> None:
+    def annotate(self, row: Row | None, text: str) -> None:
         """Print a line beneath one of `rows`. None stands for the time outside all regions."""
         self._under.append((row, str(text)))
 
-    def describe(self, name: str, figure: Figure) -> None:
+    def add_column(self, name: str, figure: Figure) -> None:
         """Add a column to set in `rows`, if its name was not known in time for `columns`."""
         if not isinstance(name, str) or not isinstance(figure, Figure):
-            raise TypeError("summary.describe takes a column's name and a Figure")
+            raise TypeError("summary.add_column takes a column's name and a Figure")
         self._described[name] = figure
 
-    def rule(self, kind: str, rule: Rule) -> None:
+    def add_rule(self, kind: str, rule: Rule) -> None:
         """Add a kind of finding. `rule(rows, wall_ns)` is called later, with the whole tree.
 
         It yields dicts with `path`, `text`, `loss_ns` and perhaps `rank`.
         """
         if not isinstance(kind, str) or not kind or not callable(rule):
-            raise TypeError("summary.rule takes the name of a kind of finding, and a function")
+            raise TypeError("summary.add_rule takes the name of a kind of finding, and a function")
         self._rules.append((kind, rule))
 
-    def chart(
+    def add_chart(
         self,
         title: str,
         unit: str,
         lines: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
-        remark: str = "",
-        marks: Iterable[Mark] = (),
+        caption: str = "",
+        markers: Iterable[Mark] = (),
         alerts: Iterable[Mark] = (),
     ) -> None:
         """Draw on the web page. Each label in `lines` has named series of (seconds, value).
@@ -111,9 +111,9 @@ class Summary:
         }
         noted = (
             [(str(label), float(at), float(value), str(text)) for label, at, value, text in given]
-            for given in (marks, alerts)
+            for given in (markers, alerts)
         )
-        self._charts.append(Chart(str(title), unit, plain, str(remark), *noted))
+        self._charts.append(Chart(str(title), unit, plain, str(caption), *noted))
 
 
 class Reader:

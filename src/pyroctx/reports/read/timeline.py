@@ -25,7 +25,7 @@ class Batch:
 
     def __init__(
         self,
-        shape: Array,
+        type: Array,
         time: Array,
         value: Array,
         track: Array,
@@ -36,14 +36,14 @@ class Batch:
     ) -> None:
         import numpy as np
 
-        self.shape = shape
+        self.type = type
         self.time = time  # in ns: on the file's clock from a reader, on the run's for exporters
         self.value = value  # a duration, or a counter's bytes
-        self.total = np.zeros(len(shape)) if total is None else total  # a count's sum so far
+        self.total = np.zeros(len(type)) if total is None else total  # a count's sum so far
         self.track = track  # from Process.track
         self.name = name  # from Process.name_id
         self.argument: Any = (
-            [0] * len(shape) if argument is None else argument
+            [0] * len(type) if argument is None else argument
         )  # an index into the next
         self.arguments = arguments  # the first is empty
         self.new_tracks: list[Track] = []  # for exporters: those that no earlier batch has used
@@ -100,14 +100,16 @@ class Process:
         self.name = spellable(f"{rank}{file.host}, pid {file.pid}")
         self.labels = [f"{key}={value}" for key, value in file.metadata.items()]
         self.progress = progress  # takes each further share of the file that has been read
-        self.most: int | None = None  # if only the last so many events, and the open, are wanted
+        self.max_events: int | None = (
+            None  # if only the last so many events, and the open, are wanted
+        )
         self._skipped = self._skipped_until_ns = 0
         self._catalogue = catalogue
         self._tracks: dict[tuple[str, str, int], int] = {}
         self._new_tracks: list[Track] = []
 
     def skip(self, events: int, until_ns: int) -> None:
-        """For a reader that heeds `most`: it passed over so many, which had ended by then."""
+        """For a reader that heeds `max_events`: it passed over so many, which had ended by then."""
         self._skipped += int(events)
         self._skipped_until_ns = max(self._skipped_until_ns, int(until_ns))
 

@@ -48,7 +48,7 @@ def _chart(chart: Chart) -> dict[str, Any]:
     return {
         "title": printable(chart.title),
         "unit": chart.unit,
-        "remark": printable(chart.remark),
+        "caption": printable(chart.caption),
         "lines": [
             {"label": printable(label), "series": [_series(*each) for each in named.items()]}
             for label, named in chart.lines.items()

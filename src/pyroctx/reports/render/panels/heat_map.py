@@ -55,7 +55,7 @@ def _heaviest(losses: dict[int, float], parents: Sequence[int], most: int) -> li
 
 def _candidates(report: Report, rows: dict[int, Row], parents: Sequence[int]) -> list[int]:
     """From the merged columns alone. Where waiting evens the ranks out, it is the loss."""
-    wait = key_of(report, "wait") or ""
+    wait = key_of(report, "wait_time") or ""
     losses = {
         node: max(row["rank_max_ns"] - row["rank_mean_ns"], (row.get(wait) or 0) / report._ranks)
         for node, row in rows.items()
@@ -133,7 +133,7 @@ def data(report: Report, merger: Merger) -> dict[str, Any] | None:
         }
 
     hosts = {each.rank: printable(each.host) for each in merger.census.processes.values()}
-    wait_key = key_of(report, "wait") or ""
+    wait_key = key_of(report, "wait_time") or ""
     return {
         "ranks": [ranks[at] for at in columns],
         "hosts": [hosts[ranks[at]] for at in columns],

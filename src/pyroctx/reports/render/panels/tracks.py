@@ -14,7 +14,7 @@ from pyroctx.support.terminal import printable
 
 _EVENT = np.dtype(
     [
-        *((name, "i8") for name in ("shape", "time", "value", "track", "name", "details")),
+        *((name, "i8") for name in ("type", "time", "value", "track", "name", "details")),
         ("total", "f8"),
     ]
 )
@@ -60,8 +60,8 @@ class _Last:
         self.skipped = self.skipped_until = 0
 
     def add(self, batch: Batch, nodes: Nodes) -> None:
-        events = np.zeros(len(batch.shape), _EVENT)
-        for name in ("shape", "time", "value", "track", "name", "total"):
+        events = np.zeros(len(batch.type), _EVENT)
+        for name in ("type", "time", "value", "track", "name", "total"):
             events[name] = getattr(batch, name)
         events["details"] = np.take([*map(nodes.details, batch.arguments)], batch.argument)
         self._parts.append(events)
@@ -70,7 +70,7 @@ class _Last:
 
     def events(self) -> Any:
         events = np.concatenate(self._parts)
-        ended = np.flatnonzero(events["shape"] != Batch.OPEN_SLICE)
+        ended = np.flatnonzero(events["type"] != Batch.OPEN_SLICE)
         if (extra := len(ended) - self._most) > 0:
             ends = _ends(events)
             gone = ended[np.argsort(ends[ended], kind="stable")[:extra]]
@@ -82,7 +82,7 @@ class _Last:
 
 
 def _ends(events: Any) -> Any:
-    return events["time"] + events["value"] * (events["shape"] <= Batch.OPEN_SLICE)
+    return events["time"] + events["value"] * (events["type"] <= Batch.OPEN_SLICE)
 
 
 def _steps(times: Iterable[int]) -> list[int]:
@@ -106,16 +106,16 @@ def _rows(events: Any, nodes: Nodes) -> list[dict[str, Any]]:
     levels: list[list[tuple[int, int, int, int, bool]]] = []
     instants = []
     around: list[tuple[int, int]] = []  # the end and the node of each slice around this one
-    for shape, time, length, _, name, details, _ in events.tolist():
+    for event_type, time, length, _, name, details, _ in events.tolist():
         while around and around[-1][0] <= time:
             around.pop()
         node = nodes.of(around[-1][1] if around else _TOP, name)
-        if shape == Batch.INSTANT:
+        if event_type == Batch.INSTANT:
             instants.append((time, 0, node, details, False))
             continue
         if len(levels) == len(around):
             levels.append([])
-        levels[len(around)].append((time, length, node, details, shape == Batch.OPEN_SLICE))
+        levels[len(around)].append((time, length, node, details, event_type == Batch.OPEN_SLICE))
         around.append((time + length, node))
     marks = [_row(instants) | {"instants": True}] if instants else []
     return [*map(_row, levels), *marks]
@@ -123,7 +123,7 @@ def _rows(events: Any, nodes: Nodes) -> list[dict[str, Any]]:
 
 def _track(track: Track, events: Any, nodes: Nodes) -> dict[str, Any]:
     if track.role in ("thread", "lane"):
-        rows = _rows(events[events["shape"] <= Batch.INSTANT], nodes)
+        rows = _rows(events[events["type"] <= Batch.INSTANT], nodes)
     else:
         column, unit = ("value", "bytes") if track.role == "counter" else ("total", "count")
         values = events[column].tolist()
@@ -150,13 +150,13 @@ def read_process(
         last.add(batch, nodes)
         tracks += batch.new_tracks
     events, file = last.events(), process.file
-    from_axis, from_file = recording.origin_ns - zero_unix_ns, source.offset - zero_unix_ns
+    from_axis, from_file = recording.origin_unix_ns - zero_unix_ns, source.offset - zero_unix_ns
     events["time"] += from_axis
     start = file.start_ns + from_file
     sign_of_life = (file._end_ns or file._alive_ns) + from_file
     end = max(start, sign_of_life, int(_ends(events).max(initial=start)))
     # A process that hangs has no events, but its open regions last for as long as it lived.
-    is_open = events["shape"] == Batch.OPEN_SLICE
+    is_open = events["type"] == Batch.OPEN_SLICE
     events["value"][is_open] = np.maximum(1, end - events["time"][is_open])
     events = events[np.argsort(events["track"], kind="stable")]
     ids, firsts = np.unique(events["track"], return_index=True)

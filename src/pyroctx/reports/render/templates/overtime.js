@@ -2,7 +2,7 @@
 
 data.panels.charts.forEach((chart, index, charts) => {
   const wide = index === charts.length - 1 && index % 2 === 0;
-  plot(panel({ id: `chart-${index}`, title: chart.title, hint: chart.remark, wide }), {
+  plot(panel({ id: `chart-${index}`, title: chart.title, hint: chart.caption, wide }), {
     ...chart,
     x: {
       text: (seconds) => units.text("ns", 1e9 * seconds),
