@@ -68,7 +68,7 @@ def test_levels_are_the_same_on_and_off(either_way):
 @pytest.mark.parametrize("label", [None, 5, b"x", ["x"], int])
 def test_a_label_must_be_text(either_way, label):
     for function in (region, pyroctx.kernel, range_push, pyroctx.range_start, pyroctx.mark):
-        with pytest.raises(TypeError, match=f"label must be a str, not {type(label).__name__}$"):
+        with pytest.raises(TypeError, match=rf"label must be a str, not {type(label).__name__}\b"):
             function(label)
     assert range_pop() == -1
 

@@ -1,4 +1,4 @@
-"""The options that every tool has: which names it hears, and how many of their calls."""
+"""The options that every tool has: which names it receives, and how many of their calls."""
 
 from __future__ import annotations
 
@@ -44,12 +44,12 @@ def _share(text: str) -> float:
 
 
 OPTIONS = {
-    "include": Option(None, "hear only names in which this expression is found", parse=_pattern),
-    "exclude": Option(None, "hear no name in which this expression is found", parse=_pattern),
-    "skip": Option(0, "leave out this many first calls on each path", parse=lambda n: _whole(n, 0)),
-    "every": Option(1, "hear one in this many calls on each path", parse=lambda n: _whole(n, 1)),
-    "share": Option(1.0, "hear this share of the calls, drawn at random", parse=_share),
-    "seed": Option(0, "the seed of that draw"),
+    "include": Option(None, "keep only names that match this regular expression", parse=_pattern),
+    "exclude": Option(None, "leave out names that match this regular expression", parse=_pattern),
+    "skip": Option(0, "leave out this many first calls of each path", parse=lambda n: _whole(n, 0)),
+    "every": Option(1, "keep one in this many calls of each path", parse=lambda n: _whole(n, 1)),
+    "share": Option(1.0, "keep this share of the calls, drawn at random", parse=_share),
+    "seed": Option(0, "the random seed for SHARE"),
 }
 
 

@@ -15,8 +15,8 @@ _CLASSES = {r"\d": "0-9", r"\w": "[:alnum:]_", r"\s": "[:space:]", r"\t": "\t"}
 _ANY_CASE = "(?i)"  # filter.c knows it too
 
 
-def _refuse(piece: str) -> ValueError:
-    return ValueError(f"POSIX regular expressions, which pyroctx uses, have no {piece!r}")
+def _refuse(feature: str) -> ValueError:
+    return ValueError(f"filters do not support {feature}")
 
 
 def _set_to_posix(piece: str) -> str:
@@ -26,11 +26,11 @@ def _set_to_posix(piece: str) -> str:
     for member in _IN_SET.findall(piece[len(opening) : -1]):
         if member[0] == "\\" and member not in _CLASSES:
             if member[1].isalnum():
-                raise _refuse(f"{member} in [ ]")
+                raise _refuse(f"{member} inside [ ]")
             member = member[1]
         members.append(_CLASSES.get(member, member))
     if "-" in members[1:-1] and r"\-" not in piece:
-        raise _refuse(f"range with an escape, as in {piece}")
+        raise _refuse(f"an escape at the end of a range, as in {piece}")
     members.sort(key=lambda member: {"]": -1, "[": 1, "^": 2, "-": 3}.get(member, 0))
     return opening + "".join(f"[.{each}.]" if each in "^-" else each for each in members) + "]"
 
@@ -47,11 +47,13 @@ def translate(pattern: str) -> str:
             piece = r"\{"
         elif piece[0] in "*+?{":
             if piece[1:].endswith("+"):
-                raise _refuse(piece)
+                raise _refuse(f"possessive repeats, such as {piece}")
             # Only whether it matches counts, so a lazy repeat is as good as a greedy one.
             piece = piece[0] + piece[1:].removesuffix("?")
-        elif piece == "(?" or (piece[1:].isalnum() and piece[1] not in "wWsSbB"):
-            raise _refuse(piece)
+        elif piece == "(?":
+            raise _refuse("lookaround, named or atomic groups, or any flag but a leading (?i)")
+        elif piece[1:].isalnum() and piece[1] not in "wWsSbB":
+            raise _refuse(f"the escape {piece}")
         pieces.append(piece)
     return "".join(pieces)
 

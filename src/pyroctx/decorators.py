@@ -30,9 +30,11 @@ def decorate(target: "Any", mark: "Any") -> "Any":
             return _rebuilt(target, base, decorate(target.__func__, mark))
     if issubclass(kind, property) and (target.fget or target.fset or target.fdel):
         return _property(target, mark)
-    if isinstance(target, type) or not (callable(target) or hasattr(kind, "__get__")):
+    is_class = isinstance(target, type)
+    if is_class or not (callable(target) or hasattr(kind, "__get__")):
         what = "a pyroctx label must be a str" if mark is None else "a region decorates a function"
-        raise TypeError(f"{what}, not {kind.__name__}")
+        hint = f". To time the class {target.__name__}, mark its methods" if is_class else ""
+        raise TypeError(f"{what}, not {kind.__name__}{hint}")
     held = None if callable(target) else _held_function(target)
     if mark is None:
         name = getattr(held or target, "__qualname__", None)

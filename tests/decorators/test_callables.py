@@ -194,10 +194,16 @@ def test_an_object_adds_no_frame(either_way):
     assert (caught[0].filename, caught[0].lineno) == (__file__, line)
 
 
-@pytest.mark.parametrize(("target", "name"), [(5, "int"), (Doubler, "type"), (None, "NoneType")])
+@pytest.mark.parametrize(("target", "name"), [(5, "int"), (None, "NoneType")])
 def test_what_is_no_function_is_refused(target, name):
     with pytest.raises(TypeError, match=f"a region decorates a function, not {name}$"):
         region("m")(target)
+
+
+@pytest.mark.parametrize("mark", [region, region("m")], ids=["bare", "named"])
+def test_a_class_is_refused_with_what_to_do(mark):
+    with pytest.raises(TypeError, match="To time the class Doubler, mark its methods"):
+        mark(Doubler)
 
 
 async def nap(seconds=0.02):

@@ -65,11 +65,11 @@ def test_posix_classes_and_exclude_beats_include(hear):
     [
         ("INCLUDE", "(", "no regular expression"),
         ("EXCLUDE", "*solve*", "write .* and not *"),
-        ("INCLUDE", "a(?!b)", "have no '(?'"),
-        ("INCLUDE", r"(?:a)(b)\1", r"have no '\\1'"),
-        ("INCLUDE", r"[\D]", "have no"),
-        ("INCLUDE", r"[\.-9]", "have no"),
-        ("INCLUDE", "a*+a", "have no '*+'"),
+        ("INCLUDE", "a(?!b)", "do not support lookaround"),
+        ("INCLUDE", r"(?:a)(b)\1", r"do not support the escape \1"),
+        ("INCLUDE", r"[\D]", r"do not support \D inside [ ]"),
+        ("INCLUDE", r"[\.-9]", "do not support an escape at the end of a range"),
+        ("INCLUDE", "a*+a", "do not support possessive repeats"),
         *(("EVERY", value, "whole number from 1") for value in ("0", "-2", "2.5", "1,5")),
         *(("SHARE", value, "such as 0.1 or 10%") for value in ("0", "10", "half", "nan")),
         ("SEED", "x", "whole number"),
@@ -161,7 +161,7 @@ def test_what_an_excluded_region_holds_moves_up(job):
     done = job.run(LOOP, tools="timer,logger", PYROCTX_TIMER_EXCLUDE="outer|io")
     assert job.calls() == {"inner": 100}
     assert done.stderr.count("begin region 'outer'") == 100
-    assert "timer heard no name that matches 'outer|io'" in done.stderr
+    assert "timer left out the names that match 'outer|io'" in done.stderr
     assert "extra pop" not in done.stderr
 
 

@@ -80,7 +80,7 @@ def filter_notes(tool: str, chosen: Mapping[str, Any]) -> list[str]:
         )
         notes.append(f"{tool} was sampled ({part}): its figures cover only the sampled calls.")
     if "include" in chosen:
-        notes.append(f"{tool} heard only names that match {chosen['include']!r}.")
+        notes.append(f"{tool} kept only the names that match {chosen['include']!r}.")
     if "exclude" in chosen:
-        notes.append(f"{tool} heard no name that matches {chosen['exclude']!r}.")
+        notes.append(f"{tool} left out the names that match {chosen['exclude']!r}.")
     return notes
