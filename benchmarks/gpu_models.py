@@ -26,7 +26,9 @@ from pyroctx.instrument import switch
 Step = Callable[[], None]
 STEPS = 10  # that are compared with torch.profiler's
 TURNS, TURN_STEPS = 30, 4
-DUTY_SECONDS, DUTY_TURNS = 7, 3  # a turn must hold several of the duty's periods
+# A turn must hold several of the duty's periods. A host-bound step can take 25 ms in one second and
+# 40 ms in the next, so it takes minutes for the means to settle.
+DUTY_SECONDS, DUTY_TURNS = 12, 10
 
 
 def llama(torch: Any) -> tuple[Any, Callable[[], Any]]:

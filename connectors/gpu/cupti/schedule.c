@@ -13,7 +13,9 @@
 enum {
     SHORTEST_NS = 100000000,
     LONGEST_FOR_SWITCH_NS = 2000000000,
-    TIMES_THE_SWITCH = 10, /* so that attaching and detaching cost a tenth of the duty */
+    /* So that attaching and detaching cost a small part of the duty. The first launches after an
+     * attach are slow too, which about doubles what we measure. */
+    TIMES_THE_SWITCH = 20,
     /* CUPTI leaks up to 200 kB at each attach. So a window is at least this part of all before it,
      * and their number grows only as the logarithm of the job's time. */
     GROWTH = 50,
