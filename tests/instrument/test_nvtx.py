@@ -86,3 +86,21 @@ def test_annotate_keeps_what_it_decorates(job, run):
     """
     assert run(source, "nvtx").stdout == "True <module> 1\n"
     assert job.calls() == {"nap": 1, "cached": 1} and job.rows()["nap"]["total_ns"] > 19_000_000
+
+
+def test_a_record_function_that_fails_to_start_opens_no_region(job, run):
+    pytest.importorskip("torch")
+    source = """
+        import contextlib, torch
+        from torch.profiler import record_function
+        def fails(record):
+            record.args = 7  # PyTorch takes only a string
+            with contextlib.suppress(RuntimeError), record: print("started")
+        fails(record_function("never"))
+        with (reused := record_function("once")): pass
+        fails(reused)
+        with record_function("after"): pass
+    """
+    assert run(source, "nvtx").stdout == ""
+    assert job.calls() == {"once": 1, "after": 1}
+    assert job.report()["notes"] == []

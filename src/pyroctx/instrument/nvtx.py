@@ -158,6 +158,13 @@ class _TorchCalls(threading.local):
     markA = staticmethod(mark)
 
 
+class _Starting(threading.local):
+    """The record_functions whose `__enter__` is running on this thread."""
+
+    def __init__(self) -> None:
+        self.old_handles: list[object] = []
+
+
 def _redirect_torch(program: Program, torch: Any) -> None:
     owner, name = torch_internals.nvtx_binding(torch)
     program.replace(owner, name, _TorchCalls(getattr(owner, name)))
@@ -166,13 +173,17 @@ def _redirect_torch(program: Program, torch: Any) -> None:
         """PyTorch marks each optimizer step, and so does the instrumenter `torch`."""
         return "torch" in program.entries and torch_internals.is_optimizer_step(record)
 
-    def mute(record: Any) -> None:
-        """Under emit_nvtx, ATen pushes the same name from C++."""
-        native_marks.mute(True)
+    starting = _Starting()
 
-    def enter(record: Any) -> None:
+    def before_enter(record: Any) -> None:
+        starting.old_handles.append(torch_internals.handle_of(record))
+        native_marks.mute(True)  # under emit_nvtx, ATen pushes the same name from C++
+
+    def after_enter(record: Any) -> None:
+        """This also runs if `__enter__` raised, and then no `__exit__` will follow."""
         native_marks.mute(False)
-        if not is_shown_already(record):
+        has_started = torch_internals.handle_of(record) is not starting.old_handles.pop()
+        if has_started and not is_shown_already(record):
             program.push(record, _text(record.name))
 
     def leave(record: Any) -> None:
@@ -180,7 +191,7 @@ def _redirect_torch(program: Program, torch: Any) -> None:
             program.pop(record)
 
     # These are watched and not replaced, since PyTorch's own profiler needs them.
-    program.watch(torch.profiler.record_function.__enter__, before=mute, after=enter)
+    program.watch(torch.profiler.record_function.__enter__, before=before_enter, after=after_enter)
     program.watch(torch.profiler.record_function.__exit__, before=leave)
 
 

@@ -195,6 +195,11 @@ def is_optimizer_step(record: Any) -> bool:
     return str(record.name).startswith("Optimizer.step#")
 
 
+def handle_of(record: Any) -> object:
+    """A record_function gets a new handle each time that it starts, and keeps it afterwards."""
+    return getattr(record, "record", object())
+
+
 def in_backward(torch: Any) -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
