@@ -12,7 +12,7 @@ enum {
 
 static bool trusted;
 
-__attribute__((constructor)) static void check_counter(void) {
+__attribute__((constructor(101))) static void check_counter(void) {
     trusted = system_trusts_cycle_counter() && clock_cycles();
 }
 

@@ -11,7 +11,7 @@ pthread_mutex_t paths_lock = PTHREAD_MUTEX_INITIALIZER;
 enum { FIRST_PATH = PYROCTX_OVERFLOW + 1 };
 static _Atomic uint32_t count = FIRST_PATH, limit = NEW_PATHS;
 
-__attribute__((constructor)) static void name_overflow(void) {
+__attribute__((constructor(101))) static void name_overflow(void) {
     path_nodes[PYROCTX_OVERFLOW] = (path_node){.label = PYROCTX_OVERFLOW, .depth = MAX_DEPTH};
 }
 

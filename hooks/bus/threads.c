@@ -52,7 +52,7 @@ static void thread_exit(void *state) {
     pthread_mutex_unlock(&threads_lock);
 }
 
-__attribute__((constructor)) static void prepare(void) {
+__attribute__((constructor(101))) static void prepare(void) {
     pthread_key_create(&exit_key, thread_exit);
     at_rest = system_has_barrier() ? 0 : NEEDS_FENCE;
 }

@@ -386,6 +386,6 @@ static void in_child(void) {
     }
 }
 
-__attribute__((constructor)) static void watch_forks(void) {
+__attribute__((constructor(101))) static void watch_forks(void) {
     pthread_atfork(before_fork, after_fork, in_child);
 }

@@ -20,6 +20,7 @@ extern "C" {
 
 /* ---- Marking a program: as the Python functions of the same purpose ---- */
 
+#ifndef PYROCTX_MARKS_H /* that header has the same ten, with nothing to link */
 PYROCTX_API int pyroctx_push(const char *name); /* the 0-based level */
 PYROCTX_API int pyroctx_pop(void);              /* the level closed, or -1 */
 PYROCTX_API uint64_t pyroctx_start(const char *name);
@@ -30,6 +31,7 @@ PYROCTX_API void pyroctx_declare_metadata(const char *key, const char *value);
 PYROCTX_API void pyroctx_pause(void);
 PYROCTX_API void pyroctx_resume(void);
 PYROCTX_API bool pyroctx_enabled(void);
+#endif
 
 /* Start the tools named in PYROCTX_TOOLS_LIBS in a program with no Python in it, and finish them.
  * Both may be called twice, and do nothing in a process that has imported pyroctx. A wrong choice

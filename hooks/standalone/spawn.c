@@ -55,7 +55,7 @@ static void find_interpreter(const char *library, char *into, size_t size) {
 }
 
 typedef struct {
-    char **arguments;
+    char **arguments, **variables;
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
 } launch;
@@ -64,7 +64,7 @@ static int spawn_and_leave(void *what) {
     launch *it = what;
     pid_t pid;
     return posix_spawnp(&pid, it->arguments[0], &it->files, &it->attributes, it->arguments,
-                        environ);
+                        it->variables);
 }
 
 /* Through a go-between that signals nobody when it ends, so that the program gets no SIGCHLD and
@@ -84,8 +84,22 @@ static int spawn_orphan(launch *it) {
     return error;
 }
 
+/* With this variable, a preloaded library with marks would start a helper for each helper. */
+static char **helper_variables(void) {
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **kept = calloc(count + 1, sizeof *kept), **next = kept;
+    for (size_t i = 0; kept && i < count; i++)
+        if (strncmp(environ[i], "_PYROCTX_LIBRARY=", strlen("_PYROCTX_LIBRARY=")))
+            *next++ = environ[i];
+    return kept;
+}
+
 static int spawn(char **arguments, int socket, int queue) {
-    launch it = {.arguments = arguments};
+    launch it = {.arguments = arguments, .variables = helper_variables()};
+    if (!it.variables)
+        return ENOMEM;
     posix_spawn_file_actions_init(&it.files);
     posix_spawn_file_actions_adddup2(&it.files, socket, HELPER_SOCKET);
     posix_spawn_file_actions_adddup2(&it.files, queue, HELPER_QUEUE);
@@ -99,6 +113,7 @@ static int spawn(char **arguments, int socket, int queue) {
     int error = spawn_orphan(&it);
     posix_spawnattr_destroy(&it.attributes);
     posix_spawn_file_actions_destroy(&it.files);
+    free(it.variables);
     return error;
 }
 

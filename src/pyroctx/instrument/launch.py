@@ -20,6 +20,7 @@ from pyroctx.hooks import ConfigError
 from pyroctx.hooks.loading import selection, sources, toolset
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.recorded import Recorded
+from pyroctx.hooks.standalone import installation
 from pyroctx.instrument import patterns, process, switch
 from pyroctx.runtime import job
 from pyroctx.runtime import process as runtime
@@ -53,6 +54,7 @@ class Settings:
         entries = patterns.parse(asked, "--instrument" if self.instrument else variables.INSTRUMENT)
         switch.Instrumentation(entries)  # loads the instrumenters
         os.environ[variables.INSTRUMENT] = ",".join(entries) or "none"
+        os.environ["_PYROCTX_LIBRARY"] = str(installation.BUS)  # pyroctx_marks.h loads it
         path = os.environ.get("PYTHONPATH")
         os.environ["PYTHONPATH"] = _BOOTSTRAP + (os.pathsep + path if path else "")
         return entries
