@@ -115,7 +115,7 @@ void pyroctx_end(const void *owner) {
     pyroctx_end_named(owner, NULL);
 }
 
-void pyroctx_begin_under(uint32_t path, const void *owner) {
+void pyroctx_begin_in(uint32_t path, const void *owner) {
     pyroctx_thread *thread = thread_self();
     stack *stack = thread_stack(thread);
     const opening unheard = {.owner = owner, .mode = IMPLICIT};

@@ -51,16 +51,16 @@ bool fence_before_end(pyroctx_thread *thread, const stack *stack) {
 
 pyroctx_interest pyroctx_interest_in(int kind) {
     if (!PEEK(pyroctx_bus_attached) || (unsigned)kind >= PYROCTX_KINDS)
-        return PYROCTX_UNHEARD;
+        return PYROCTX_WANTS_NOTHING;
     pyroctx_thread *thread = thread_self();
     const table *table = enter(thread);
     if (!table)
-        return PYROCTX_UNHEARD;
+        return PYROCTX_WANTS_NOTHING;
     toolset hearing = table->hears[kind], fenced = needing_fences(table, hearing);
-    pyroctx_interest interest = fenced & ~table->filtered ? PYROCTX_ALL_FENCED
-                                : fenced                  ? PYROCTX_FENCED
-                                : hearing                 ? PYROCTX_HEARD
-                                                          : PYROCTX_UNHEARD;
+    pyroctx_interest interest = fenced & ~table->filtered ? PYROCTX_WANTS_ALL_FENCES
+                                : fenced                  ? PYROCTX_WANTS_FENCES
+                                : hearing                 ? PYROCTX_WANTS_EVENTS
+                                                          : PYROCTX_WANTS_NOTHING;
     thread_leave(thread);
     return interest;
 }

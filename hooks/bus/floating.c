@@ -125,7 +125,7 @@ bool floating_end(pyroctx_thread *thread, uint64_t key, unsigned flags) {
         return false;
     if (!found->suspended && found->context_version == thread->context_version &&
         found->span.event.thread_id == thread->id && !(flags & PYROCTX_UNCLOSED))
-        flags |= PYROCTX_UNBROKEN;
+        flags |= PYROCTX_UNINTERRUPTED;
     deliver_end(thread, ACQUIRE(current_table), &found->span, clock_read(&thread->clock), flags);
     event_drop(&found->span.event);
     if (thread->spare_count < MAX_SPARES) {

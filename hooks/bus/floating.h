@@ -12,7 +12,7 @@
 typedef struct floater {
     struct floater *next;
     uint64_t key;
-    /* For PYROCTX_UNBROKEN. Each switch of tasks or greenlets changes the thread's version. */
+    /* For PYROCTX_UNINTERRUPTED. Each switch of tasks or greenlets changes the thread's version. */
     uint64_t context_version;
     bool suspended;
     span span;

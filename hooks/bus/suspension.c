@@ -21,8 +21,8 @@ static uint32_t parent_path(const frame *open) {
 }
 
 static void tell_of_move(pyroctx_thread *thread, stack *stack) {
-    if (UNLIKELY(instant_is_heard(PYROCTX_MOVED)))
-        pyroctx_bus_instant(thread, stack, &(pyroctx_event){.kind = PYROCTX_MOVED});
+    if (UNLIKELY(instant_is_heard(PYROCTX_PATH_CHANGED)))
+        pyroctx_bus_instant(thread, stack, &(pyroctx_event){.kind = PYROCTX_PATH_CHANGED});
 }
 
 static bool reserve(suspended *into, uint32_t count) {

@@ -1,8 +1,11 @@
 /* The C interface of pyroctx: mark a program, feed events in, or write a native tool.
  *
- * Link against libpyroctx.so, which needs no Python. Any thread may call any function here unless
- * its comment says otherwise; none may be called from a signal handler. The bus owns every label,
- * event, tool and record. Later versions only add functions, kinds, flags and trailing fields. */
+ * Link against libpyroctx.so, which needs no Python. For marks alone, pyroctx_marks.h needs no
+ * library.
+ *
+ * Any thread may call any function here unless its comment says otherwise; none may be called from
+ * a signal handler. The bus owns every label, event, tool and record. Later versions only add
+ * functions, kinds, flags and trailing fields. */
 #ifndef PYROCTX_H
 #define PYROCTX_H
 
@@ -42,9 +45,9 @@ PYROCTX_API void pyroctx_finalize(void);
 /* ---- Events ---- */
 
 /* Every kind of event: its constant, its name in files and reports, and whether it is a span.
- * A tool hears a span by its `begin` and `end`, and an instant by its `mark`. Files store a kind's
- * place in this table, so a new kind goes last, in a new PYROCTX_ABI: a tool hears no kind that is
- * later than its header. hooks/kinds.py reads these lines too. */
+ * A tool receives a span by its `begin` and `end`, and an instant by its `mark`. Files store a
+ * kind's place in this table, so a new kind goes last, in a new PYROCTX_ABI: a tool receives no
+ * kind that is later than its header. hooks/kinds.py reads these lines too. */
 #define PYROCTX_EACH_KIND(X)                     \
     X(PYROCTX_REGION, "region", true)            \
     X(PYROCTX_RANGE, "range", true)              \
@@ -67,12 +70,12 @@ PYROCTX_API void pyroctx_finalize(void);
     X(PYROCTX_COVERED, "covered", false)         \
     X(PYROCTX_DEVICE_BUSY, "device_busy", false) \
     X(PYROCTX_CAUGHT_UP, "caught_up", false)     \
-    X(PYROCTX_MOVED, "moved", false)
+    X(PYROCTX_PATH_CHANGED, "path_changed", false)
 
 /* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
  * PYROCTX_COUNT has a name and an `amount`, which is finite.
- * PYROCTX_MOVED says that the thread is now in `path` with no begin or end, since a generator or a
- * coroutine with a region of its own was suspended or resumed.
+ * PYROCTX_PATH_CHANGED says that the thread is now in `path` with no begin or end, since a
+ * generator or a coroutine with a region of its own was suspended or resumed.
  *
  * The rest tell of the past, so their source fills in time_ns, path and thread_id:
  * PYROCTX_GPU is finished device work: time_ns is its start, and track its stream. thread_id is
@@ -106,12 +109,12 @@ typedef enum { PYROCTX_EACH_KIND(PYROCTX_CONSTANT_) PYROCTX_KINDS } pyroctx_kind
 
 /* Without PYROCTX_OVERLAPS, the spans of a thread end on that thread, last begun first. */
 enum {
-    PYROCTX_OVERLAPS = 1,     /* may end in any order, on any thread */
-    PYROCTX_UNCLOSED = 2,     /* end: the bus closed it, because the program did not */
-    PYROCTX_ELSEWHERE = 4,    /* end: not on the thread of its begin, as when tools finish */
-    PYROCTX_CONTINUES = 8,    /* end: only a part; the rest begins next, maybe on another path */
-    PYROCTX_FROM_PYTHON = 16, /* the calling thread may run Python */
-    PYROCTX_UNBROKEN = 32,    /* end: it overlaps, but never left its thread, yielded or awaited */
+    PYROCTX_OVERLAPS = 1,       /* may end in any order, on any thread */
+    PYROCTX_UNCLOSED = 2,       /* end: the bus closed it, because the program did not */
+    PYROCTX_ELSEWHERE = 4,      /* end: not on the thread of its begin, as when tools finish */
+    PYROCTX_CONTINUES = 8,      /* end: only a part; the rest begins next, maybe on another path */
+    PYROCTX_FROM_PYTHON = 16,   /* the calling thread may run Python */
+    PYROCTX_UNINTERRUPTED = 32, /* end: it overlaps, but never yielded, awaited or moved */
 };
 
 enum { PYROCTX_ROOT, PYROCTX_OVERFLOW }; /* path ids; the second is also a label id */
@@ -151,7 +154,7 @@ typedef struct pyroctx_event {
     const pyroctx_label *src_space;
     pyroctx_thread *thread; /* the calling thread */
     /* For a tool with PYROCTX_NEEDS_IDS. No two spans of a process have the same span_id. parent_id
-     * is that of the nearest span around this event that the tool heard begin. 0 means none. */
+     * is that of the nearest span around this event that the tool saw begin. 0 means none. */
     uint64_t span_id, parent_id;
 } pyroctx_event;
 
@@ -175,8 +178,9 @@ PYROCTX_API uint32_t pyroctx_parent_path(uint32_t path);
 PYROCTX_API void pyroctx_begin(const pyroctx_event *span, const void *owner);
 PYROCTX_API void pyroctx_end(const void *owner);
 /* For a library's worker thread: until pyroctx_end(owner), it stands in `path`, the region of the
- * thread that it works for, as pyroctx_current_path gave it there. No tool hears of this itself. */
-PYROCTX_API void pyroctx_begin_under(uint32_t path, const void *owner);
+ * thread that it works for, as pyroctx_current_path gave it there. No tool receives an event for
+ * this. */
+PYROCTX_API void pyroctx_begin_in(uint32_t path, const void *owner);
 /* Any instant that has no function of its own here, or a mark. */
 PYROCTX_API void pyroctx_emit(const pyroctx_event *instant);
 /* The event grows from version to version, so calls of pyroctx_begin and pyroctx_emit pass on the
@@ -187,22 +191,22 @@ PYROCTX_API void pyroctx_emit_sized(size_t size, const pyroctx_event *instant);
 #define pyroctx_emit(...) pyroctx_emit_sized(sizeof(pyroctx_event), __VA_ARGS__)
 PYROCTX_API void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space,
                                   uint64_t address, uint64_t nbytes);
-/* No tool hears the free of an unknown address. It is counted as a fault if `expected`. */
+/* No tool receives the free of an unknown address. It is counted as a fault if `expected`. */
 PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected);
 /* The same two for a library's worker thread, whose blocks count for `path`: the region of the
  * thread that it works for, as pyroctx_current_path gave it there. */
 PYROCTX_API void pyroctx_allocate_in(uint32_t path, const pyroctx_label *name,
                                      const pyroctx_label *space, uint64_t address, uint64_t nbytes);
 PYROCTX_API void pyroctx_deallocate_in(uint32_t path, const pyroctx_label *space, uint64_t address);
-/* An allocation under `path` failed. Tools hear the metadata "out of memory", with the space as its
- * value, and with `path` and `nbytes`. No file keeps it. */
+/* An allocation under `path` failed. Tools receive the metadata "out of memory", with the space as
+ * its value, and with `path` and `nbytes`. No file keeps it. */
 PYROCTX_API void pyroctx_out_of_memory(uint32_t path, const pyroctx_label *space, uint64_t nbytes);
 
 /* The quickest pyroctx_begin and pyroctx_end, for a name that is a C string. A name that no tool
- * hears takes no room in the label table. A null name makes a span that no tool hears.
+ * receives takes no room in the label table. A null name makes a span that no tool receives.
  * `detail` is null, or has the fields that only some kinds have, such as `device`.
  * `fence` is null, or waits for the library's work in progress. It is called just before the begin
- * and the end of a span that a tool with PYROCTX_NEEDS_FENCES hears, and may send events. */
+ * and the end of a span that a tool with PYROCTX_NEEDS_FENCES receives, and may send events. */
 PYROCTX_API void pyroctx_begin_named_sized(size_t size, int kind, const char *name,
                                            const pyroctx_event *detail, const void *owner,
                                            void (*fence)(void));
@@ -212,10 +216,10 @@ PYROCTX_API void pyroctx_end_named(const void *owner, void (*fence)(void));
 /* What the running tools want of a kind of event, paused or not. Each level includes those before
  * it. Ask before work that only a tool would profit from, such as interning a label. */
 typedef enum {
-    PYROCTX_UNHEARD,
-    PYROCTX_HEARD,      /* a tool hears this kind */
-    PYROCTX_FENCED,     /* a tool that hears it needs fences */
-    PYROCTX_ALL_FENCED, /* and no filter or sampler keeps any such event from that tool */
+    PYROCTX_WANTS_NOTHING,
+    PYROCTX_WANTS_EVENTS,     /* a tool receives this kind */
+    PYROCTX_WANTS_FENCES,     /* a tool that receives it needs fences */
+    PYROCTX_WANTS_ALL_FENCES, /* and no filter or sampler keeps any such event from that tool */
 } pyroctx_interest;
 PYROCTX_API pyroctx_interest pyroctx_interest_in(int kind);
 
@@ -227,7 +231,7 @@ enum {
     PYROCTX_UNTIMED_SPANS = 4,    /* the times of a begin or end may be anything, which is faster */
     PYROCTX_NEEDS_IDS = 8,        /* fill in span_id and parent_id */
     PYROCTX_ALL_DEVICE_WORK = 16, /* no filter but SKIP keeps a PYROCTX_GPU from the tool */
-    PYROCTX_EVERY_PAUSE = 32, /* also hear a pause or resume that changes nothing: its id is 1 */
+    PYROCTX_EVERY_PAUSE = 32, /* also receive a pause or resume that changes nothing: its id is 1 */
 };
 
 /* A tool's callbacks. They run on the program's threads, several at once, and must not run Python.
@@ -235,7 +239,7 @@ enum {
 typedef struct pyroctx_tool pyroctx_tool;
 struct pyroctx_tool {
     uint32_t abi;   /* set it to PYROCTX_ABI */
-    uint32_t kinds; /* PYROCTX_BIT of each kind to hear */
+    uint32_t kinds; /* PYROCTX_BIT of each kind to receive */
     uint32_t flags;
     void *context;
     /* What begin returns comes back to end as `data`. */

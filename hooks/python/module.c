@@ -117,7 +117,8 @@ static PyObject *range_start(PyObject *module, PyObject *name) {
     if (!label_if_heard(PYROCTX_RANGE, name, &label))
         return NULL;
     pyroctx_thread *thread = pyroctx_self();
-    running_stack(thread, PyThreadState_Get()); /* notes a switch of tasks, for PYROCTX_UNBROKEN */
+    running_stack(thread,
+                  PyThreadState_Get()); /* notes a switch of tasks, for PYROCTX_UNINTERRUPTED */
     uint64_t id = pyroctx_bus_start(thread, label, PYROCTX_FROM_PYTHON);
     label_drop(label);
     if (!error_waits(thread))

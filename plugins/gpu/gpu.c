@@ -131,7 +131,7 @@ static void add_to_idle(idle *idle, const pyroctx_event *event) {
 
 static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
     const recording *self = tool->context;
-    if (event->kind == PYROCTX_MOVED) {
+    if (event->kind == PYROCTX_PATH_CHANGED) {
         threads_move(tool, event);
     } else if (takes(self, event)) {
         add_to_rows(tool, event);
@@ -190,7 +190,7 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
                   PYROCTX_BIT(PYROCTX_LOST) | PYROCTX_BIT(PYROCTX_WINDOW) |
                   PYROCTX_BIT(PYROCTX_COVERED) | PYROCTX_BIT(PYROCTX_DEVICE_BUSY) |
                   PYROCTX_BIT(PYROCTX_CAUGHT_UP) | PYROCTX_BIT(PYROCTX_PAUSE) |
-                  PYROCTX_BIT(PYROCTX_RESUME) | PYROCTX_BIT(PYROCTX_MOVED);
+                  PYROCTX_BIT(PYROCTX_RESUME) | PYROCTX_BIT(PYROCTX_PATH_CHANGED);
     /* A region's device time is the sum of all its work, whatever the work is called. */
     tool->flags = PYROCTX_ALL_DEVICE_WORK;
     tool->begin = begin;

@@ -135,7 +135,8 @@ static void measure(pyroctx_tool *tool, row *row, meter *own, const reading *fir
 
 /* Otherwise the thread's counts have other work in them, or lack some of the span's. */
 static bool had_thread_to_itself(const pyroctx_event *end) {
-    return end->flags & PYROCTX_UNBROKEN || !(end->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE));
+    return end->flags & PYROCTX_UNINTERRUPTED ||
+           !(end->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE));
 }
 
 static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {

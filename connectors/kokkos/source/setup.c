@@ -108,10 +108,10 @@ void kokkosp_request_tool_settings(uint32_t count, kokkos_settings *settings) {
     if (!automatic)
         needs = *forced == '1';
     else if (kokkos_copies > 1) /* we cannot tell which copy's fence an event calls for */
-        needs = pyroctx_interest_in(PYROCTX_FOR) >= PYROCTX_FENCED ||
-                pyroctx_interest_in(PYROCTX_REGION) >= PYROCTX_FENCED;
+        needs = pyroctx_interest_in(PYROCTX_FOR) >= PYROCTX_WANTS_FENCES ||
+                pyroctx_interest_in(PYROCTX_REGION) >= PYROCTX_WANTS_FENCES;
     else
-        needs = tools && *tools && pyroctx_interest_in(PYROCTX_FOR) == PYROCTX_ALL_FENCED;
+        needs = tools && *tools && pyroctx_interest_in(PYROCTX_FOR) == PYROCTX_WANTS_ALL_FENCES;
     settings->fences = needs || next_needs;
     we_fence = automatic && kokkos_copies == 1 && !settings->fences;
 }

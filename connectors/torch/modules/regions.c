@@ -209,7 +209,7 @@ static void work_for(follower *me, uint32_t path) {
     if (me->client_path != NO_PASS)
         pyroctx_end(&CLIENT);
     if (path != NO_PASS)
-        pyroctx_begin_under(path, &CLIENT);
+        pyroctx_begin_in(path, &CLIENT);
     me->client_path = path;
 }
 
