@@ -11,6 +11,12 @@ THRUST = "thrust::THRUST_300001_SM_900_NS::"
         ("Memcpy HtoD", "Memcpy HtoD"),
         ("triton_poi_fused_add_0", "triton_poi_fused_add_0"),
         ("(overflow)", "(overflow)"),
+        (
+            "_ZN17cutlass__5x_cudnn6KernelINS_4conv6kernel23ImplicitGemmConvolutionINS1_11thread",
+            "ImplicitGemmConvolution in Kernel",
+        ),
+        ("_Z5saxpyI6VectorEvT_", "saxpy"),
+        ("_Zoom", "_Zoom"),
         ("void at::native::(anonymous namespace)::fill<4>(int)", "fill<4>"),
         ("at::cuda::(anonymous namespace)::spin_kernel(long)", "spin_kernel"),
         (

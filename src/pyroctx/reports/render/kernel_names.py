@@ -8,6 +8,7 @@ _LONGEST_READ = 4000
 _OPERATIONS = 2
 _NAMESPACES = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
 _INNERMOST = re.compile(r"\([^(){}]*\)|\{[^(){}]*\}")
+_NEXT_WORD = re.compile(r"N?(?:S\d?_)?(\d{1,4})")  # each word follows its length
 # An integer type is as likely to be an index's.
 _ELEMENTS = re.compile(r"float|double|_*[Hh]alf|BFloat16|__nv_bfloat16|complex")
 # What says nothing of the work: the language's words, and the libraries' tuning and glue.
@@ -36,9 +37,29 @@ def _without_brackets(name: str) -> str:
     return name
 
 
+def _last_word(name: str, at: int) -> tuple[str, int]:
+    """The last word of the mangled name at `at`, such as `b` in `N1a1b`, and where it ends."""
+    word = ""
+    while length := _NEXT_WORD.match(name, at):
+        at = length.end() + int(length[1])
+        word = name[length.end() : at]
+    return word, at
+
+
+def _short_mangled(name: str) -> str:
+    """The C++ runtime does not demangle a name of over 1,024 characters, as CUTLASS's are."""
+    kernel, end = _last_word(name, len("_Z"))
+    operation = _last_word(name, end + 1)[0] if name[end : end + 1] == "I" else ""
+    if operation and _LAUNCHERS.fullmatch(kernel):
+        return f"{operation} in {kernel}"
+    return kernel or name
+
+
 @functools.lru_cache(1024)
 def short(name: str) -> str:
     """The kernel, the operation that it was built for, and the type of its elements."""
+    if name.startswith("_Z"):
+        return _short_mangled(name)
     if not name.endswith(")"):
         return name
     plain = _without_brackets(_NAMESPACES.sub("", name[:_LONGEST_READ])).removeprefix("void ")
