@@ -37,12 +37,12 @@ class GpuSource:
         ),
         "allocations": Option(False, "send device allocations too; needs CUPTI"),
         "duty": Option(
-            0.0,
+            None,
             "measure this share of the time, such as 5%, and detach CUPTI otherwise",
             parse=_duty,
         ),
         "window_ms": Option(
-            0.0, "the shortest window, and the shortest pause that detaches", parse=_window_ms
+            None, "the shortest window, and the shortest pause that detaches", parse=_window_ms
         ),
         "driver": Option("", "the path of the libcuda or libamdhip64 to call"),
         "cupti": Option("", "the path of the libcupti to call"),
@@ -58,7 +58,7 @@ class GpuSource:
         driver = drivers.choose(options["driver"], [drivers.CUDA] if needs_cupti else drivers.ALL)
         if driver.vendor is drivers.CUDA and options["backend"] != "events":
             return cupti.describe(driver, options)
-        if 0 < options["duty"] < 1:
+        if options["duty"] not in (None, 1):
             echo(
                 "pyroctx: gpu measures all the time, whatever PYROCTX_GPU_DUTY says: only CUPTI"
                 " has windows. For fewer event pairs, set PYROCTX_GPU_EVERY."

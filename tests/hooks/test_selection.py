@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -156,6 +157,14 @@ def test_a_misspelt_variable_gets_one_warning(job, tools, variable, meant):
 @pytest.mark.parametrize("tools", [None, "logger"])
 def test_the_option_of_a_tool_that_is_off_is_no_mistake(job, tools):
     assert job.run("import pyroctx", tools=tools, PYROCTX_TIMER_CPU="1").stderr == ""
+
+
+def test_each_default_that_is_listed_can_be_set(job):
+    listed = re.findall(r"(PYROCTX_\w+): .*default (.*)\)", job.cli("tools").stdout)
+    defaults = {name: value for name, value in listed if value != "unset"}
+    assert len(defaults) > 5
+    assert "bad value" in job.cli("tools", PYROCTX_GPU_DUTY="0.0").stdout
+    assert "bad value" not in job.cli("tools", **defaults).stdout
 
 
 def test_a_third_party_package_is_selected_by_name(job, root):

@@ -139,7 +139,7 @@ def test_the_slowest_rank_has_the_most_time_outside_communication(written, rank_
         slowest = {row["path"][-1]: row["slowest_rank"] for row in report}
         assert slowest == {"step": 1, "allreduce": 1, "log": 0}
     assert report[0]["rank_max_ns"] == 1003e6
-    assert "the slowest rank has the most time outside communication." in report.notes
+    assert "`slowest rank` compares the ranks' time outside communication." in report.notes
 
 
 def test_ranks_that_hang_in_communication_are_not_to_blame(written, rank_with_waits, cli):

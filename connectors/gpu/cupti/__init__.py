@@ -88,7 +88,7 @@ def describe(driver: Driver, options: Mapping[str, Any]) -> Native:
     _check_free(driver, path)
     settings = {"own_path": _LIBRARY, "cupti": path, "allocations": options["allocations"]}
     # Whole numbers, since C reads a decimal point by the locale.
-    settings["duty_billionths"] = math.ceil(options["duty"] * 1e9)
-    settings["window_ns"] = math.ceil(options["window_ms"] * 1e6)
+    settings["duty_billionths"] = math.ceil((options["duty"] or 0) * 1e9)
+    settings["window_ns"] = math.ceil((options["window_ms"] or 0) * 1e6)
     settings["torch_source"] = allocators.LIBRARY
     return Native(_LIBRARY, settings | driver.settings())

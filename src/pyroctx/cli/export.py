@@ -1,6 +1,6 @@
-"""Write a run for Perfetto, Chrome's trace viewer, speedscope, Hatchet or another program.
+"""Write a run for Perfetto, Chrome's trace viewer, speedscope, Hatchet, Thicket or another program.
 
-perfetto and chrome need a run with a timeline; speedscope and hatchet also take one with totals.
+perfetto and chrome need a run with a timeline. The other formats also take a run with only totals.
 """
 
 import argparse
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format",
         type=word,
         metavar="NAME",
-        help="perfetto, chrome, speedscope, hatchet, or an installed exporter's name;"
+        help="perfetto, chrome, speedscope, hatchet, thicket, or an installed exporter's name;"
         f" by default, what the output's suffix says, or else {_DEFAULT}",
     )
     parser.add_argument(

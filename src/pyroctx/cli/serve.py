@@ -72,7 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         what = f"serving {load.find(folder)}"
     except runs.NoRun:
-        if not folder.is_dir():
+        # A name that was typed may be a typo. The default may await a job that is starting.
+        if not folder.is_dir() and (a.folder is not None or folder.exists()):
             raise
         what = f"waiting for a run in {folder}, to serve it"
     store = Store(a.max_series - prometheus.OWN_SERIES, a.buckets)

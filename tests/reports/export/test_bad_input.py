@@ -260,3 +260,8 @@ def test_spans_of_a_later_kind_are_left_out_with_a_note(job, format):
         assert (later["metrics"]["calls"], later["children"][0]["metrics"]["calls"]) == (None, 1)
     else:
         assert '"later"' not in done.stdout
+
+
+def test_the_help_names_each_built_in_format(job):
+    help = job.cli("export", "--help").stdout.partition("--format NAME")[2]
+    assert [name for name in (*FORMATS, "thicket") if name not in help] == []

@@ -63,8 +63,8 @@ def running():
 def serve(job, running):
     pytest.importorskip("prometheus_client")
 
-    def start(folder, *arguments):
-        command = [sys.executable, "-m", "pyroctx", "serve", folder, "--port", "0", *arguments]
+    def start(*arguments):
+        command = [sys.executable, "-m", "pyroctx", "serve", "--port", "0", *arguments]
         return Served(running(subprocess.Popen(command, **job._arguments(None, {}))))
 
     return start

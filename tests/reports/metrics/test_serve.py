@@ -180,6 +180,14 @@ def test_an_output_folder_gives_its_newest_run_and_all_later_ones(job, serve):
     assert second.scrape()["timer_calls_total", "a"] == 110
 
 
+def test_it_may_start_before_the_job_has_made_the_output_folder(job, serve):
+    served = serve()
+    assert "waiting for a run" in served.greeting and not job.output.exists()
+    assert served.scrape()["processes", "running"] == 0
+    job.run("import pyroctx\nwith pyroctx.region('a'): 0", tools="timer")
+    assert served.scrape()["timer_calls_total", "a"] == 1
+
+
 def test_a_process_that_only_looks_dead_is_still_read(job, start, serve, tmp_path):
     """As from another container: no process here has the served file mapped."""
     do = start()

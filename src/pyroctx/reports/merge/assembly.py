@@ -153,7 +153,7 @@ class Assembly:
                 "the rank figures include the open calls, up to each process's last sign of life."
             )
         if wait:
-            report.notes.append("the slowest rank has the most time outside communication.")
+            report.notes.append("`slowest rank` compares the ranks' time outside communication.")
 
     def fill_rows(self, tree: Tree) -> None:
         report = self._report

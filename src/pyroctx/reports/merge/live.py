@@ -154,7 +154,7 @@ class Watcher:
         look.notes += notes.unknown_notes(file._unknown)
         if file._filter:
             look.notes += notes.filter_notes(file.tool, file._filter)
-            look.notes.append(f"a region that the {file.tool} did not hear is not shown as open.")
+            look.notes.append("a region that the filter leaves out is not shown as open.")
 
     def _find_stalls(self, sighting: Sighting, earlier: Sighting) -> None:
         before = {each.node: each.progress for each in earlier.innermost}

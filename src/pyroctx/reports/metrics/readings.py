@@ -77,7 +77,7 @@ def _memory(tool: str, report: Report) -> Iterator[Reading]:
     section = report._sections.get("memory")
     match section and section.data:
         case {"spaces": dict(spaces), "processes": [{"resident_bytes": int(resident)}]}:
-            help = "Resident memory of the live processes, at their last events."
+            help = "Resident memory of the live processes, as last read."
             yield Reading(Metric(tool, "resident", "bytes", "level", help), (), resident)
             held = Metric(tool, "held", "bytes", "level", "Tracked memory of the live processes.")
             for space, totals in spaces.items():
