@@ -1,4 +1,4 @@
-"""The bus, and the choice of tools. What is imported here is public; the modules are private."""
+"""What a plugin imports. The names in `__all__` are public, and the submodules are private."""
 
 from pyroctx.hooks._bus import Row
 from pyroctx.hooks.imports import when_imported

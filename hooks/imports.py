@@ -15,7 +15,7 @@ _searching: set[tuple[int, str]] = set()
 
 
 def when_imported(module: str, callback: "Callable[[ModuleType], None]") -> None:
-    """Call back with the module before the program's import of it returns, or now if it has."""
+    """Call `callback(module)` as soon as the program has imported it, or now if it already has."""
     imported = sys.modules.get(module)
     # While our loader runs the module, it is not whole yet, and that loader will call back.
     is_running = getattr(getattr(imported, "__spec__", None), "_initializing", False)

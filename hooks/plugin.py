@@ -1,4 +1,4 @@
-"""What a plugin declares and raises, and how it prints."""
+"""The classes that a plugin uses to declare options and columns, and to report errors."""
 
 import os
 
@@ -10,14 +10,14 @@ if TYPE_CHECKING:
 
 
 def echo(line: str) -> None:
-    """Print one line on stderr. Escape codes in it do nothing, and nor does a closed stderr."""
+    """Print one line on stderr, with escape codes spelt out. A closed stderr raises no error."""
     from pyroctx.support import terminal
 
     terminal.write(terminal.printable(line) + "\n")
 
 
 class ConfigError(ValueError):
-    """The choice of tools, or one of their options, is wrong. The job should not start."""
+    """A tool or an option is wrong. Raising it stops the job before it starts."""
 
 
 class Unavailable(Exception):
@@ -27,8 +27,8 @@ class Unavailable(Exception):
 class Option:
     """An entry of a tool's `pyroctx_options`, set by the variable PYROCTX_<TOOL>_<OPTION>.
 
-    The text becomes a value of the default's type, one of `choices`, or what `parse` returns.
-    `parse` raises ValueError to refuse it.
+    The variable's text is converted to the type of `default`. With `choices`, it must be one of
+    them. With `parse`, that function converts it, and raises ValueError if it is invalid.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Option:
 
 
 class Column:
-    """An entry of a tool's `pyroctx_columns`: a figure that its hooks add to each path's `row`.
+    """An entry of a tool's `pyroctx_columns`: a report column that its hooks fill with `row.add`.
 
     unit: "count", "ns" or "bytes".
     merge: how values combine, over calls, threads and ranks: "sum", "min", "max" or "histogram".
@@ -60,7 +60,7 @@ class Column:
 
 
 class Native:
-    """What a tool's `pyroctx_native(options)` returns: a library with `pyroctx_tool_open` in it.
+    """A library that defines `pyroctx_tool_open`. Return it from `pyroctx_native(options)`.
 
     The library reads `settings` through `pyroctx_setting`; True and False become "1" and "0".
     """
@@ -81,7 +81,7 @@ class Run:
 
     @property
     def folder(self) -> "Path":
-        """The folder that all processes of the run share. Asking for it creates it."""
+        """The folder that all processes of the run share. It is created on first use."""
         from pathlib import Path
 
         os.makedirs(self._folder, exist_ok=True)

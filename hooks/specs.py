@@ -1,11 +1,13 @@
 """The hook specifications. A plugin takes any subset of a hook's arguments.
 
-`time_ns` is on the clock of `time.monotonic_ns()`, and `thread_id` is `threading.get_native_id()`
-of the thread that sent the event; for an end, of the thread that sent its begin.
+A span is anything with a begin and an end: a region, a kernel, a range, a fence or a copy.
 
-`path` is the names from the outermost region in: a span's own, and for any other event that of the
-region around it. `row` is that path's row in the report. `parent_id` is the `span_id` of the
-nearest span around the event that this tool heard, or None.
+time_ns: when the event happened, on the clock of `time.monotonic_ns()`.
+thread_id: `threading.get_native_id()` of the sending thread. An end repeats that of its begin.
+path: the names of the open regions, outermost first. A span's path ends in its own name.
+row: that path's row in the report, for `row.add(column, value)`.
+span_id: unique in the process, and the same at a span's begin and end.
+parent_id: the `span_id` of the nearest enclosing span that this tool received, or None.
 """
 
 from collections.abc import Mapping
@@ -23,12 +25,12 @@ Path = tuple[str, ...]
 
 @hookspec
 def initialize(options: Mapping[str, Any], run: Run) -> None:
-    """Once in each process, forked children too, before any event."""
+    """Called before the first event, once in each process, forked children included."""
 
 
 @hookspec
 def finalize(options: Mapping[str, Any], run: Run) -> None:
-    """Once in each process, after the last event."""
+    """Called after the last event, once in each process."""
 
 
 @hookspec
@@ -55,7 +57,7 @@ def end_region(
     span_id: int,
     parent_id: int | None,
 ) -> None:
-    """It ends."""
+    """A region or a push ends."""
 
 
 @hookspec
@@ -88,7 +90,7 @@ def end_parallel(
     span_id: int,
     parent_id: int | None,
 ) -> None:
-    """It ends."""
+    """A kernel ends."""
 
 
 @hookspec
@@ -117,7 +119,7 @@ def stop_range(
     span_id: int,
     parent_id: int | None,
 ) -> None:
-    """It stops, perhaps on another thread."""
+    """A range stops, perhaps on another thread."""
 
 
 @hookspec
@@ -131,7 +133,7 @@ def begin_fence(
     span_id: int,
     parent_id: int | None,
 ) -> None:
-    """A wait for earlier kernels begins."""
+    """A fence, which is a wait for earlier kernels, begins."""
 
 
 @hookspec
@@ -146,7 +148,7 @@ def end_fence(
     span_id: int,
     parent_id: int | None,
 ) -> None:
-    """It ends."""
+    """A fence ends."""
 
 
 @hookspec
@@ -181,7 +183,7 @@ def end_deep_copy(
     span_id: int,
     parent_id: int | None,
 ) -> None:
-    """It ends."""
+    """A copy ends."""
 
 
 @hookspec
@@ -211,14 +213,14 @@ def deallocate(
     row: Row,
     parent_id: int | None,
 ) -> None:
-    """It was freed."""
+    """A block of memory was freed. `path` and `row` are those of its allocation."""
 
 
 @hookspec
 def mark(
     name: str, time_ns: int, thread_id: int, path: Path, row: Row, parent_id: int | None
 ) -> None:
-    """An instant was marked."""
+    """The program called `pyroctx.mark`."""
 
 
 @hookspec
@@ -231,12 +233,12 @@ def count(
     row: Row,
     parent_id: int | None,
 ) -> None:
-    """An amount was added to the region around it. It is finite, and an int if it is whole."""
+    """The program called `pyroctx.count`. `amount` is finite, and an int if it is whole."""
 
 
 @hookspec
 def declare_metadata(key: str, value: str, time_ns: int, thread_id: int) -> None:
-    """The program described its run."""
+    """The program called `pyroctx.declare_metadata`."""
 
 
 @hookspec

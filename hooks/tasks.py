@@ -1,6 +1,7 @@
 """Following generators, tasks and greenlets while tools are on, and PYROCTX_INHERIT.
 
-The extension does nearly all of it. Here are the two libraries that hand work on with no context.
+The extension does nearly all of it. This module patches ThreadPoolExecutor and gevent, which do not
+pass a context on to the work that they start.
 """
 
 import functools
@@ -20,7 +21,7 @@ def tools_started() -> None:
     global _inheriting
     _inheriting = _bus.follow_tasks(variables.switch(variables.INHERIT))
     if _inheriting:
-        _teach_libraries()
+        _patch_libraries()
         imports.when_imported("greenlet", lambda _: _bus.trace_greenlets())
 
 
@@ -31,9 +32,9 @@ def tools_finished() -> None:
 
 
 @functools.cache
-def _teach_libraries() -> None:
-    imports.when_imported("concurrent.futures.thread", _teach_executor)
-    imports.when_imported("gevent", _teach_gevent)
+def _patch_libraries() -> None:
+    imports.when_imported("concurrent.futures.thread", _patch_executor)
+    imports.when_imported("gevent", _patch_gevent)
 
 
 def _run_at(
@@ -43,7 +44,7 @@ def _run_at(
         return function(*args, **kwargs)
 
 
-def _teach_executor(module: ModuleType) -> None:
+def _patch_executor(module: ModuleType) -> None:
     original = module.ThreadPoolExecutor.submit
 
     @functools.wraps(original)
@@ -56,7 +57,7 @@ def _teach_executor(module: ModuleType) -> None:
     module.ThreadPoolExecutor.submit = submit
 
 
-def _teach_gevent(module: ModuleType) -> None:
+def _patch_gevent(module: ModuleType) -> None:
     def on_start(greenlet: object) -> None:
         if _inheriting:
             _bus.hand_down(greenlet)

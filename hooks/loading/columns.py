@@ -1,4 +1,4 @@
-"""A Python tool's `pyroctx_columns`, checked, as the text that its file declares them by."""
+"""Checks a Python tool's `pyroctx_columns`, and turns them into its file's declaration."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from pyroctx.support import variables
 
 _UNITS = ("count", "ns", "bytes")
 _RULES = ("sum", "min", "max", "histogram")
-_MOST = 256  # what a file may hold
+_MAX_COLUMNS = 256  # the most that a file can declare
 
 
 def _choice(name: str, what: str, given: object, choices: Sequence[str]) -> str:
@@ -37,10 +37,10 @@ def _declaration(name: object, column: object) -> str:
 
 
 def declared_by(plugin: object) -> str:
-    """Empty if it has no columns. Raises ConfigError."""
+    """The declaration, which is empty if the tool has no columns. Raises ConfigError."""
     columns = getattr(plugin, "pyroctx_columns", {})
     if not isinstance(columns, Mapping):
         raise ConfigError('pyroctx_columns must be a dict, as in {"hits": Column("count")}.')
-    if len(columns) > _MOST:
-        raise ConfigError(f"it has {len(columns):,} columns, and the limit is {_MOST}.")
+    if len(columns) > _MAX_COLUMNS:
+        raise ConfigError(f"it has {len(columns):,} columns, and the limit is {_MAX_COLUMNS}.")
     return " ".join(_declaration(name, column) for name, column in columns.items())

@@ -20,7 +20,7 @@ _waiting: dict[str, list[Callable[[str], None]]] = {}
 
 
 def asked_by(plugins: Iterable[object]) -> list[str]:
-    """The modules in their `pyroctx_companions`, each once."""
+    """The modules that these plugins list in `pyroctx_companions`, without repeats."""
     listed = (sources.names_in(getattr(each, "pyroctx_companions", ())) for each in plugins)
     return list(dict.fromkeys(name for names in listed for name in names))
 

@@ -1,4 +1,4 @@
-"""pluggy decides, C delivers: turn the hooks of plugins into the bus's tables."""
+"""Turns plugins' hooks into tables for the bus, so that no event goes through pluggy."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import pluggy
 
-# The hook for the begin (or the instant) and the hook for the end. Only native tools hear the
-# kinds that are not here.
+# The hook for the begin (or the instant) and the hook for the end. Kinds that are not listed
+# here reach only native tools.
 _HOOKS: dict[str, tuple[str, str | None]] = {
     "region": ("begin_region", "end_region"),
     "range": ("start_range", "stop_range"),

@@ -1,4 +1,7 @@
-"""What tells runs apart in a study. Arguments and other variables stay out: they hold secrets."""
+"""What a run records of its program, for `pyroctx runs` and `pyroctx scaling`.
+
+Arguments and all other variables are left out, since they can hold secrets.
+"""
 
 import functools
 import os
@@ -11,7 +14,7 @@ _THREAD_SETTINGS = (
     *("BLIS_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_PROC_BIND", "OMP_PLACES"),
 )
 _LIBRARIES = ("numpy", "scipy", "torch", "jax", "tensorflow", "cupy", "numba", "triton", "mpi4py")
-_LONGEST = 200  # characters
+_MAX_LENGTH = 200  # characters
 
 
 def _python_program() -> str:
@@ -33,7 +36,7 @@ def _python_program() -> str:
 
 @functools.cache
 def _installed_versions() -> dict[str, str]:
-    """By the names of their folders, since the program has yet to import them."""
+    """Read from the names of the dist-info folders, since nothing is imported yet."""
     found: dict[str, str] = {}
     for folder in sys.path:
         if folder and os.access(f"{folder}/.", os.R_OK):
@@ -47,7 +50,7 @@ def _installed_versions() -> dict[str, str]:
 
 
 def of_process(program: int | None, rank: int) -> dict[str, object]:
-    """`program` is the process id of a C program, in its helper.
+    """The facts of this process or, in a C program's helper, of the process `program`.
 
     Only rank 0 looks for libraries, which spares a shared file system.
     """
@@ -64,5 +67,7 @@ def of_process(program: int | None, rank: int) -> dict[str, object]:
             versions |= {} if rank else _installed_versions()
     except OSError:  # a sandbox forbids one of these, which must not stop the job
         return {}
-    threads = {key: value[:_LONGEST] for key in _THREAD_SETTINGS if (value := os.environ.get(key))}
-    return {"program": name[:_LONGEST], "cpus": cpus, "threads": threads, "versions": versions}
+    threads = {
+        key: value[:_MAX_LENGTH] for key in _THREAD_SETTINGS if (value := os.environ.get(key))
+    }
+    return {"program": name[:_MAX_LENGTH], "cpus": cpus, "threads": threads, "versions": versions}

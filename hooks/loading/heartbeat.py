@@ -1,6 +1,6 @@
-"""The bus's heartbeat is a thread. It steps aside where Python minds a second thread.
+"""Stops the bus's heartbeat thread during the calls that need a single-threaded process.
 
-From 3.12 on, `os.fork` warns of one, and `os.unshare` and `os.setns` can fail because of it.
+From 3.12 on, `os.fork` warns of a second thread, and `os.unshare` and `os.setns` can fail.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from pyroctx.support import variables
 
 
 def wanted() -> bool:
-    """Raises ConfigError."""
+    """Whether PYROCTX_HEARTBEAT allows the thread. Raises ConfigError."""
     return variables.switch(variables.HEARTBEAT) is not False
 
 
-def _alone(function: Callable[..., None]) -> Callable[..., None]:
+def _without_heartbeat(function: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(function)
     def call(*arguments: object, **keywords: object) -> None:
         _bus.hold_heartbeat()
@@ -32,10 +32,10 @@ def _alone(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @functools.cache
-def make_way() -> None:
+def pause_around_os_calls() -> None:
     if sys.version_info >= (3, 12):
         os.register_at_fork(
             before=_bus.heartbeat_before_fork, after_in_parent=_bus.heartbeat_after_fork
         )
     for name in {"unshare", "setns"}.intersection(dir(os)):
-        setattr(os, name, _alone(getattr(os, name)))
+        setattr(os, name, _without_heartbeat(getattr(os, name)))

@@ -51,7 +51,7 @@ def _convert(text: str, option: Option) -> Any:
 
 
 def options_of(tool: Selected) -> dict[str, Any]:
-    """A tool that declares no options gets, as text, whatever variables have its name."""
+    """The options' values. A tool that declares none gets every PYROCTX_<TOOL>_* as text."""
     if (known := declared(tool)) is not None:
         return {name: read(variable(tool.name, name), option) for name, option in known.items()}
     prefix = variable(tool.name, "")
@@ -61,18 +61,18 @@ def options_of(tool: Selected) -> dict[str, Any]:
 
 def warn_misspelt(chosen: Sequence[Selected]) -> None:
     """Warn of each variable that looks like ours and is no option of these tools and sources."""
-    strange = variables.unknown()
+    unknown = variables.unknown()
     known = [*variables.KNOWN]
     for each in chosen:
         names = (*variables.FILTER_OPTIONS, *(declared(each) or ()))
         known += [variable(each.name, name) for name in names]
-    if not (strange := [name for name in strange if name not in known]):
+    if not (unknown := [name for name in unknown if name not in known]):
         return
-    # We cannot judge the options of what was not imported, or of a tool that declares none.
-    unjudged = {name for group in ("tools", "sources") for name in entry_points.installed(group)}
-    unjudged |= {each.name for each in chosen}
-    prefixes = {variable(name, "") for name in unjudged}
+    # We cannot check the options of a tool that was not imported, or that declares none.
+    unchecked = {name for group in ("tools", "sources") for name in entry_points.installed(group)}
+    unchecked |= {each.name for each in chosen}
+    prefixes = {variable(name, "") for name in unchecked}
     prefixes -= {variable(each.name, "") for each in chosen if declared(each) is not None}
-    for name in strange:
+    for name in unknown:
         if not name.startswith(tuple(prefixes)):
             variables.warn_misspelt(name, known)

@@ -1,4 +1,4 @@
-"""Where a process stands in its run."""
+"""A process as /proc shows it, and its place in a run: the folder, the rank and the job."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from pyroctx.hooks.loading import facts
 
 
 class Process:
-    """What /proc says of one at this moment. As text, it is a name that no other has had."""
+    """A snapshot of a process, from /proc. `str()` gives a name that no other process has had."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -22,7 +22,7 @@ class Process:
         self._ticks = int(numbers[18])  # from the host's start to this one's
 
     def __str__(self) -> str:
-        return f"{_among_whom()} {self.pid} {self._ticks}"
+        return f"{_pid_namespace()} {self.pid} {self._ticks}"
 
     def read(self, name: str) -> str:
         try:
@@ -35,7 +35,7 @@ class Process:
         return Process(self._parent) if self._parent else None
 
     def age_ns(self) -> int:
-        """It is right to 10 ms."""
+        """The time since the process started, accurate to 10 ms."""
         started = self._ticks * 10**9 // os.sysconf("SC_CLK_TCK")
         return time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started
 
@@ -44,31 +44,33 @@ class Process:
 
     @staticmethod
     def named(name: str) -> "Process | None":
-        """What now has that one's id. None if it cannot be seen from here."""
+        """The process that now has the id in `name`. None on another host or in a container."""
         where, *numbers = name.rsplit(" ", 2)
         is_ours = Process(os.getpid()).read("stat").startswith(f"{os.getpid()} ")
-        return Process(int(numbers[0])) if is_ours and where == _among_whom() else None
+        return Process(int(numbers[0])) if is_ours and where == _pid_namespace() else None
 
     @staticmethod
     def has_ended(name: str) -> bool:
-        """False if that cannot be told from here."""
+        """Whether the process of this name has ended. False if we cannot tell."""
         now = Process.named(name)
         return now is not None and (str(now) != name or now._is_exiting)
 
 
-def _among_whom() -> str:
-    """The processes that share our process ids: those of this host or this container."""
+def _pid_namespace() -> str:
+    """Names the host or the container in which our process ids are valid."""
     namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
     return f"{os.uname().nodename} {namespace}"
 
 
 def _start_of(pid: int) -> list[int] | None:
-    """The process and when it started, on the clock of the files."""
+    """The process's id and its start time, on the clock of the files."""
     process = Process(pid)
     return [pid, time.monotonic_ns() - process.age_ns()] if process.exists else None
 
 
 class Place:
+    """Where a process records, and which rank of which job it is."""
+
     def __init__(
         self,
         folder: str,
@@ -92,12 +94,12 @@ class Place:
         # started. They differ if the launcher itself runs below a process with tools.
         self.first_process = ""
         self.top: str | None = None
-        self.is_spare = False  # the output folder cannot be written, so `folder` is in another
+        self.uses_fallback_folder = False  # the output folder cannot be written
         self.warnings: list[str] = []  # about the folder: given once something is recorded
 
     @property
     def prints_warnings(self) -> bool:
-        """Only one process of a job gives the warnings that all would have."""
+        """Whether this is the one process that prints the warnings common to the whole job."""
         return self.first and self.rank == 0
 
     def about(self) -> dict[str, object]:

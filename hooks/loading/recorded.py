@@ -1,4 +1,4 @@
-"""What the tools of this process hold for a reader."""
+"""The files that this process's tools have written, and the faults that the bus counted."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ class Recorded:
         self.files: list[str] = []
         self.images: dict[str, bytes] = {}  # the contents of files that are not whole on disk
         self.faults: tuple[int, ...] = ()  # in the order of `fault` in bus.h
-        self.lost: dict[str, int] = {}  # events, by the tools with no file to say it in
+        self.lost: dict[str, int] = {}  # lost events, for each tool that has no file to note them
 
     def add(self, tool: str, file: tuple[str, bytes | None] | None, faults: Sequence[int]) -> None:
         lost = faults[_LOST]

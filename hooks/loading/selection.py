@@ -1,4 +1,4 @@
-"""From the text of PYROCTX_TOOLS_LIBS to plugin objects. Only the listed entries are imported."""
+"""Parses PYROCTX_TOOLS_LIBS, and imports the plugins that it lists and no others."""
 
 import functools
 import importlib
@@ -60,7 +60,7 @@ def _entries(text: str, tools: Installed, base: str) -> Iterator[tuple[str, str]
 
 
 def _split_colons(word: str, tools: Installed, base: str) -> list[str]:
-    """A colon joins a module to its attribute, unless it stands beside a tool's name or a file."""
+    """Split at colons, as in `timer:memory`, but keep `module:attribute` in one piece."""
     parts = [part for part in word.split(":") if part]
     whole = [part.lower() in tools or _is_file(part, base) for part in parts]
     if len(parts) == 2 and not all(whole):
@@ -100,8 +100,8 @@ def _about_spaces(written: str) -> str:
 
 
 def _hint(entry: str, tools: Installed) -> str:
-    strange = (part for part in entry.lower().split(":") if part not in tools)
-    closest = (variables.suggestion(part, tools) for part in strange)
+    unknown = (part for part in entry.lower().split(":") if part not in tools)
+    closest = (variables.suggestion(part, tools) for part in unknown)
     return f".{next(filter(None, closest), '')} Installed: {', '.join(tools)}."
 
 
@@ -151,7 +151,7 @@ def _import(name: str) -> ModuleType:
 
 def _import_file(path: str) -> ModuleType:
     name = f"_pyroctx_tool_{_tool_name(os.path.basename(path)[:-3])}"
-    loader = SourceFileLoader(name, path)  # left to choose, Python finds none for "tool.PY"
+    loader = SourceFileLoader(name, path)  # by itself, Python finds no loader for "tool.PY"
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     return _execute(spec, register=True)
 

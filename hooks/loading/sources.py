@@ -8,11 +8,11 @@ import os
 from pyroctx.hooks import _bus
 from pyroctx.hooks.loading import compiler, selection
 from pyroctx.hooks.loading.place import Place
-from pyroctx.hooks.loading.tool import Tool
+from pyroctx.hooks.loading.tool import Tool, warn_if_unavailable
 from pyroctx.hooks.plugin import ConfigError, Unavailable
-from pyroctx.support import entry_points, terminal, variables
+from pyroctx.support import entry_points, variables
 
-# Kokkos decides at its own start whether it has a tool, so every tool gets this one unasked.
+# Kokkos decides at its own start whether it has a tool, so this source runs for every tool.
 _ALWAYS = ("kokkos",)
 
 _running: dict[object, Source] = {}
@@ -20,7 +20,7 @@ _lock = _thread.RLock()
 
 
 class Source(Tool):
-    """It has options and may be native, as a tool. In place of hooks it has `start` and `stop`."""
+    """Like a tool, it has options and may be native. It has `start` and `stop` instead of hooks."""
 
     role = "source"
 
@@ -36,13 +36,13 @@ class Source(Tool):
             raise ConfigError("a source has no hooks, but a method `start` or `pyroctx_native`.")
 
     def _call(self, method: str, *arguments: object) -> bool:
-        """Whether it went well. Events that it sends are delivered, unlike a hook's."""
+        """Call a method and return whether it succeeded. Unlike a hook, it may send events."""
         try:
             if function := getattr(self.plugin, method, None):
                 function(*arguments)
         except Exception as error:
             refusal = method == "start" and isinstance(error, ConfigError | Unavailable)
-            if refusal or not self.absorb(error):
+            if refusal or not self.handle_error(error):
                 raise
             return False
         return True
@@ -52,13 +52,8 @@ class Source(Tool):
             self.load(place)
         if self.handle:
             _bus.attach((self.handle,), compiler.Order([self.hooks]).table())
-        try:
+        with warn_if_unavailable(self.name, place):
             self._started = self._call("start", self.options)
-        except Unavailable as error:
-            if place.prints_warnings:
-                terminal.warn(
-                    f"{self.name} cannot run here, and the job goes on without it: {error}"
-                )
 
     def _stop(self) -> None:
         try:
@@ -71,7 +66,7 @@ class Source(Tool):
                 _bus.unload(handle)
 
     def acquire(self, place: Place) -> Source:
-        """Returns this source, or its equal that runs already. Call `release` on that."""
+        """Start this source unless an equal one runs. Return the one to `release` later."""
         with _lock:
             source = _running.setdefault(self._key, self)
             source._users += 1
@@ -84,7 +79,7 @@ class Source(Tool):
             return source
 
     def release(self) -> None:
-        """Either way, the tools that are about to finish get the events that it holds back."""
+        """Stop the source if this was its last user. In any case, flush its buffered events."""
         with _lock:
             self._users -= 1
             if not self._users:
@@ -95,7 +90,7 @@ class Source(Tool):
 
 
 def names_in(given: object) -> list[str]:
-    """Those in a plugin's attribute, where a tuple of one may have lost its comma."""
+    """The names in a plugin's attribute. It may be a string, as `("numpy")` is by mistake."""
     texts = given if isinstance(given, tuple | list | set | frozenset) else [given]
     return " ".join(map(str, texts)).replace(",", " ").replace(";", " ").lower().split()
 

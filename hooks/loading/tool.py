@@ -20,7 +20,7 @@ _TIMES = {"time_ns", "elapsed_ns"}
 
 
 def from_signal_handler(error: BaseException) -> bool:
-    """The program's handler, say a timeout's, may raise while a hook happens to be running."""
+    """Whether the program's signal handler raised this, while a hook happened to be running."""
     import signal
     import traceback
 
@@ -28,6 +28,16 @@ def from_signal_handler(error: BaseException) -> bool:
         getattr(signal.getsignal(each), "__code__", None) for each in signal.valid_signals()
     }
     return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+@contextlib.contextmanager
+def warn_if_unavailable(name: str, place: Place) -> Iterator[None]:
+    """Turns Unavailable into one warning for the whole job."""
+    try:
+        yield
+    except Unavailable as error:
+        if place.prints_warnings:
+            terminal.warn(f"{name} cannot run here, and the job goes on without it: {error}")
 
 
 class Tool:
@@ -41,10 +51,10 @@ class Tool:
         self.handle: _bus.Tool | None = None
         self._failed = False
         self._strict = variables.switch(variables.STRICT)
-        self._beats = heartbeat.wanted()
+        self._has_heartbeat = heartbeat.wanted()
         self.options = options.options_of(selected)
         describe = getattr(plugin, "pyroctx_native", None)
-        with self.blamed():
+        with self.named_in_errors():
             self.hooks = compiler.Hooks(plugin, may_have_none=self.role != "tool" or bool(describe))
             self.columns = columns.declared_by(plugin)
             self._check(is_native=bool(describe))
@@ -67,7 +77,7 @@ class Tool:
             raise ConfigError("a native tool declares its columns in C, with pyroctx_record.")
 
     @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
+    def named_in_errors(self) -> Iterator[None]:
         """Names this tool in the errors that are raised inside."""
         try:
             yield
@@ -101,9 +111,9 @@ class Tool:
             **(self.native.settings if self.native else self._python_settings()),
             **filters.bus_settings(self.filter),
             "pyroctx.prefix": f"{folder}/{self.file_name}.{os.uname().nodename}",
-            "pyroctx.follows": not place.first or None,  # its parent's pauses
-            # A helper's life says nothing of its program's.
-            "pyroctx.heartbeat": (self._beats and "pid" not in about) or None,
+            "pyroctx.follows": not place.first or None,  # follow the parent's pause and resume
+            # A helper that is alive does not show that its C program is.
+            "pyroctx.heartbeat": (self._has_heartbeat and "pid" not in about) or None,
             "pyroctx.run": json.dumps(about),
         }
         return tuple(
@@ -114,18 +124,18 @@ class Tool:
         )
 
     def load(self, place: Place) -> None:
-        """A C program loads its native tools itself, so its helper leaves them alone."""
-        with self.blamed():
+        """Load the tool into the bus. A helper skips native tools: its C program loads those."""
+        with self.named_in_errors():
             if not self.native:
                 calls = self.hooks.calls()
-                self.handle = _bus.load_python(calls, self.absorb, self.settings(place))
+                self.handle = _bus.load_python(calls, self.handle_error, self.settings(place))
             elif not place.program:
                 library = os.fsencode(self.native.library)
                 self.handle = _bus.load_native(library, self.settings(place))
         if self.handle and not place.program:
             os.environ.update(_bus.pauses_variable())  # for children that get a copy of it
-            if self._beats:
-                heartbeat.make_way()
+            if self._has_heartbeat:
+                heartbeat.pause_around_os_calls()
 
     def call(self, hook: str, run: Run) -> None:
         """Call `initialize` or `finalize`."""
@@ -135,12 +145,12 @@ class Tool:
             _bus.as_tool(lambda: self.hooks.call(hook, options=self.options, run=run))
         except Exception as error:
             refusal = hook == "initialize" and isinstance(error, ConfigError | Unavailable)
-            if refusal or not self.absorb(error):
+            if refusal or not self.handle_error(error):
                 raise
             if self.handle:
                 _bus.switch_off(self.handle)
 
-    def absorb(self, error: BaseException) -> bool:
+    def handle_error(self, error: BaseException) -> bool:
         """Report a hook's exception, or return False if the program must get it."""
         if self._strict or not isinstance(error, Exception) or from_signal_handler(error):
             return False

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import select  # noqa: F401  for `terminal`: at exit there may be no descriptor left to import it
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from pyroctx.hooks import _bus, tasks
 from pyroctx.hooks.loading import companions, compiler, options, sources
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.hooks.loading.selection import Selected
-from pyroctx.hooks.loading.tool import Tool
+from pyroctx.hooks.loading.tool import Tool, warn_if_unavailable
 from pyroctx.hooks.plugin import ConfigError, Run, Unavailable
 from pyroctx.support import terminal
 
@@ -37,7 +37,7 @@ class Toolset:
         if warns:
             options.warn_misspelt([*selected, *found.values()])
         for each in selected:
-            with self._unless_unavailable(each.name):
+            with warn_if_unavailable(each.name, place):
                 tool = Tool(each)
                 for name in sources.asked_by(each.plugin):
                     if name not in self._sources:
@@ -57,20 +57,12 @@ class Toolset:
         return found
 
     def _add(self, tool: Tool) -> None:
-        """Reports tell tools apart by the names in their files."""
+        """Add the tool under a unique file name, by which reports tell it from the others."""
         number = 1
         while any(tool.file_name == other.file_name for other in self.tools):
             number += 1
             tool.file_name = f"{tool.name}_{number}"
         self.tools.append(tool)
-
-    @contextlib.contextmanager
-    def _unless_unavailable(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except Unavailable as error:
-            if self.place.prints_warnings:
-                terminal.warn(f"{name} cannot run here, and the job goes on without it: {error}")
 
     def _in_order(self, hook: str) -> list[Tool]:
         listed = range(len(self.tools))
@@ -78,7 +70,7 @@ class Toolset:
         return [self.tools[i] for i in order.of(hook, listed[:: -1 if hook == "finalize" else 1])]
 
     def wanted_sources(self) -> list[sources.Source]:
-        """Those that the tools ask for, each once."""
+        """The sources that the tools ask for, without repeats."""
         names = (name for tool in self.tools for name in sources.asked_by(tool.plugin))
         return [self._sources[name] for name in dict.fromkeys(names)]
 
@@ -88,7 +80,7 @@ class Toolset:
             for tool in self.tools:
                 tool.load(self.place)
             for tool in self._in_order("initialize"):
-                with self._unless_unavailable(tool.name):
+                with warn_if_unavailable(tool.name, self.place):
                     tool.call("initialize", self.run)
                     started.append(tool)
         except BaseException:
@@ -110,9 +102,9 @@ class Toolset:
             raise
         if not self.place.program:  # a C program's helper imports nothing for it
             for module in companions.asked_by([tool.plugin for tool in self.tools]):
-                companions.wait_for(module, self._take_companion)
+                companions.wait_for(module, self._start_companion)
 
-    def _take_companion(self, module: str) -> None:
+    def _start_companion(self, module: str) -> None:
         """This runs inside the program's import, which must not fail because of it."""
         try:
             tool = Tool(companions.select(module))
@@ -135,12 +127,12 @@ class Toolset:
         return recorded
 
     def finish(self, into: Recorded | None = None) -> Recorded | None:
-        """None if the tools had finished before. `into` has what other tools recorded."""
+        """Stop the tools and return their files, added to `into`. None if already stopped."""
         if not self._attached:
             return None
         self._attached = False
         _running.remove(self)
-        companions.withdraw(self._take_companion)
+        companions.withdraw(self._start_companion)
         try:
             with contextlib.ExitStack() as releases:  # each runs, even if another raises
                 for source in self._acquired:

@@ -116,7 +116,7 @@ def _start(program: _Program) -> Toolset:
     toolset.run = _RunOfProgram(place.folder, place.rank)
     _bus.pause()  # what happens in this process is no part of the program
     toolset.start()
-    process.arrive(place)
+    process.register_rank(place)
     python_tools = [tool for tool in toolset.tools if not tool.native]
     try:
         if python_tools:
@@ -181,7 +181,7 @@ def _serve(program: _Program) -> None:
     except BaseException as error:
         raised.append(error)
         terminal.write(traceback.format_exc())
-    process.conclude(toolset.place, recorded, prints=toolset.place.first)
+    process.collect_and_print(toolset.place, recorded, prints=toolset.place.first)
     program.send(b"!" if raised else b"")
 
 

@@ -1,4 +1,4 @@
-"""The gpu tool's description. The source `gpu` measures, and gpu.c records."""
+"""Declares the tool `gpu`. The source `gpu` measures, gpu.c records, and reader.py reports."""
 
 from collections.abc import Mapping
 from pathlib import Path

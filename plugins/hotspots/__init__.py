@@ -1,4 +1,4 @@
-"""The hotspots tool's description. hotspots.c says how the work is divided."""
+"""Declares the tool `hotspots`. hotspots.c describes its parts, and reader.py reports."""
 
 import os
 
@@ -26,7 +26,7 @@ class Hotspots:
     """The Python lines and native functions that took each path's time, by sampling."""
 
     pyroctx_options = {
-        # No round number, so that it does not keep step with the program's own timers.
+        # Not a round number, so that samples do not fall in step with the program's own timers.
         "rate": Option(499, "samples a second, for each thread", parse=_rate),
         "native": Option(True, "also name native functions, through perf_event_open"),
     }

@@ -1,4 +1,4 @@
-"""A tool in plain Python, to copy from: it uses nothing that any other plugin cannot."""
+"""The tool `logger`. It is plain Python and uses every hook, so it is a good one to copy from."""
 
 from collections import Counter
 from collections.abc import Mapping

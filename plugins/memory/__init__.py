@@ -1,4 +1,4 @@
-"""The memory tool's description. The work is in memory.c."""
+"""Declares the tool `memory`. memory.c records, and reader.py reports."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The mpi tool's description. The source `mpi` sends the calls, and mpi.c records."""
+"""Declares the tool `mpi`. The source `mpi` sends calls, mpi.c records, and reader.py reports."""
 
 import os
 from collections.abc import Mapping

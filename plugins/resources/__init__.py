@@ -1,4 +1,4 @@
-"""The resources tool's description. The work is in resources.c and meter.c."""
+"""Declares the tool `resources`. meter.c measures, resources.c records, and reader.py reports."""
 
 from __future__ import annotations
 

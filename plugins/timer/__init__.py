@@ -1,4 +1,4 @@
-"""The timer's description. The work is in timer.c."""
+"""Declares the tool `timer`. timer.c records, and reader.py reports."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The trace's description. The work is in trace.c."""
+"""Declares the tool `trace`. trace.c records, and reader.py reads its files for exports."""
 
 import re
 from collections.abc import Mapping

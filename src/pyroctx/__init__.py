@@ -1,7 +1,7 @@
 """Kokkos Tools for Python: mark regions once, and pick who listens at run time.
 
 Everything imported here loads with tools off too, so each module keeps its own imports light.
-This word keeps pytest from rewriting the package of its plugin: PYTEST_DONT_REWRITE
+pytest would rewrite this package, since it holds a pytest plugin, but for: PYTEST_DONT_REWRITE
 """
 
 import os as _os

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pyroctx.hooks.loading.toolset import Toolset
     from pyroctx.reports.model import Report
     from pyroctx.reports.read.runs import Files
-    from pyroctx.runtime.spawned import Offer
+    from pyroctx.runtime.spawned import SharedSession
 
 
 def report(
@@ -73,14 +73,14 @@ class session:
     def __init__(self, *tools: object) -> None:
         self._choices = tools or ("timer",)
         self._toolset: Toolset | None = None
-        self._offer: Offer | None = None
+        self._shared: SharedSession | None = None
         self._files: Files | None = None  # once the block has ended
 
     def __enter__(self) -> "Self":
         from pyroctx.runtime import job, process, spawned
         from pyroctx.support import terminal
 
-        if self._offer:
+        if self._shared:
             raise RuntimeError("this session is running already")
         output, moved = self._output()
         place = job.new_place(output)
@@ -88,7 +88,7 @@ class session:
         toolset = process.prepare(self._choices, "session", place)
         toolset.start()
         self._toolset, self._files = toolset, None
-        self._offer = spawned.Offer(self._choices, toolset)
+        self._shared = spawned.SharedSession(self._choices, toolset)
         if moved and toolset.recorded().files:
             terminal.warn(moved)
         return self
@@ -96,9 +96,9 @@ class session:
     def __exit__(self, *exception: object) -> None:
         from pyroctx.runtime import process, spawned
 
-        offer, self._offer = self._offer, None
-        if offer:
-            offer.close()
+        shared, self._shared = self._shared, None
+        if shared:
+            shared.close()
         if self._toolset and (recorded := self._toolset.finish()):
             self._files = spawned.files_at_end(self._toolset.place.folder, recorded)
             process.warn_of_faults(recorded)

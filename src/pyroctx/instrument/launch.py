@@ -110,7 +110,7 @@ def command(words: Sequence[str], settings: Settings) -> int:
         for source in tools.wanted_sources():
             getattr(source.plugin, "before_command", lambda: None)()
         listening = switch.Instrumentation(entries).listen(process.matches(place))
-        runtime.arrive(place)
+        runtime.register_rank(place)
         _warn_if_out_of_reach(words)
     with listening:
         status = _wait_for(words)

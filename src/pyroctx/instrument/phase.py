@@ -8,10 +8,11 @@ _MOST_PLACES = 1000
 
 
 class Phase:
-    """It belongs to one thread, and gives way to the program's own regions.
+    """A region of one thread that adapts to the program's own regions.
 
-    If one of those has its name, that stands for it. It outlasts those that began inside it. If it
-    has once outlasted the region in which it began, it begins around that region from then on.
+    Inside a program's region of the same name, the phase opens nothing. It stays open until the
+    regions that began inside it have ended. If it once outlasts the region in which it began, it
+    becomes the parent of that region from then on.
     """
 
     def __init__(self, name: str) -> None:

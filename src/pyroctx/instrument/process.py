@@ -49,7 +49,7 @@ def start() -> None:
     def after_the_table() -> None:
         if place and pid == os.getpid():
             warn_unmatched(place, instrumentation.unmatched)
-            runtime.stay_interrupted()
+            runtime.keep_sigint_status()
 
     entries = patterns.parse([variables.get(variables.INSTRUMENT)], variables.INSTRUMENT)
     instrumentation = switch.Instrumentation(entries, on_match)

@@ -1,4 +1,4 @@
-"""What an instrumenter works with."""
+"""The object that an instrumenter receives. docs/run.md describes it."""
 
 import contextlib
 import inspect
@@ -12,7 +12,7 @@ from pyroctx.integrations import torch_internals
 
 
 class Program:
-    """The running program. All that is done through this is undone when instrumenting stops."""
+    """The running program. Every change made through it is undone when instrumenting stops."""
 
     def __init__(
         self, name: str, on_match: Callable[[str], None], entries: Sequence[str] = ()
@@ -71,8 +71,11 @@ class Program:
 
     @staticmethod
     def region(name: str, *, kernel: bool = False) -> contextlib.AbstractContextManager[None]:
-        """A region or a `for` kernel that the program's own marks cannot see: it changes no level,
-        and neither ends the other."""
+        """A `with` block that is a region, or a `for` kernel.
+
+        The program's own marks are unaffected: `range_push` returns the same levels, and
+        `range_pop` cannot close this region.
+        """
         return _bus.implicit_scope(name, kernel)
 
     @staticmethod
@@ -87,7 +90,7 @@ class Program:
 
     @staticmethod
     def phase(name: str) -> Phase:
-        """Such a region for one thread, whose begin and end need not nest with other regions."""
+        """A region of one thread whose `begin` and `end` need not nest with other regions."""
         return Phase(name)
 
     @staticmethod

@@ -1,1 +1,1 @@
-"""The life of a run: start-up, launchers and exit."""
+"""Starting and finishing the tools of a process, and finding out which run it belongs to."""

@@ -1,4 +1,4 @@
-"""The ways in which a Python process ends, and how to be called at each."""
+"""Runs our clean-up last, however the process ends: by atexit, multiprocessing, exec or _exit."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ is_exiting = False
 
 
 def at_end(function: Callable[[], object]) -> None:
-    """Call it after all the program's exit handlers. What is given last is called first."""
+    """Call `function` after all the program's exit handlers. The last one added runs first."""
     global _started_in
     _calls.append(function)
     if _started_in is None:
@@ -40,8 +40,8 @@ def end() -> None:
             end()
 
 
-class _Onlooker:
-    """`atexit.unregister` compares it with each handler. Nothing else lists them."""
+class _HandlerLister:
+    """Lists the exit handlers, which have no API: `atexit.unregister` compares it with each."""
 
     def __init__(self) -> None:
         self.seen: list[object] = []
@@ -52,10 +52,13 @@ class _Onlooker:
 
 
 class _AfterAllHandlers:
-    """Python lets go of its exit handlers once it has called them all, and is still whole then."""
+    """An exit handler that does its work in `__del__`, and so runs after all the others.
+
+    Python releases the handlers once it has called them all, before it tears anything down.
+    """
 
     def __init__(self) -> None:
-        atexit.unregister(earlier := _Onlooker())  # type: ignore[arg-type]
+        atexit.unregister(earlier := _HandlerLister())  # type: ignore[arg-type]
         # After `atexit.register(os._exit, 0)`, there is no later moment.
         self._can_wait = earlier.seen and not any(each is _exit for each in earlier.seen)
 
@@ -73,7 +76,7 @@ class _AfterAllHandlers:
 
 
 def _follow_multiprocessing() -> None:
-    """Its forked children leave by os._exit, but run its finalizers first."""
+    """multiprocessing's forked children skip atexit, but run its finalizers. So add one."""
     util = sys.modules.get("multiprocessing.util")
 
     def end_child() -> None:
@@ -88,7 +91,7 @@ def _follow_multiprocessing() -> None:
 
 
 class _Postponed:
-    """An exit handler that waits for those of `at_end`. `atexit.unregister` still finds it."""
+    """Delays an exit handler until after those of `at_end`. `atexit.unregister` still finds it."""
 
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
@@ -102,11 +105,11 @@ class _Postponed:
 
 @contextlib.contextmanager
 def starting_tools() -> Iterator[None]:
-    """A tool's own exit handler, which may close its exporter, must follow its `finalize`."""
+    """Delay the exit handlers that tools register here, so that they run after `finalize`."""
     register, is_starting = atexit.register, True  # a module may keep `postpone` for good
 
     def postpone(function: Any, /, *arguments: object, **keywords: object) -> Any:
-        # multiprocessing's own waits for children, which the table is to include.
+        # multiprocessing's handler waits for the children, so it must run before the table.
         waits = is_starting and getattr(function, "__module__", "") != "multiprocessing.util"
         register(_Postponed(function) if waits else function, *arguments, **keywords)
         return function
@@ -123,7 +126,7 @@ def starting_tools() -> Iterator[None]:
 
 
 class _Wrapped:
-    """Stands in for a function of `os`. Like that, it can be pickled and binds to no object."""
+    """Replaces a function of `os`. Like a builtin, it can be pickled and never becomes a method."""
 
     def __init__(self, name: str, wrapper: Callable[..., object]) -> None:
         self._real, self._wrapper, self._pid = getattr(os, name), wrapper, os.getpid()
@@ -139,7 +142,7 @@ class _Wrapped:
 
 
 def wrap(name: str, wrapper: Callable[[functools.partial[object]], object]) -> None:
-    """Gives each call of `os.NAME` to `wrapper` to make, except in a forked child."""
+    """Pass each call of `os.NAME` to `wrapper`, as a partial. Forked children are not affected."""
     wrapped = _Wrapped(name, wrapper)
     if getattr(os, name) in os.supports_fd:
         os.supports_fd.add(wrapped)

@@ -9,20 +9,21 @@ from pathlib import Path
 
 from pyroctx.hooks.loading.place import Place
 
-# Ranks count each other off in groups, so that none lists a folder of thousands.
+# Each rank that finishes creates a marker file. They form a tree of groups of this size, so that
+# no rank has to list a folder of thousands.
 _GROUP = 64
-_MARKS = ".finished"
+_FINISHED = ".finished"
 _RUNNING = ".running"  # the ranks that have started, where the job's size is unknown
 
 
 def _writer_is_gone(file: Path) -> bool:
-    """By the process id in TOOL.HOST.PID.NONCE.pyroctx."""
+    """Whether the file's writer has ended, going by its name: TOOL.HOST.PID.NONCE.pyroctx."""
     name, pid = file.name.rsplit(".", 3)[:2]
     return name.endswith(f".{os.uname().nodename}") and not os.path.exists(f"/proc/{pid}")
 
 
 def move_from_local(place: Place, own: Iterable[str]) -> None:
-    """Our files, and those of this host's processes that could not move theirs. Raises OSError."""
+    """Move our files, and those of this host's dead processes, to the run. Raises OSError."""
     if not place.local or os.path.realpath(place.local) == os.path.realpath(place.folder):
         return
     orphans = filter(_writer_is_gone, Path(place.local).glob("*.*.*.*.pyroctx"))
@@ -38,69 +39,69 @@ def move_from_local(place: Place, own: Iterable[str]) -> None:
         os.rmdir(place.local)
 
 
-def _marks(place: Place) -> Iterator[tuple[Path, int]]:
-    """This rank's mark, then its group's, and so on, each with how many make its group whole."""
+def _marker_files(place: Place) -> Iterator[tuple[Path, int]]:
+    """Yield this rank's marker, then its group's and so on, each with the size of its group."""
     member, members, level = place.rank, place.ranks or place.rank + 2, 0
     while members > 1:
         group = member // _GROUP
-        mark = Path(place.folder, _MARKS, f"{level}-{group}", str(member))
-        yield mark, min(_GROUP, members - group * _GROUP)
+        marker = Path(place.folder, _FINISHED, f"{level}-{group}", str(member))
+        yield marker, min(_GROUP, members - group * _GROUP)
         member, members, level = group, -(-members // _GROUP), level + 1
 
 
-def _set(mark: Path) -> None:
-    mark.parent.mkdir(parents=True, exist_ok=True)
-    mark.touch()
+def _touch(marker: Path) -> None:
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
 
 
-def is_first_to(place: Place, deed: str) -> bool:
-    """True for one process of the run, or for all where nothing can be written."""
+def claim_task(place: Place, task: str) -> bool:
+    """True for the first process of the run to ask, or for all if the folder is not writable."""
     try:
         with contextlib.suppress(FileExistsError):
-            Path(place.folder, _MARKS, deed).mkdir(parents=True)
+            Path(place.folder, _FINISHED, task).mkdir(parents=True)
             return True
     except OSError:
         return True
     return False
 
 
-def arrive(place: Place) -> None:
-    """Says that this rank is running, perhaps again: after a restart, or in a later program."""
+def register_rank(place: Place) -> None:
+    """Record that this rank is running. After a restart, this undoes its earlier finish."""
     with contextlib.suppress(OSError):
-        for mark, _ in _marks(place):
-            mark.unlink()  # raises at once, unless this rank has finished before
-        Path(place.folder, _MARKS, "print").rmdir()
+        for marker, _ in _marker_files(place):
+            marker.unlink()  # raises at once, unless this rank has finished before
+        Path(place.folder, _FINISHED, "print").rmdir()
     # The last rank to finish removes the folder, perhaps just after we have made it.
     for _ in range(0 if place.ranks else 3):
         with contextlib.suppress(OSError):
-            return _set(Path(place.folder, _RUNNING, str(place.rank)))
+            return _touch(Path(place.folder, _RUNNING, str(place.rank)))
 
 
 def _all_have_finished(place: Place) -> bool:
-    for mark, whole in _marks(place):
-        _set(mark)
-        if place.ranks and len(os.listdir(mark.parent)) < whole:
+    for marker, whole in _marker_files(place):
+        _touch(marker)
+        if place.ranks and len(os.listdir(marker.parent)) < whole:
             return False
     if place.ranks:
         return True
-    # All that we know of: rank 0, and those that have started.
+    # The job's size is unknown, so wait for rank 0 and for every rank that has started.
     running = Path(place.folder, _RUNNING)
     (running / str(place.rank)).unlink(missing_ok=True)
     with contextlib.suppress(OSError):
         running.rmdir()
-    return not running.exists() and Path(place.folder, _MARKS, "0-0", "0").exists()
+    return not running.exists() and Path(place.folder, _FINISHED, "0-0", "0").exists()
 
 
 def is_last_rank(place: Place) -> bool:
-    """Says that this rank has finished. True for exactly one rank, once all have."""
+    """Record that this rank has finished. True for exactly one rank, once all have."""
     try:
-        return place.ranks == 1 or (_all_have_finished(place) and is_first_to(place, "print"))
+        return place.ranks == 1 or (_all_have_finished(place) and claim_task(place, "print"))
     except OSError:  # nobody can write here, so each rank has only its own data
         return place.rank == 0
 
 
 def has_printed(place: Place) -> bool:
-    return Path(place.folder, _MARKS, "print").exists()
+    return Path(place.folder, _FINISHED, "print").exists()
 
 
 def others_finish_within(place: Place, seconds: float) -> bool:

@@ -1,6 +1,6 @@
 """A process's job and rank, from the variables that its launcher sets. Nothing is communicated.
 
-docs/jobs.md says what each line of the table was checked against.
+docs/jobs.md says what each entry of LAUNCHERS was checked against.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Launcher:
-    """A line of the table. Each text lists variables; of several, the first that is set counts."""
+    """An entry of LAUNCHERS. Each string lists variables, and the first that is set counts."""
 
     def __init__(
         self,
@@ -33,27 +33,29 @@ class Launcher:
     ) -> None:
         self.name = name
         self.rank, self.size, self.on_this_host = rank, size, on_this_host
-        self.needs = needs  # it tells this launcher from others with the same rank variable
+        self.needs = needs  # tells this launcher from others with the same rank variable
         self.shared = shared  # the same in all ranks of a job, but perhaps in a later job too
         self.unique = unique  # the same in all ranks of a job, and in no other job
         self.refine = refine  # adds what no variable says. False: it is not this launcher after all
 
 
 class Launch:
-    def __init__(self, line: Launcher, process: Process, rank: int) -> None:
-        self.launcher = line.name
-        self.name = line.name  # for people; it starts the name of the run's folder
+    """How this process was launched: its rank, and what identifies its job."""
+
+    def __init__(self, launcher: Launcher, process: Process, rank: int) -> None:
+        self.launcher = launcher.name
+        self.name = launcher.name  # for people; it starts the name of the run's folder
         self.job: str | None = None  # the launcher's id for it, if that is not the scheduler's
-        self.rank, self.ranks = rank, number(line.size)
-        self.on_one_host = self.ranks is not None and self.ranks == number(line.on_this_host)
-        # What all ranks of this job agree on.
-        self.key = [text(each) for each in f"{line.shared} {line.unique}".split()]
-        self.is_unique = bool(text(line.unique))  # no other job has that key
+        self.rank, self.ranks = rank, number(launcher.size)
+        self.on_one_host = self.ranks is not None and self.ranks == number(launcher.on_this_host)
+        # The same in all ranks of this job.
+        self.key = [text(each) for each in f"{launcher.shared} {launcher.unique}".split()]
+        self.is_unique = bool(text(launcher.unique))  # whether no other job can have that key
         self.process = process
         # The process that started this host's ranks, if it serves no other job.
         self.agent: Process | None = None
-        self.agents_meet = False  # no rank starts before all agents have
-        self._variables = f"{line.rank} {line.size} {line.needs}".split()
+        self.has_rendezvous = False  # if so, no rank starts before all agents have started
+        self._variables = f"{launcher.rank} {launcher.size} {launcher.needs}".split()
 
     def find_agent(self) -> Process | None:
         """The nearest ancestor that is not part of this rank, as a wrapper script is."""
@@ -70,7 +72,7 @@ def _torchrun(launch: Launch) -> bool:
     agent = launch.find_agent()
     # Only an agent sets this one. The others also reach processes that were started otherwise.
     if agent and "TORCHELASTIC_ERROR_FILE" in os.environ:
-        launch.agent, launch.agents_meet = agent, True
+        launch.agent, launch.has_rendezvous = agent, True
     if agent and launch.on_one_host:
         # A restart may change the port.
         launch.key = [str(agent), *launch.key[: 1 if launch.agent else None]]
@@ -82,7 +84,7 @@ def _torchrun(launch: Launch) -> bool:
     return True
 
 
-def _by_hand(launch: Launch) -> bool:
+def _plain_ranks(launch: Launch) -> bool:
     """Jobs on many hosts can each name their own host as the master, with the same port."""
     if text("MASTER_ADDR").lower() in ("localhost", "127.0.0.1", "::1"):
         with open("/proc/sys/kernel/random/boot_id") as boot:
@@ -98,7 +100,7 @@ def _pmix(launch: Launch) -> bool:
 
 
 def _hydra(launch: Launch) -> bool:
-    """MPICH's names the job in no variable, but all its proxies report to one port."""
+    """MPICH's launcher puts the job's id in no variable, but all its proxies report to one port."""
     agent = launch.find_agent()
     port = re.search("\0--control-port\0([^\0]+)", agent.read("cmdline") if agent else "")
     if port or launch.on_one_host:
@@ -127,7 +129,7 @@ def _blaunch(launch: Launch) -> bool:
     return launch.rank >= 0
 
 
-# The first that fits wins, so a launcher stands before those that may have started it.
+# The first match wins, so each launcher is listed before those that may have started it.
 LAUNCHERS = (
     Launcher(
         "torchrun",
@@ -193,24 +195,24 @@ LAUNCHERS = (
     ),
     Launcher("blaunch", rank="LSF_PM_TASKID", shared="LSB_JOBID LSB_JOBINDEX", refine=_blaunch),
 )
-# DeepSpeed, Kubeflow and many scripts. It has no place in the order: see `detect`.
-BY_HAND = Launcher(
+# DeepSpeed, Kubeflow and many scripts. `detect` checks it apart from the others.
+PLAIN_RANKS = Launcher(
     "ranks",
     rank="RANK",
     size="WORLD_SIZE",
     on_this_host="LOCAL_WORLD_SIZE LOCAL_SIZE",
     needs="WORLD_SIZE",
     shared="MASTER_ADDR MASTER_PORT",
-    refine=_by_hand,
+    refine=_plain_ranks,
 )
 
 
-def _fit(line: Launcher, process: Process) -> Launch | None:
-    rank = number(line.rank)
-    if rank is None or (line.needs and line.needs not in os.environ):
+def _match(launcher: Launcher, process: Process) -> Launch | None:
+    rank = number(launcher.rank)
+    if rank is None or (launcher.needs and launcher.needs not in os.environ):
         return None
-    launch = Launch(line, process, rank)
-    if not line.refine(launch):
+    launch = Launch(launcher, process, rank)
+    if not launcher.refine(launch):
         return None
     if launch.ranks is not None and launch.rank >= launch.ranks:
         launch.ranks = None  # so it is not this job's size
@@ -219,10 +221,10 @@ def _fit(line: Launcher, process: Process) -> Launch | None:
 
 def detect(process: Process) -> Launch | None:
     """The innermost launcher of that process, whose variables are ours."""
-    launch = next(filter(None, (_fit(line, process) for line in LAUNCHERS)), None)
-    # Scripts often copy RANK from a launcher, which knows its job better. They are a launch of
-    # their own only where they count more ranks.
-    if (number(BY_HAND.size) or 0) > ((launch and launch.ranks) or 1):
-        by_hand = _fit(BY_HAND, process)
-        return by_hand if by_hand and by_hand.ranks else launch
+    launch = next(filter(None, (_match(launcher, process) for launcher in LAUNCHERS)), None)
+    # Scripts often copy RANK from a launcher, whose own variables identify the job better. So
+    # RANK and WORLD_SIZE win only if they count more ranks than the launcher does.
+    if (number(PLAIN_RANKS.size) or 0) > ((launch and launch.ranks) or 1):
+        plain = _match(PLAIN_RANKS, process)
+        return plain if plain and plain.ranks else launch
     return launch

@@ -15,12 +15,12 @@ _SCHEDULERS = (
 
 
 def text(names: str) -> str:
-    """The first of these variables that is set."""
+    """The value of the first of these variables that is set."""
     return next(filter(None, map(variables.get, names.split())), "")
 
 
 def number(names: str) -> int | None:
-    """Not one that is too large for a file, as those of Slurm's batch and interactive steps are."""
+    """The same as a number. None if too large, like the ids of Slurm's batch and shell steps."""
     values = map(variables.get, names.split())
     found = next((int(each) for each in values if each.isdecimal() and len(each) < 11), None)
     return found if found is not None and found < 2**31 else None
@@ -43,14 +43,14 @@ def allocation() -> Allocation | None:
 
 
 def batch_job() -> str:
-    """The id of a job that runs apart from whoever submitted it, with their variables."""
+    """The id of the batch job, if any. Such a job inherits its submitter's variables."""
     if text("ENVIRONMENT") == "BATCH" or text("PBS_ENVIRONMENT") == "PBS_BATCH":
         return text("SLURM_JOB_ID PBS_JOBID")
     return "" if text("LSB_INTERACTIVE") else text("LSB_JOBID")
 
 
 def _is_in_no_step() -> bool:
-    """A shell's programs have the variables of a step, but are not its ranks."""
+    """Whether we only inherited a step's variables from a shell, and are not one of its ranks."""
     pid = number("SLURM_TASK_PID")
     if not pid or number("SLURM_PROCID"):
         return False
@@ -64,7 +64,7 @@ def _is_in_no_step() -> bool:
 
 
 def slurm_step() -> str | None:
-    """As squeue shows it: slurm-77.0, or slurm-77_3.0 in a task of an array."""
+    """The step's name, with squeue's numbers: slurm-77.0 or, in an array, slurm-77_3.0."""
     step, job = number("SLURM_STEP_ID SLURM_STEPID"), allocation()
     if step is None or not job or not job.name.startswith("slurm") or _is_in_no_step():
         return None

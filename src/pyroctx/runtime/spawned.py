@@ -1,4 +1,4 @@
-"""A session's tools in the children that are not forked from it, and so must start their own."""
+"""Starts a session's tools in spawned child processes. Forked children inherit them instead."""
 
 from __future__ import annotations
 
@@ -19,20 +19,23 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-# By folder, each session that runs here, as its tools, the base of their paths and its process.
-_offers: dict[str, tuple[list[str], str, str]] = {}
+# For each running session's folder: its tools, the base of their relative paths, and its process.
+_sessions: dict[str, tuple[list[str], str, str]] = {}
 _spawns = 0
 
 
 def _publish() -> None:
-    if _offers:
-        os.environ[variables.SESSIONS] = json.dumps(_offers)
+    if _sessions:
+        os.environ[variables.SESSIONS] = json.dumps(_sessions)
     else:
         os.environ.pop(variables.SESSIONS, None)
 
 
 class _Carrier:
-    """Travels with each Process that is pickled: a fork server's children get old variables."""
+    """Takes the sessions to a child, inside its pickled multiprocessing.Process.
+
+    A variable is not enough: a fork server's children get the variables that the server began with.
+    """
 
     @staticmethod
     def install(module: Any) -> None:
@@ -44,18 +47,18 @@ class _Carrier:
         spawn = sys.modules.get("multiprocessing.spawn")
         # Another Python may have no pyroctx to unpickle this with.
         is_ours = not spawn or os.fsdecode(spawn.get_executable()) == sys.executable
-        return (_join, (dict(_offers),)) if _offers and is_ours else (bool, ())
+        return (_join, (dict(_sessions),)) if _sessions and is_ours else (bool, ())
 
 
 when_imported("multiprocessing.process", _Carrier.install)
 
 
-def _join(offers: dict[str, tuple[list[str], str, str]]) -> _Carrier:
-    for folder, (entries, base, owner) in offers.items():
+def _join(sessions: dict[str, tuple[list[str], str, str]]) -> _Carrier:
+    for folder, (entries, base, owner) in sessions.items():
         # On another host, or after its process, there is nobody to read what we would record.
-        if folder in _offers or not Process.named(owner) or Process.has_ended(owner):
+        if folder in _sessions or not Process.named(owner) or Process.has_ended(owner):
             continue
-        _offers[folder] = entries, base, owner
+        _sessions[folder] = entries, base, owner
         place = Place(folder, base, first=False)
         place.is_session = True
         try:
@@ -75,8 +78,8 @@ def join_inherited() -> None:
         _join(json.loads(os.environ[variables.SESSIONS]))
 
 
-def _entry(choice: object) -> str | None:
-    """What names that tool in another process, if its results would come back from there."""
+def _entry_for_children(choice: object) -> str | None:
+    """The entry that loads this tool in a child. None if the child's results would be lost."""
     if isinstance(choice, str | os.PathLike):
         return os.fspath(choice)
     records = hasattr(choice, "pyroctx_columns") or hasattr(choice, "pyroctx_native")
@@ -88,44 +91,44 @@ def _entry(choice: object) -> str | None:
 
 
 def _activity(pid: int) -> list[str]:
-    """It changes whenever the process has run."""
+    """Its counts of context switches, which change whenever the process has run."""
     status = Process(pid).read("status").splitlines()
     return [line for line in status if "ctxt_switches" in line]
 
 
-class Offer:
+class SharedSession:
     """Lets children join a session, from now until `close`."""
 
     def __init__(self, choices: Iterable[object], toolset: Toolset) -> None:
         self._toolset, self._spawns = toolset, _spawns
-        entries = [(each, _entry(each)) for each in choices]
+        entries = [(each, _entry_for_children(each)) for each in choices]
         kept = (each for each, entry in entries if entry is None)
         self._only_here = [getattr(each, "__name__", type(each).__name__) for each in kept]
         multiprocessing = sys.modules.get("multiprocessing")
         workers = multiprocessing.active_children() if multiprocessing else []
         self._earlier = {worker.pid: _activity(worker.pid) for worker in workers}
         if shared := [entry for _, entry in entries if entry]:
-            _offers[toolset.place.folder] = shared, toolset.place.base, str(Process(os.getpid()))
+            _sessions[toolset.place.folder] = shared, toolset.place.base, str(Process(os.getpid()))
         if module := sys.modules.get("multiprocessing.process"):
             _Carrier.install(module)  # a child has another current process than at its import
         _publish()
 
     def close(self) -> None:
-        """Before the tools finish, so that their files can say what they did not hear."""
-        _offers.pop(self._toolset.place.folder, None)
+        """Call this before the tools finish, so that their files can note what they missed."""
+        _sessions.pop(self._toolset.place.folder, None)
         _publish()
         if busy := sum(_activity(pid) != before for pid, before in self._earlier.items()):
-            self._say(
+            self._warn_and_note(
                 f"the session did not hear {busy:,} worker process(es) that ran during it, since"
                 " they were started before it. Make the pool inside the session."
             )
         if self._only_here and _spawns != self._spawns:
-            self._say(
+            self._warn_and_note(
                 f"{', '.join(self._only_here)} heard nothing of spawned child processes. Only an"
                 " entry, or a class with columns from an importable module, is started in those."
             )
 
-    def _say(self, note: str) -> None:
+    def _warn_and_note(self, note: str) -> None:
         terminal.warn(note)
         for tool in self._toolset.tools:
             if tool.handle:

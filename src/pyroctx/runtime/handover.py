@@ -1,4 +1,4 @@
-"""Who prints the table if the first process does not stay: after `exec`, or in a daemon."""
+"""Decides who prints the table if the first process calls `exec`, or leaves a daemon behind."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from pyroctx.runtime import gather
 from pyroctx.support import variables
 
 
-class Successor:
+class ExecTarget:
     """The program that a call of `os.execv` or `os.execve` names."""
 
     def __init__(
@@ -25,11 +25,11 @@ class Successor:
         self._variables = {os.fsdecode(name): os.fsdecode(given[name]) for name in given}
 
     def can_run(self) -> bool:
-        """`os.execvp` tries every folder of PATH."""
+        """False for the misses of `os.execvp`, which tries every folder of PATH in turn."""
         return os.path.isfile(self.path) and os.access(self.path, os.X_OK)
 
     def may_take_over(self) -> bool:
-        """Whether it is Python, and is told of this run."""
+        """Whether it could continue the run: it is Python, and inherits our variables."""
         ours = (name for name in os.environ if name.startswith(("_PYROCTX_RUN", variables.PREFIX)))
         if any(self._variables.get(name) != os.environ[name] for name in ours):
             return False
@@ -39,7 +39,7 @@ class Successor:
         return os.path.basename(os.path.realpath(self.path)).startswith("python")
 
     def is_sure_to_take_over(self) -> bool:
-        """It is this program again, or is under `pyroctx run`."""
+        """Whether it will import pyroctx: it is this program again, or is under `pyroctx run`."""
         is_us = bool({*sys.argv[:1], *map(os.path.abspath, sys.argv[:1])} & {*self._words} - {"-c"})
         return is_us or "/pyroctx/bootstrap" in self._variables.get("PYTHONPATH", "")
 
@@ -64,4 +64,4 @@ def is_last_orphan(place: Place) -> bool:
     here = _readable({path: None for path in found if host in os.path.basename(path)})
     if any(f.rank == place.rank and f.paths and f.state == "running" for f in here):
         return False
-    return gather.is_first_to(place, f"heir-{place.rank}-{len(here)}")
+    return gather.claim_task(place, f"orphan-{place.rank}-{len(here)}")
