@@ -231,6 +231,14 @@ def test_a_run_in_the_released_format_has_no_histogram(root, serve):
     assert not any("duration" in name for name in names)
 
 
+def test_the_ranks_of_a_job_are_added_up(written, serve):
+    run = written()
+    for rank in range(3):
+        run.timer({"solve": [1, 2]}, rank=rank, ranks=3)
+    found = serve(run.folder).scrape()
+    assert found["timer_calls_total", "solve"] == 6 and found["processes", "finished"] == 3
+
+
 def test_it_listens_on_loopback_and_a_port_in_use_gets_one_line(job, serve):
     served = serve(job.folder)
     port = int(served.url.split(":")[2].split("/")[0])

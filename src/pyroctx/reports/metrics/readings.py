@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pyroctx.reports import units
 from pyroctx.reports.figure import Figure, adds_up
-from pyroctx.reports.model import OPEN_TIME, Report, Row, key_of
+from pyroctx.reports.model import OPEN_TIME, RANK_KEYS, Report, Row, key_of
 from pyroctx.reports.read.histograms import Histogram, percentile_name
 
 _COUNT = "count."  # starts the key of each count
@@ -45,6 +45,8 @@ def _rule(figure: Figure) -> Rule | None:
 
 def _columns(tool: str, report: Report) -> Iterator[tuple[str, Metric, Labels]]:
     for key, figure in report.columns.items():
+        if key in RANK_KEYS:  # no tool's, and a file has only one rank
+            continue
         name = report._origins[key][1]
         labels: Labels = (("sampled", "true"),) * (key in report._sampled)
         if key.startswith(_COUNT) and name == key:
