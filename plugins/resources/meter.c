@@ -90,6 +90,20 @@ static void read_scheduler(meter *self, int64_t time_ns, bool switched) {
         self->used.schedstat_gaps++;
 }
 
+static void read_ticks(meter *self) {
+    int64_t ticks_ns = read_clock(ALL_TICKS_CLOCK);
+    if (ticks_ns != self->used.ticks_ns)
+        self->used.user_ticks_ns = read_clock(USER_TICKS_CLOCK);
+    self->used.ticks_ns = ticks_ns;
+}
+
+/* The kernel brings this up to date at each tick of the thread's own core. So for as long as it
+ * stands still, the clocks that count ticks do too, and need not be read. */
+static int64_t accounted_time_us(const struct rusage *counted) {
+    return (counted->ru_utime.tv_sec + counted->ru_stime.tv_sec) * INT64_C(1000000) +
+           counted->ru_utime.tv_usec + counted->ru_stime.tv_usec;
+}
+
 /* The kernel walks all threads for this, and adds to a running one's time only at each tick. */
 static void read_other_threads(meter *self) {
     int64_t others_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
@@ -116,7 +130,7 @@ static void read_resident(meter *self) {
 
 /* All that cannot have changed in a brief time, unless the kernel stepped in. */
 __attribute__((noinline)) static void read_the_rest(meter *self, int64_t time_ns, bool ticked,
-                                                    bool switched) {
+                                                    bool switched, int64_t accounted_us) {
     /* A file of the program's under one of our numbers is nearly always told by its text. */
     if (time_ns - self->checked_ns > CHECK_EVERY_NS) {
         self->checked_ns = time_ns;
@@ -124,10 +138,9 @@ __attribute__((noinline)) static void read_the_rest(meter *self, int64_t time_ns
             descriptor_check(&self->files[each].kept);
     }
     set_known(self, CLOCKS, true);
-    int64_t ticks_ns = read_clock(ALL_TICKS_CLOCK);
-    if (ticks_ns != self->used.ticks_ns)
-        self->used.user_ticks_ns = read_clock(USER_TICKS_CLOCK);
-    self->used.ticks_ns = ticks_ns;
+    if (ticked || accounted_us != self->accounted_us)
+        read_ticks(self);
+    self->accounted_us = accounted_us;
     if (ticked || switched)
         read_scheduler(self, time_ns, switched);
     if (ticked)
@@ -153,9 +166,9 @@ void meter_read(meter *self, uint64_t event_ns) {
     self->used.page_faults = faults;
     self->used.cpu_ns = time_ns - self->cpu_origin_ns;
     if (!brief)
-        read_the_rest(self, time_ns, ticked, switched);
+        read_the_rest(self, time_ns, ticked, switched, accounted_time_us(&counted));
     read_io(self);
-    self->last_ns = brief ? time_ns : now_ns();
+    self->last_ns = now_ns(); /* our own system calls give back no memory */
 }
 
 void meter_close(meter *self) {

@@ -24,6 +24,7 @@ typedef struct {
     uint64_t own_bytes;    /* that this tool has read, which are none of the program's */
     int64_t tick, last_ns; /* of the last reading */
     int64_t checked_ns;    /* when its descriptors were last checked */
+    int64_t accounted_us;  /* getrusage's CPU time when the ticks were last known */
     long sleeps, preemptions;
     int64_t cpu_origin_ns; /* while the thread keeps its core, its CPU time is the time less this */
     /* When schedstat was last read: the time neither on a core nor waiting for one, and `sleeps`.
