@@ -1,6 +1,6 @@
 /* The companion `jax`. It hears regions begin and end, and the source tells it what JAX does
  * meanwhile, through the functions at the end. It keeps a record for each path that JAX traced or
- * that started work; docs/jax.md describes the file. */
+ * that started work; docs/formats.md describes the file. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -37,12 +37,12 @@ static shard *shard_of(uint64_t address) {
 static block *find(const shard *shard, uint32_t space, uint64_t address) {
     for (size_t i = mix(address);; i++) {
         block *slot = &shard->slots[i & shard->mask];
-        if (!slot->space || (slot->address == address && slot->space == space))
+        if (LIKELY(!slot->space || (slot->address == address && slot->space == space)))
             return slot;
     }
 }
 
-static bool grow(shard *full) {
+NOINLINE bool grow(shard *full) {
     size_t size = full->slots ? 2 * (full->mask + 1) : FIRST_SLOTS;
     shard larger = {.mask = size - 1, .slots = calloc(size, sizeof(block))};
     if (!larger.slots)
@@ -57,9 +57,9 @@ static bool grow(shard *full) {
 }
 
 /* Moves later blocks back over the gap, so that searches need no tombstones. */
-static void erase(shard *shard, block *slot) {
+INLINE void erase(shard *shard, block *slot) {
     size_t gap = (size_t)(slot - shard->slots), mask = shard->mask;
-    for (size_t i = (gap + 1) & mask; shard->slots[i].space; i = (i + 1) & mask) {
+    for (size_t i = (gap + 1) & mask; UNLIKELY(shard->slots[i].space); i = (i + 1) & mask) {
         if (((i - mix(shard->slots[i].address)) & mask) >= ((i - gap) & mask)) {
             shard->slots[gap] = shard->slots[i];
             gap = i;
@@ -69,21 +69,25 @@ static void erase(shard *shard, block *slot) {
     shard->count--;
 }
 
-static inline void deliver(pyroctx_thread *thread, const stack *stack, toolset tools,
-                           pyroctx_event *event) {
+INLINE void deliver(pyroctx_thread *thread, const stack *stack, toolset tools,
+                    pyroctx_event *event) {
     instant_stamp(thread, stack, event);
     deliver_instant(ACQUIRE(current_table), stack, tools, event);
 }
 
-static inline void deliver_free(pyroctx_thread *thread, const stack *stack, uint32_t path,
-                                const block *freed, pyroctx_event *event) {
+INLINE void fill(block *slot, toolset tools, const pyroctx_event *event) {
+    *slot = (block){event->id,       event->nbytes, event->space->id, event->name->id, event->path,
+                    (uint16_t)tools, forks};
+}
+
+/* Makes the event the block's free, in `path`. Returns the tools that are to hear it. */
+INLINE toolset describe_free(const block *freed, uint32_t path, pyroctx_event *event) {
     event->kind = PYROCTX_DEALLOCATE;
-    event->name = pyroctx_label_of(freed->name);
+    event->name = label_of(freed->name);
     event->nbytes = freed->nbytes;
     event->path = freed->path;
     event->parent = path;
-    if (LIKELY(freed->forks == forks))
-        deliver(thread, stack, freed->tools, event);
+    return LIKELY(freed->forks == forks) ? freed->tools : 0;
 }
 
 /* Inside the gate. A path that was kept from an earlier session may be gone. */
@@ -93,75 +97,85 @@ static inline uint32_t path_meant(const stack *stack, uint32_t given) {
     return given < pyroctx_bus_path_count() ? given : PYROCTX_ROOT;
 }
 
+/* The source has handed out an address again, and never said that the earlier block was freed.
+ * Called with the shard's flag held, which it releases. */
+NOINLINE void replace(pyroctx_thread *thread, const stack *stack, shard *home, block *slot,
+                      toolset tools, const pyroctx_event *event) {
+    pyroctx_event missed = *event;
+    toolset heard = describe_free(slot, event->path, &missed);
+    fill(slot, tools, event);
+    spin_unlock(&home->lock);
+    deliver(thread, stack, heard, &missed);
+}
+
 INLINE void allocate(pyroctx_thread *thread, stack *stack, uint32_t path, pyroctx_event *event) {
-    if (PEEK(thread->busy) || !PEEK(pyroctx_bus_attached))
+    uint64_t address = event->id;
+    if (UNLIKELY(PEEK(thread->busy) || !PEEK(pyroctx_bus_attached)))
         return;
     thread_enter(thread);
     stack_refresh_in_gate(thread, stack);
-    /* Kept while paused too, so that its free is not taken for a fault. */
-    block made = {event->id,
-                  event->nbytes,
-                  event->space->id,
-                  event->name->id,
-                  path_meant(stack, path),
-                  (uint16_t)PEEK(pyroctx_bus_listening),
-                  forks};
-    block replaced = {0};
-    shard *home = shard_of(made.address);
+    shard *home = shard_of(address);
     spin_lock(&home->lock);
-    bool kept = 2 * home->count < home->mask || grow(home);
-    if (kept) {
-        block *slot = find(home, made.space, made.address);
-        replaced = *slot;
-        home->count += !slot->space;
-        *slot = made;
+    /* Kept while paused too, so that its free is not taken for a fault. */
+    toolset tools = PEEK(pyroctx_bus_listening);
+    if (UNLIKELY(2 * home->count >= home->mask) && !grow(home)) {
+        spin_unlock(&home->lock);
+        pyroctx_bus_fault(FAULT_DROPPED, tools);
+        thread_leave(thread);
+        return;
     }
-    spin_unlock(&home->lock);
-
-    if (UNLIKELY(replaced.space)) {
-        pyroctx_event missed = *event;
-        deliver_free(thread, stack, made.path, &replaced, &missed);
+    event->path = path_meant(stack, path);
+    block *slot = find(home, event->space->id, address);
+    if (UNLIKELY(slot->space)) {
+        replace(thread, stack, home, slot, tools, event);
+    } else {
+        home->count++;
+        fill(slot, tools, event);
+        spin_unlock(&home->lock);
     }
     event->kind = PYROCTX_ALLOCATE;
-    event->path = made.path;
-    if (kept)
-        deliver(thread, stack, made.tools, event);
-    else
-        pyroctx_bus_fault(FAULT_DROPPED, made.tools);
+    deliver(thread, stack, tools, event);
     thread_leave(thread);
+}
+
+/* Takes the event's block out of the table, and tells the tools. False if there is none. */
+INLINE bool release(pyroctx_thread *thread, const stack *stack, uint32_t path,
+                    pyroctx_event *event) {
+    shard *home = shard_of(event->id);
+    spin_lock(&home->lock);
+    block *slot = LIKELY(home->count) ? find(home, event->space->id, event->id) : NULL;
+    if (UNLIKELY(!slot || !slot->space)) {
+        spin_unlock(&home->lock);
+        return false;
+    }
+    toolset tools = describe_free(slot, path_meant(stack, path), event);
+    erase(home, slot);
+    spin_unlock(&home->lock);
+    deliver(thread, stack, tools, event);
+    return true;
+}
+
+/* The program's block may die inside a Python hook, and must not then look like a leak. */
+NOINLINE void release_inside_tool(pyroctx_thread *thread, const stack *stack, uint32_t path,
+                                  pyroctx_event *event) {
+    event->flags &= (uint16_t)~PYROCTX_FROM_PYTHON;
+    release(thread, stack, path, event);
+    thread_calls(thread, true, NO_TOOL);
 }
 
 INLINE void deallocate(pyroctx_thread *thread, stack *stack, uint32_t path, pyroctx_event *event,
                        bool expected) {
-    if (!PEEK(pyroctx_bus_attached))
+    if (UNLIKELY(!PEEK(pyroctx_bus_attached)))
         return;
-    /* The program's block may die inside a Python hook, and must not then look like a leak. */
-    bool inside_tool = PEEK(thread->busy);
-    if (inside_tool) {
-        event->flags &= (uint16_t)~PYROCTX_FROM_PYTHON;
-    } else {
-        thread_enter(thread);
-        stack_refresh_in_gate(thread, stack);
+    if (UNLIKELY(PEEK(thread->busy))) {
+        release_inside_tool(thread, stack, path, event);
+        return;
     }
-    block freed = {0};
-    shard *home = shard_of(event->id);
-    spin_lock(&home->lock);
-    if (home->count) {
-        block *slot = find(home, event->space->id, event->id);
-        freed = *slot;
-        if (freed.space)
-            erase(home, slot);
-    }
-    spin_unlock(&home->lock);
-
-    if (freed.space)
-        deliver_free(thread, stack, path_meant(stack, path), &freed, event);
-    else if (expected && !inside_tool && !incomplete)
+    thread_enter(thread);
+    stack_refresh_in_gate(thread, stack);
+    if (!release(thread, stack, path, event) && expected && !incomplete)
         pyroctx_bus_fault(FAULT_UNKNOWN_FREE, ALL_TOOLS);
-    if (inside_tool)
-        thread_calls(thread, true, NO_TOOL);
-    else
-        thread_leave(thread);
+    thread_leave(thread);
 }
 
 void pyroctx_bus_allocate(pyroctx_thread *thread, stack *stack, pyroctx_event *event) {
@@ -173,16 +187,29 @@ void pyroctx_bus_deallocate(pyroctx_thread *thread, stack *stack, pyroctx_event 
     deallocate(thread, stack, OWN_PATH, event, expected);
 }
 
+void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space, uint64_t address,
+                      uint64_t nbytes) {
+    pyroctx_event event = instant_event(name, space, address, nbytes);
+    pyroctx_thread *thread = thread_self();
+    allocate(thread, thread_stack(thread), OWN_PATH, &event);
+}
+
+void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected) {
+    pyroctx_event event = instant_event(NULL, space, address, 0);
+    pyroctx_thread *thread = thread_self();
+    deallocate(thread, thread_stack(thread), OWN_PATH, &event, expected);
+}
+
 void pyroctx_allocate_in(uint32_t path, const pyroctx_label *name, const pyroctx_label *space,
                          uint64_t address, uint64_t nbytes) {
     pyroctx_thread *thread = thread_self();
-    pyroctx_event event = {.id = address, .nbytes = nbytes, .name = name, .space = space};
+    pyroctx_event event = instant_event(name, space, address, nbytes);
     allocate(thread, thread_stack(thread), path, &event);
 }
 
 void pyroctx_deallocate_in(uint32_t path, const pyroctx_label *space, uint64_t address) {
     pyroctx_thread *thread = thread_self();
-    pyroctx_event event = {.id = address, .space = space};
+    pyroctx_event event = instant_event(NULL, space, address, 0);
     deallocate(thread, thread_stack(thread), path, &event, false);
 }
 

@@ -1,5 +1,5 @@
-/* The functions of pyroctx.h that a program or a library calls to send events. */
-#include "allocations.h"
+/* The functions of pyroctx.h that a program or a library calls to send events.
+ * Those for blocks of memory are in allocations.c. */
 #include "fences.h"
 #include "filter.h"
 #include "instants.h"
@@ -163,19 +163,6 @@ void pyroctx_declare_metadata(const char *key, const char *value) {
                            .space = label_named(PYROCTX_METADATA, value)};
     emit(&event);
     event_drop(&event);
-}
-
-void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space, uint64_t address,
-                      uint64_t nbytes) {
-    pyroctx_thread *thread = thread_self();
-    pyroctx_event event = instant_event(name, space, address, nbytes);
-    pyroctx_bus_allocate(thread, thread_stack(thread), &event);
-}
-
-void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected) {
-    pyroctx_thread *thread = thread_self();
-    pyroctx_event event = instant_event(NULL, space, address, 0);
-    pyroctx_bus_deallocate(thread, thread_stack(thread), &event, expected);
 }
 
 uint32_t pyroctx_current_path(void) {

@@ -44,6 +44,11 @@ typedef uint32_t toolset;
 _Static_assert(MAX_TOOLS <= 16, "frames and blocks keep a toolset in 16 bits");
 #define ALL_TOOLS ((toolset)((1u << MAX_TOOLS) - 1))
 
+/* Most events have one tool, which can be called with no walk through the calling order. */
+static inline bool is_one_tool(toolset tools) {
+    return tools && !(tools & (tools - 1));
+}
+
 /* Whether a count's amount is no NaN, and so small that no sum reaches infinity. */
 static inline bool amount_is_sound(double amount) {
     return __builtin_fabs(amount) <= 1e100;

@@ -3,6 +3,19 @@
 #include "files.h"
 #include "filter.h"
 
+__attribute__((noinline)) void deliver_instant_in_order(const table *table, const stack *stack,
+                                                        toolset tools, pyroctx_event *event) {
+    const calling_order *order = &table->order[event->kind];
+    for (int i = 0; i < order->count; i++) {
+        int slot = order->first[i];
+        if (!(tools >> slot & 1))
+            continue;
+        if (UNLIKELY(table->needing_ids >> slot & 1) && stack)
+            event->parent_id = parent_id(table->tools[slot], stack, stack->top);
+        call_mark_of(table, stack, slot, event);
+    }
+}
+
 /* Their source has filled in the time, the path and the thread. */
 static bool tells_of_the_past(int kind) {
     return kind == PYROCTX_GPU || kind == PYROCTX_DEVICE_TIME || kind == PYROCTX_LOST ||

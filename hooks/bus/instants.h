@@ -26,26 +26,29 @@ static inline void instant_stamp(pyroctx_thread *thread, const stack *stack, pyr
     event->track = stack->track;
 }
 
-/* Inside the gate. `stack` is null for an event with no place on one. Reading the clock is a
- * quarter of the cost of a block, so an event that comes with no time gets one from the first tool
- * that wants it. */
-static inline void deliver_instant(const table *table, const stack *stack, toolset tools,
-                                   pyroctx_event *event) {
-    const calling_order *order = &table->order[event->kind];
+/* Reading the clock is a quarter of the cost of a block, so an event that comes with no time gets
+ * one from the first tool that wants it. */
+INLINE void call_mark_of(const table *table, const stack *stack, int slot, pyroctx_event *event) {
     pyroctx_thread *thread = event->thread;
-    bool inside_tool = stack == &thread->inside_tool;
-    for (int i = 0; i < order->count; i++) {
-        int slot = order->first[i];
-        if (!(tools >> slot & 1))
-            continue;
-        tool *called = table->tools[slot];
-        if (UNLIKELY(called->public.flags & PYROCTX_NEEDS_IDS) && stack)
-            event->parent_id = parent_id(called, stack, stack->top);
-        if (!(called->public.flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
-            event->time_ns = clock_read(&thread->clock);
-        thread_calls(thread, inside_tool, slot);
-        called->public.mark(&called->public, event);
-    }
+    tool *called = table->tools[slot];
+    if (!(called->public.flags & PYROCTX_UNTIMED_BLOCKS) && !event->time_ns)
+        event->time_ns = clock_read(&thread->clock);
+    thread_calls(thread, stack == &thread->inside_tool, slot);
+    called->public.mark(&called->public, event);
+}
+
+/* The general case of the next. */
+void deliver_instant_in_order(const table *table, const stack *stack, toolset tools,
+                              pyroctx_event *event);
+
+/* Inside the gate. `stack` is null for an event with no place on one. */
+INLINE void deliver_instant(const table *table, const stack *stack, toolset tools,
+                            pyroctx_event *event) {
+    tools &= table->hears[event->kind];
+    if (LIKELY(is_one_tool(tools) && !(tools & table->needing_ids)))
+        call_mark_of(table, stack, __builtin_ctz(tools), event);
+    else
+        deliver_instant_in_order(table, stack, tools, event);
 }
 
 #endif

@@ -211,9 +211,13 @@ void pyroctx_release(const pyroctx_label *name) {
         free(whole);
 }
 
-const pyroctx_label *pyroctx_label_of(uint32_t id) {
+const pyroctx_label *label_of(uint32_t id) {
     const label *found = id < MAX_LABELS ? ACQUIRE(by_id[id]) : NULL;
     return found ? &found->public : &overflow.public;
+}
+
+const pyroctx_label *pyroctx_label_of(uint32_t id) {
+    return label_of(id);
 }
 
 static bool any_counted(void) {

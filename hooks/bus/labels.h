@@ -34,6 +34,9 @@ static inline const pyroctx_label *label_named(int kind, const char *text) {
     return pyroctx_bus_name(kind, text ? text : "", text ? strlen(text) : 0);
 }
 
+/* As pyroctx_label_of. The compiler does not inline an exported function. */
+const pyroctx_label *label_of(uint32_t id);
+
 static inline bool label_is_counted(const pyroctx_label *name) {
     return UNLIKELY(PEEK(((label *)name)->counted));
 }

@@ -152,12 +152,20 @@ NOINLINE int open_unheard(pyroctx_thread *thread, stack *stack, const opening *w
     return level;
 }
 
+/* The rare paths below get a copy of `what`. If they had its address, the compiler could no longer
+ * treat its fields as constants on the usual path. */
+INLINE const opening *copy_into(opening *copy, const opening *what) {
+    *copy = *what;
+    return copy;
+}
+
 INLINE int open_frame(pyroctx_thread *thread, stack *stack, const opening *what) {
+    opening copy;
     if (UNLIKELY(stack->top == stack->last || (stack->top->mode & YIELDS)) &&
         !make_room(thread, stack))
-        return open_excess(thread, stack, what);
+        return open_excess(thread, stack, copy_into(&copy, what));
     if (UNLIKELY(!what->name || PEEK(thread->busy)))
-        return open_unheard(thread, stack, what);
+        return open_unheard(thread, stack, copy_into(&copy, what));
 
     thread_enter(thread);
     const table *table = ACQUIRE(current_table);
@@ -169,7 +177,7 @@ INLINE int open_frame(pyroctx_thread *thread, stack *stack, const opening *what)
         if (UNLIKELY(stack->track || what->key)) {
             /* Only its span shows that a YIELDS frame is still open, so it always gets one. */
             if (tools || (what->mode & YIELDS))
-                begin_floating(thread, table, what, top->path, tools, stack, top);
+                begin_floating(thread, table, copy_into(&copy, what), top->path, tools, stack, top);
         } else if (tools && (thread->span_count < thread->span_capacity || grow_spans(thread))) {
             span *span = &thread->spans[thread->span_count++];
             top->mode |= NESTED;
@@ -215,6 +223,13 @@ void open_below(pyroctx_thread *thread, stack *stack, frame *first, const openin
 
 int pyroctx_bus_push(pyroctx_thread *thread, stack *stack, const pyroctx_label *name) {
     return open_frame(thread, stack, &(opening){name, .flags = PYROCTX_FROM_PYTHON});
+}
+
+int pyroctx_bus_open_implicit(pyroctx_thread *thread, stack *stack, const pyroctx_label *name,
+                              const void *owner) {
+    return open_frame(
+        thread, stack,
+        &(opening){name, .owner = owner, .flags = PYROCTX_FROM_PYTHON, .mode = IMPLICIT});
 }
 
 void library_open(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,

@@ -19,6 +19,9 @@ typedef struct {
 PYROCTX_API int pyroctx_bus_open(pyroctx_thread *thread, stack *stack, const opening *what);
 /* The same for a push from Python, in a version that the compiler has simplified for it. */
 PYROCTX_API int pyroctx_bus_push(pyroctx_thread *thread, stack *stack, const pyroctx_label *name);
+/* And for an IMPLICIT region from Python, such as an instrumented call. */
+PYROCTX_API int pyroctx_bus_open_implicit(pyroctx_thread *thread, stack *stack,
+                                          const pyroctx_label *name, const void *owner);
 PYROCTX_API int pyroctx_bus_pop(pyroctx_thread *thread, stack *stack, unsigned flags);
 /* Closes the innermost frame of `owner`, and says whether there was one. */
 PYROCTX_API bool pyroctx_bus_close(pyroctx_thread *thread, stack *stack, const void *owner,

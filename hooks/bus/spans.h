@@ -18,16 +18,26 @@ INLINE pyroctx_tool *about_to_call(pyroctx_thread *thread, const table *table, s
     return &table->tools[slot]->public;
 }
 
+INLINE void call_begin_of(pyroctx_thread *thread, const table *table, span *span, int slot) {
+    pyroctx_tool *called = about_to_call(thread, table, span, slot);
+    span->data[slot] = called->begin(called, &span->event);
+}
+
+INLINE void call_end_of(pyroctx_thread *thread, const table *table, span *span, int slot) {
+    pyroctx_tool *called = about_to_call(thread, table, span, slot);
+    called->end(called, &span->event, span->data[slot]);
+}
+
 INLINE void deliver_begin(pyroctx_thread *thread, const table *table, span *span) {
-    const calling_order *order = &table->order[span->event.kind];
-    toolset tools = span->tools;
-    for (int i = 0; i < order->count; i++) {
-        int slot = order->first[i];
-        if (LIKELY(tools >> slot & 1)) {
-            pyroctx_tool *called = about_to_call(thread, table, span, slot);
-            span->data[slot] = called->begin(called, &span->event);
-        }
+    toolset tools = span->tools & table->hears[span->event.kind];
+    if (LIKELY(is_one_tool(tools))) {
+        call_begin_of(thread, table, span, __builtin_ctz(tools));
+        return;
     }
+    const calling_order *order = &table->order[span->event.kind];
+    for (int i = 0; i < order->count; i++)
+        if (LIKELY(tools >> order->first[i] & 1))
+            call_begin_of(thread, table, span, order->first[i]);
 }
 
 /* Turns the span's event into its end. */
@@ -46,13 +56,14 @@ INLINE void deliver_end(pyroctx_thread *thread, const table *table, span *span, 
     event->time_ns = began + event->elapsed_ns;
     event->flags = (uint16_t)flags;
     event->thread = thread;
-    const calling_order *order = &table->order[event->kind];
-    for (int i = 0; i < order->count; i++) {
-        int slot = order->last[i];
-        if (LIKELY(span->tools >> slot & 1)) {
-            pyroctx_tool *called = about_to_call(thread, table, span, slot);
-            called->end(called, event, span->data[slot]);
-        }
+    toolset tools = span->tools & table->hears[event->kind];
+    if (LIKELY(is_one_tool(tools))) {
+        call_end_of(thread, table, span, __builtin_ctz(tools));
+    } else {
+        const calling_order *order = &table->order[event->kind];
+        for (int i = 0; i < order->count; i++)
+            if (LIKELY(span->tools >> order->last[i] & 1))
+                call_end_of(thread, table, span, order->last[i]);
     }
     if (UNLIKELY(flags & PYROCTX_UNCLOSED) && span->tools)
         pyroctx_bus_fault(FAULT_UNCLOSED, span->tools);

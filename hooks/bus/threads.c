@@ -85,6 +85,7 @@ pyroctx_thread *thread_create(void) {
     thread->stack = &thread->own;
     thread->context_version = 0;
     thread->error = NULL;
+    thread->in_callback = false;
     thread->find_stack = NULL;
     pthread_mutex_unlock(&threads_lock);
     pthread_setspecific(exit_key, thread);

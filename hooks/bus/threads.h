@@ -40,6 +40,7 @@ struct pyroctx_thread {
     uint64_t context_version;
     void *error;
     void *tasks;
+    bool in_callback; /* of an instrumenter; what that calls is not the program's work */
     stack *(*find_stack)(pyroctx_thread *thread); /* set once a task has run here */
 
     thread_clock clock;

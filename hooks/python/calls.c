@@ -2,10 +2,6 @@
 
 #include "generators.h"
 
-static inline bool fine(pyroctx_thread *thread) {
-    return !error_waits(thread) || error_raise(thread);
-}
-
 NOINLINE bool begin_with_help(caller who, scope *mark, const void *owner, int code_flags) {
     /* A task has its stack to itself, so there a coroutine's call stays on it from start to end. */
     bool leaves_stack = code_flags & (who.stack->track ? CO_SUSPENDS & ~CO_COROUTINE : CO_SUSPENDS);
@@ -36,12 +32,12 @@ bool call_begin(scope *mark, const void *owner, int code_flags) {
 
 bool call_suspend(const void *owner, bool awaits) {
     generator_suspend(owner, awaits, false);
-    return fine(python_thread(running_state()));
+    return no_error(python_thread(running_state()));
 }
 
 bool call_resume(const void *owner) {
     generator_resume(owner, true);
-    return fine(python_thread(running_state()));
+    return no_error(python_thread(running_state()));
 }
 
 INLINE bool end(const void *owner, unsigned flags) {
@@ -53,7 +49,7 @@ INLINE bool end(const void *owner, unsigned flags) {
     }
     pyroctx_bus_close_call(who.thread, who.stack, owner, flags);
     inheritance_note(who.thread, who.stack);
-    return fine(who.thread);
+    return no_error(who.thread);
 }
 
 bool call_end(const void *owner) {
@@ -71,21 +67,21 @@ static const runner *runner_around(caller who, const void *owner) {
 }
 
 bool implicit_begin(const void *owner, PyObject *name) {
-    opening what = {.owner = owner, .flags = PYROCTX_FROM_PYTHON, .mode = IMPLICIT};
-    if (name && PEEK(pyroctx_bus_listening) && !(what.name = name_label(name)))
+    const pyroctx_label *label = NULL;
+    if (name && PEEK(pyroctx_bus_listening) && !(label = name_label(name)))
         return false;
     caller who = caller_in(running_state());
     bool plain = caller_is_plain(who);
     if (!plain)
         generators_catch_up(who.thread, who.stack, runner_around(who, owner), true);
-    pyroctx_bus_open(who.thread, who.stack, &what);
-    label_drop(what.name);
+    pyroctx_bus_open_implicit(who.thread, who.stack, label, owner);
+    label_drop(label);
     if (!plain) {
         if (runner_around(who, owner) != innermost_runner(who.state))
             generator_resume(owner, true);
         inheritance_note(who.thread, who.stack);
     }
-    return fine(who.thread);
+    return no_error(who.thread);
 }
 
 bool implicit_end(const void *owner) {

@@ -83,6 +83,11 @@ static inline bool error_waits(const pyroctx_thread *thread) {
     return UNLIKELY(thread->error) && !PEEK(thread->busy);
 }
 
+/* False with the waiting exception set, if there is one. */
+static inline bool no_error(pyroctx_thread *thread) {
+    return !error_waits(thread) || error_raise(thread);
+}
+
 static inline PyObject *none_or_error(pyroctx_thread *thread) {
     return error_waits(thread) ? error_raise(thread) : Py_NewRef(Py_None);
 }

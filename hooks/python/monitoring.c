@@ -74,7 +74,7 @@ static PyObject *on_start(PyObject *module, PyObject *const *given, Py_ssize_t c
     scope *mark = only_mark(found);
     if (mark)
         return none_if(call_begin(mark, running_call().owner, found->code_flags));
-    return none_if(!found || probe_start(found, running_call()));
+    return none_if(!found || probe_start_frame(found, running_state()));
 }
 
 static PyObject *on_throw(PyObject *module, PyObject *const *given, Py_ssize_t count) {
@@ -114,7 +114,7 @@ static PyObject *on_return(PyObject *module, PyObject *const *given, Py_ssize_t 
     probe *found = firing(given, count);
     if (only_mark(found))
         return none_if(call_end(running_call().owner));
-    if (found && !probe_end(found, running_call()))
+    if (found && !probe_end_frame(found, running_state()))
         return NULL;
     if (count && is_plain_generator(given, found))
         generator_finish(running_call().owner, PYROCTX_FROM_PYTHON);

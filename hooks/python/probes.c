@@ -1,8 +1,5 @@
 #include "frames.h"
 
-/* What an instrumenter's callback calls is not the program's work. */
-static __thread bool in_callback;
-
 static PyObject *on_callback_error;
 
 PyObject *call_untraced(PyObject *function, PyObject *const *arguments, size_t count) {
@@ -35,7 +32,8 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
         arguments[count] =
             Py_NewRef(call.arguments && count < call.arguments->count ? call.arguments->each[count]
                                                                       : Py_None);
-    in_callback = true;
+    pyroctx_thread *thread = pyroctx_self();
+    thread->in_callback = true;
     PyObject *result = call_untraced(callback, arguments, (size_t)count);
     if (result && result != Py_None && !name_check(result))
         Py_CLEAR(result);
@@ -45,7 +43,7 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
     } else if (!result && on_callback_error && PyErr_ExceptionMatches(PyExc_Exception)) {
         result = hand_error_to(on_callback_error, (PyObject *)self);
     }
-    in_callback = false;
+    thread->in_callback = false;
     while (count)
         Py_DECREF(arguments[--count]);
     return result;
@@ -55,7 +53,7 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
 
 static inline bool watch_enter(probe *self, call call) {
     const settings *set = ACQUIRE(self->settings);
-    if (!set || in_callback)
+    if (!set || python_thread(running_state())->in_callback)
         return true;
     if (LIKELY(!set->before && !self->marks))
         return implicit_begin(call.owner, set->label);
@@ -70,16 +68,16 @@ static inline bool watch_enter(probe *self, call call) {
 
 static inline bool watch_leave(probe *self, call call) {
     const settings *set = ACQUIRE(self->settings);
-    if (in_callback)
+    pyroctx_thread *thread = python_thread(running_state());
+    if (thread->in_callback)
         return true;
-    pyroctx_thread *thread = pyroctx_self();
     if (implicit_end(call.owner) && UNLIKELY(set && set->after)) {
         PyObject *result = call_back(self, set->after, set->arguments, call);
         if (!result)
             return false;
         Py_DECREF(result);
     }
-    return !error_waits(thread) || error_raise(thread);
+    return no_error(thread);
 }
 
 /* Enters, unless the region stayed open while the frame waited. */
@@ -123,6 +121,38 @@ bool probe_start(probe *self, call call) {
 bool probe_end(probe *self, call call) {
     return self->marks ? call_end(call.owner) && callbacks_too(self, call, watch_leave)
                        : watch_leave(self, call);
+}
+
+/* Nearly every instrumented call has only a label, and runs in no generator. Returns its stack if
+ * so, and the bus then needs no help. */
+static inline stack *stack_if_simple(const probe *self, const settings *set, PyThreadState *state) {
+    if (self->marks || !set || set->before || set->after)
+        return NULL;
+    stack *stack = plain_stack(state);
+    return stack && stack_is_plain(stack) && !likely_python_thread()->in_callback ? stack : NULL;
+}
+
+bool probe_start_frame(probe *self, PyThreadState *state) {
+    const settings *set = ACQUIRE(self->settings);
+    stack *stack = stack_if_simple(self, set, state);
+    if (!stack || !PEEK(pyroctx_bus_listening))
+        return probe_start(self, (call){.owner = python_frame(state)});
+    pyroctx_thread *thread = likely_python_thread();
+    const pyroctx_label *name = name_label(set->label);
+    if (!name)
+        return false;
+    pyroctx_bus_open_implicit(thread, stack, name, python_frame(state));
+    label_drop(name);
+    return no_error(thread);
+}
+
+bool probe_end_frame(probe *self, PyThreadState *state) {
+    stack *stack = stack_if_simple(self, ACQUIRE(self->settings), state);
+    if (!stack)
+        return probe_end(self, (call){.owner = python_frame(state)});
+    pyroctx_thread *thread = likely_python_thread();
+    pyroctx_bus_close(thread, stack, python_frame(state), PYROCTX_FROM_PYTHON);
+    return no_error(thread);
 }
 
 bool probe_yield(probe *self, call call) {

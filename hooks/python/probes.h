@@ -43,6 +43,9 @@ probe *probe_new(PyObject *marks, int code_flags);
  * that failed, and does nothing if the call is not open. */
 bool probe_start(probe *self, call call);
 bool probe_end(probe *self, call call);
+/* The same two for the running Python frame, and quicker. */
+bool probe_start_frame(probe *self, PyThreadState *state);
+bool probe_end_frame(probe *self, PyThreadState *state);
 bool probe_yield(probe *self, call call);
 bool probe_await(probe *self, call call);
 bool probe_after_yield(probe *self, call call);

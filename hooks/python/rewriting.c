@@ -29,8 +29,17 @@ static inline PyObject *fire(PyObject *self, bool (*action)(probe *, call)) {
         return self == same ? fire(self, action) : Py_NewRef(Py_NotImplemented); \
     }
 
-UNARY(probe_start)
-UNARY(probe_end)
+/* These two run for every call, so they have a quicker way while nothing traces. */
+#define UNARY_WITH_FRAME(action)                              \
+    static PyObject *action##_operator(PyObject *self) {      \
+        PyThreadState *state = running_state();               \
+        if (UNLIKELY(state->cframe->use_tracing))             \
+            return fire(self, action);                        \
+        return none_if(action##_frame((probe *)self, state)); \
+    }
+
+UNARY_WITH_FRAME(probe_start)
+UNARY_WITH_FRAME(probe_end)
 UNARY(probe_resume)
 BINARY(probe_await)
 BINARY(probe_yield)

@@ -1,4 +1,4 @@
-/* The gpu tool's file. docs/gpu.md describes it, and reader_file.py reads the records. */
+/* The gpu tool's file. docs/formats.md describes it, and reader_file.py reads the records. */
 #ifndef PYROCTX_GPU_ROWS_H
 #define PYROCTX_GPU_ROWS_H
 

@@ -1,5 +1,5 @@
 /* The samples in the tool's file, as a tree of stacks with a count in each node. Its size has a
- * bound, whatever the length of the run. docs/hotspots.md describes the records.
+ * bound, whatever the length of the run. docs/formats.md describes the records.
  * Only the sampler's thread may call. */
 #ifndef HOTSPOTS_STORE_H
 #define HOTSPOTS_STORE_H

@@ -1,6 +1,7 @@
 /* For each space, the last allocation that failed, and what each path held at that moment. The
  * peak cannot say that: it may have come earlier, and the error frees much as it unwinds.
- * The memory tool owns the records, and calls with its lock held. docs/memory.md describes them. */
+ * The memory tool owns the records, and calls with its lock held. docs/formats.md describes them.
+ */
 #ifndef PYROCTX_MEMORY_FAILURES_H
 #define PYROCTX_MEMORY_FAILURES_H
 

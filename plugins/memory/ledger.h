@@ -1,7 +1,7 @@
 /* A ledger covers one memory space, or all together. It has an account for each path, which says
  * what the path holds, and its peak. A single space's ledger also counts the blocks of each name.
  * The memory tool owns its ledgers, and calls with its lock held unless a comment says otherwise.
- * The records lie in the tool's file, so they outlive a SIGKILL. docs/memory.md describes them. */
+ * The records lie in the tool's file, so they outlive a SIGKILL. docs/formats.md describes them. */
 #ifndef PYROCTX_MEMORY_LEDGER_H
 #define PYROCTX_MEMORY_LEDGER_H
 

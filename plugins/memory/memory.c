@@ -164,9 +164,9 @@ __attribute__((noinline)) static void raise_peaks(pyroctx_tool *tool, ledger *bo
     }
 }
 
-static inline __attribute__((always_inline)) void apply(pyroctx_tool *tool, ledger *book,
-                                                        const pyroctx_event *event) {
-    if (event->kind == PYROCTX_DEALLOCATE) {
+static inline __attribute__((always_inline)) void
+apply(pyroctx_tool *tool, ledger *book, const pyroctx_event *event, bool allocates) {
+    if (!allocates) {
         ledger_free(tool, book, event);
         return;
     }
@@ -181,7 +181,7 @@ __attribute__((noinline)) static ledger *apply_to_space(pyroctx_tool *tool,
     tracker *self = tool->context;
     ledger *book = ledger_for(tool, event->space->id);
     if (book && book != self->ledgers[0])
-        apply(tool, book, event);
+        apply(tool, book, event, event->kind == PYROCTX_ALLOCATE);
     return self->ledgers[0];
 }
 
@@ -249,7 +249,10 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
     keep_time(tool, event->time_ns);
 }
 
-__attribute__((noinline)) static void ran_out(pyroctx_tool *tool, const pyroctx_event *event) {
+__attribute__((noinline)) static void note_metadata(pyroctx_tool *tool,
+                                                    const pyroctx_event *event) {
+    if (!event->nbytes || strcmp(event->name->text, "out of memory") != 0)
+        return;
     tracker *self = tool->context;
     lock(self);
     failures_add(tool, &self->failures, find_ledger(self, event->space->id), event);
@@ -258,38 +261,53 @@ __attribute__((noinline)) static void ran_out(pyroctx_tool *tool, const pyroctx_
 }
 
 /* While the watcher moves the timeline on, a block is in its right place to within a period. */
-static inline bool is_worth_timing(const tracker *self, const pyroctx_event *event) {
+static inline bool is_worth_timing(const tracker *self, const pyroctx_event *event,
+                                   bool allocates) {
     const ledger_totals *all = self->ledgers[0]->totals;
-    if (event->kind == PYROCTX_ALLOCATE && all->held + event->nbytes > all->peak)
+    if (allocates && all->held + event->nbytes > all->peak)
         return true;
     return event->nbytes >= LARGE_BLOCK && !(self->timeline && PEEK(self->timeline->watched));
 }
 
-static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+static inline __attribute__((always_inline)) void
+count_block(pyroctx_tool *tool, const pyroctx_event *event, bool allocates) {
     tracker *self = tool->context;
-    if (UNLIKELY(event->kind == PYROCTX_METADATA)) {
-        if (event->nbytes && strcmp(event->name->text, "out of memory") == 0)
-            ran_out(tool, event);
-        return;
-    }
-    bool allocates = event->kind == PYROCTX_ALLOCATE;
-    row *own = allocates ? pyroctx_row(tool, event->thread, event->path) : NULL;
-    if (own) {
-        own->allocated += event->nbytes;
-        own->allocations++;
-    }
     lock(self);
-    ledger *all = self->ledgers[0];
-    if (UNLIKELY(!all || ++self->blocks % BLOCKS_PER_CLOCK == 0 || is_worth_timing(self, event)))
+    if (UNLIKELY(!self->ledgers[0] || ++self->blocks % BLOCKS_PER_CLOCK == 0 ||
+                 is_worth_timing(self, event, allocates)))
         read_if_due(tool, pyroctx_now());
+    ledger *all = self->ledgers[0];
     if (UNLIKELY(!all || all->totals->space != event->space->id))
         all = apply_to_space(tool, event);
     if (all) {
-        apply(tool, all, event);
+        apply(tool, all, event, allocates);
         if (allocates && self->timeline)
             timeline_raise(self->timeline, all->totals->held);
     }
     unlock(self);
+}
+
+/* Two functions, so that each is compiled with only the work of its own kind. */
+__attribute__((noinline)) static void allocated(pyroctx_tool *tool, const pyroctx_event *event) {
+    row *own = pyroctx_row(tool, event->thread, event->path);
+    if (own) {
+        own->allocated += event->nbytes;
+        own->allocations++;
+    }
+    count_block(tool, event, true);
+}
+
+__attribute__((noinline)) static void freed(pyroctx_tool *tool, const pyroctx_event *event) {
+    count_block(tool, event, false);
+}
+
+static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
+    if (event->kind == PYROCTX_ALLOCATE)
+        allocated(tool, event);
+    else if (event->kind == PYROCTX_DEALLOCATE)
+        freed(tool, event);
+    else
+        note_metadata(tool, event);
 }
 
 /* Another thread may have been half way through a change, so nothing is freed. */

@@ -1,4 +1,4 @@
-/* The time and the bytes of each path's communication. docs/mpi.md describes the file. */
+/* The time and the bytes of each path's communication. docs/formats.md describes the file. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Where the trace's records go. docs/trace.md describes the file.
+/* Where the trace's records go. docs/formats.md describes the file.
  *
  * Finished events fill a ring of blocks, which grows up to the cap and then reuses the oldest.
  * What must outlast that, such as an open span, stands in a slot. The bus owns the memory of both.
