@@ -131,3 +131,21 @@ def test_real_runs_differ_in_time_calls_and_peak_memory(job):
     assert (row["calls_change"], row["peak_change_bytes"]) == (16, 8 * 10**7)
     assert row["time_after_ns"] >= 360e6
     assert "step: peak 10.00 MB -> 90.00 MB" in done.stderr
+
+
+@pytest.mark.parametrize("width", [80, 100, 120])
+def test_the_table_fits_the_terminal_and_keeps_what_fails(job, width):
+    source = """
+        import sys, pyroctx
+        with pyroctx.region("step"):
+            for name in ("atoms", "bonds", "cells", "faces"):
+                pyroctx.count(name, int(sys.argv[1]))
+    """
+    for amount in (1, 2):
+        job.run(source, amount, tools="timer", PYROCTX_OUTPUT_DIR=f"run{amount}")
+    gate = ["--fail-above", "10%", "--gate", "count.faces"]
+    _, _, heading, row, dropped, *_ = job.cli(
+        "diff", "run1", "run2", *gate, status=1, COLUMNS=width
+    ).stdout.splitlines()
+    assert len(row) <= width and "faces" in heading and "cells" not in heading
+    assert dropped.startswith("No room for: ")

@@ -104,7 +104,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pyroctx.reports import views
     from pyroctx.reports.compare.comparison import Comparison
     from pyroctx.reports.compare.gate import FALL, RISE, Gate
-    from pyroctx.reports.render import diff, markdown
+    from pyroctx.reports.render import diff, markdown, table
 
     a = arguments
     format = chosen_format(a, _FORMATS)
@@ -124,7 +124,7 @@ def run(arguments: argparse.Namespace) -> int:
     # `| head` must not turn a failure into a success.
     with unless_closed(), writing(a.output, format, page) as stream:
         if format == "table":
-            stream.write(diff.render(found, gate, a.top))
+            stream.write(diff.render(found, gate, a.top, terminal.width(1, table.WIDTH)))
         elif format == "markdown":
             stream.write(markdown.render(found, gate, a.top))
         elif format == "html":

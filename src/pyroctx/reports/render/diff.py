@@ -118,11 +118,21 @@ def _failed(gate: Gate | None) -> dict[int, list[Measure]]:
     return found
 
 
-def cells(found: Comparison, gate: Gate | None, rows: Sequence[Row]) -> list[list[str]]:
+def _deciding(gate: Gate | None) -> set[Measure]:
+    return {measure for _, measure in gate.failures} if gate else set()
+
+
+def _shown(found: Comparison, gate: Gate | None) -> list[Measure]:
+    deciding = _deciding(gate)
+    return [each for each in found.measures if each.role not in _DETAILS or each in deciding]
+
+
+def cells(
+    found: Comparison, gate: Gate | None, rows: Sequence[Row], without: Sequence[Measure] = ()
+) -> list[list[str]]:
     """The headings and the rows, without their paths. The last cell is a remark."""
     failed = _failed(gate)
-    deciding = {each for measures in failed.values() for each in measures}
-    shown = [each for each in found.measures if each.role not in _DETAILS or each in deciding]
+    shown = [each for each in _shown(found, gate) if each not in without]
     columns = [column for each in shown for column in _columns(found, each)]
     return [
         [*(heading for heading, _ in columns), ""],
@@ -138,14 +148,37 @@ def left_out(found: Comparison, shown: Sequence[Row]) -> list[str]:
     return [f"{notes.count(count, 'smaller change')} left out."] if count else []
 
 
-def render(found: Comparison, gate: Gate | None, top: int | None) -> str:
+def _table(found: Comparison, gate: Gate | None, rows: Sequence[Row], width: int) -> list[str]:
+    """Drops figures from the right until the table fits, but keeps the first, and all that fail."""
+    names = ["path", *labels.paths(rows, _WIDEST_PATH)]
+
+    def lines_without(dropped: Sequence[Measure]) -> list[str]:
+        grid = [
+            [n, *rest] for n, rest in zip(names, cells(found, gate, rows, dropped), strict=True)
+        ]
+        return table.grid(grid, left=(0, len(grid[0]) - 1))
+
+    lines = lines_without(())
+    excess = max(map(labels.cell_len, lines)) - width
+    deciding = _deciding(gate)
+    dropped: list[Measure] = []
+    for measure in reversed(_shown(found, gate)[1:]):
+        if excess > 0 and measure not in deciding:
+            dropped.insert(0, measure)
+            for heading, cell in _columns(found, measure):
+                excess -= 2 + max(map(labels.cell_len, [heading, *map(cell, rows)]))
+    if not dropped:
+        return lines
+    listed = notes.listing([*map(measure_name, dropped)])
+    return [*lines_without(dropped), f"No room for: {listed}. See `pyroctx diff --format csv`."]
+
+
+def render(found: Comparison, gate: Gate | None, top: int | None, width: int) -> str:
     shown = found.rows[:top]
-    names = ["path", *labels.paths(shown, _WIDEST_PATH)]
-    grid = [[name, *rest] for name, rest in zip(names, cells(found, gate, shown), strict=True)]
     lines = [
         f"before: {title(found.before)}",
         f"after:  {title(found.after)}",
-        *(table.grid(grid, left=(0, len(grid[0]) - 1)) if shown else ["No path to compare."]),
+        *(_table(found, gate, shown, width) if shown else ["No path to compare."]),
         *left_out(found, shown),
         *whole(found),
     ]
