@@ -244,7 +244,7 @@ def heard(make_recorder):
         yield recorder
 
 
-@pytest.fixture(params=["off", "on"])
+@pytest.fixture(params=[pytest.param("off", marks=pytest.mark.no_tool), "on"])
 def either_way(request):
     """Runs the test with no tool, and again under the timer."""
     import pyroctx

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from pyroctx.connectors.jax import regions
 from pyroctx.hooks import Native, when_imported
 
 if TYPE_CHECKING:
@@ -45,4 +44,6 @@ class JaxCompanion:
     pyroctx_sources = ("jax",)
 
     def pyroctx_native(self, options: Mapping[str, Any]) -> Native:
+        from pyroctx.connectors.jax import regions  # it loads the C, which the reader does without
+
         return Native(regions.LIBRARY)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def _demangler() -> Callable[[str], str]:
     try:
         import ctypes
 
-        library = ctypes.CDLL("libstdc++.so.6")
+        library = ctypes.CDLL("libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")
     except (ImportError, OSError):
         return str
     # The process's own `free`, which may be that of a preloaded allocator such as jemalloc.

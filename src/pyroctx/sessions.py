@@ -47,7 +47,6 @@ def report(
 
     Raises FileNotFoundError if no run can be read there, and ValueError for a wrong view.
     """
-    from pyroctx.hooks.loading.toolset import running
     from pyroctx.reports import load, views
     from pyroctx.reports.read import runs
 
@@ -55,11 +54,21 @@ def report(
     if folder is None:
         folder = getattr(since, "folder", None)
         # The newest run may be another job's.
-        for toolset in running():
+        for toolset in _running():
             own, recorded = toolset.place.local or toolset.place.folder, toolset.recorded()
             if recorded.files and not toolset.place.is_session and folder in (None, own):
                 return load.from_files(own, runs.files_of(own, recorded.images), view, since=since)
     return load.from_folder(folder, view, since)
+
+
+def _running() -> "Iterable[Toolset]":
+    from pyroctx.hooks import build
+
+    if build.IS_PURE:
+        return ()
+    from pyroctx.hooks.loading.toolset import running
+
+    return running()
 
 
 class session:
@@ -74,14 +83,25 @@ class session:
         self._choices = tools or ("timer",)
         self._toolset: Toolset | None = None
         self._shared: SharedSession | None = None
+        self._is_running = self._has_run = False
         self._files: Files | None = None  # once the block has ended
 
     def __enter__(self) -> "Self":
+        from pyroctx.hooks import build
+
+        if self._is_running:
+            raise RuntimeError("this session is running already")
+        if not build.IS_PURE:
+            self._start()
+        elif build.asks_for_a_tool(self._choices):
+            build.warn_of_no_tools()
+        self._is_running = self._has_run = True
+        return self
+
+    def _start(self) -> None:
         from pyroctx.runtime import job, process, spawned
         from pyroctx.support import terminal
 
-        if self._shared:
-            raise RuntimeError("this session is running already")
         output, moved = self._output()
         place = job.new_place(output)
         place.is_session = True
@@ -91,15 +111,17 @@ class session:
         self._shared = spawned.SharedSession(self._choices, toolset)
         if moved and toolset.recorded().files:
             terminal.warn(moved)
-        return self
 
     def __exit__(self, *exception: object) -> None:
+        self._is_running = False
+        if not self._toolset:
+            return
         from pyroctx.runtime import process, spawned
 
         shared, self._shared = self._shared, None
         if shared:
             shared.close()
-        if self._toolset and (recorded := self._toolset.finish()):
+        if recorded := self._toolset.finish():
             self._files = spawned.files_at_end(self._toolset.place.folder, recorded)
             process.warn_of_faults(recorded)
             process.warn_of_children(self._toolset.place, recorded)
@@ -140,10 +162,12 @@ class session:
         from pyroctx.reports import load, views
         from pyroctx.reports.read import runs
 
-        if not self._toolset:
+        if not self._has_run:
             raise RuntimeError("this session has not run: use it in a `with` statement")
-        folder = self._toolset.place.folder
-        files = self._files or runs.files_of(folder, self._toolset.recorded().images)
+        folder, files = "", runs.Files()  # all that the pure build records
+        if self._toolset:
+            folder = self._toolset.place.folder
+            files = self._files or runs.files_of(folder, self._toolset.recorded().images)
         view = views.View.of(flat, sort, filter, top, per, ranks, kind, bottom_up, fold)
         return load.from_files(folder, files, view, since=since)
 

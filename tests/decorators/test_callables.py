@@ -60,11 +60,17 @@ MEMBERS = {
 }
 
 
+@pytest.mark.no_tool
+@pytest.mark.parametrize("sort", MEMBERS)
+def test_a_member_of_a_class_binds_as_before(sort):
+    make, use = MEMBERS[sort]
+    assert use(type("Box", (), {"it": region("m")(make())})()) == 6
+
+
 @pytest.mark.parametrize("sort", MEMBERS)
 def test_a_member_of_a_class_binds_as_before_and_is_timed(sort, calls):
     make, use = MEMBERS[sort]
     box = type("Box", (), {"it": region("m")(make())})
-    assert use(box()) == 6
     with pyroctx.session() as session:
         assert use(box()) == 6
     assert calls(session) == {"m": 1}
@@ -120,6 +126,7 @@ def test_a_property_keeps_its_setter_and_each_part_has_its_own_mark(heard):
     assert heard.stream() == ["+set", "-set", "+get", "-get"]
 
 
+@pytest.mark.no_tool
 def test_an_abstract_method_stays_abstract():
     class Base(abc.ABC):
         @region
@@ -194,12 +201,14 @@ def test_an_object_adds_no_frame(either_way):
     assert (caught[0].filename, caught[0].lineno) == (__file__, line)
 
 
+@pytest.mark.no_tool
 @pytest.mark.parametrize(("target", "name"), [(5, "int"), (None, "NoneType")])
 def test_what_is_no_function_is_refused(target, name):
     with pytest.raises(TypeError, match=f"a region decorates a function, not {name}$"):
         region("m")(target)
 
 
+@pytest.mark.no_tool
 @pytest.mark.parametrize("mark", [region, region("m")], ids=["bare", "named"])
 def test_a_class_is_refused_with_what_to_do(mark):
     with pytest.raises(TypeError, match="To time the class Doubler, mark its methods"):
@@ -246,19 +255,25 @@ AWAITED = {
 }
 
 
+async def await_thrice(marked):
+    return [await marked(), *await asyncio.gather(marked(), asyncio.wait_for(marked(), 60))]
+
+
+@pytest.mark.no_tool
 @pytest.mark.parametrize("sort", AWAITED)
-def test_whatever_is_awaited_is_timed_to_its_end(sort, rows):
+def test_whatever_was_awaited_still_is(sort):
     target = AWAITED[sort]()
     marked = region("m")(target)
     for asked in (inspect.iscoroutinefunction, lambda f: inspect.iscoroutinefunction(f.__call__)):
         assert asked(marked) == asked(target)
+    assert asyncio.run(await_thrice(marked)) == ["rested"] * 3
 
-    async def main():
-        return [await marked(), *await asyncio.gather(marked(), asyncio.wait_for(marked(), 60))]
 
-    assert asyncio.run(main()) == ["rested"] * 3
+@pytest.mark.parametrize("sort", AWAITED)
+def test_whatever_is_awaited_is_timed_to_its_end(sort, rows):
+    marked = region("m")(AWAITED[sort]())
     with pyroctx.session() as session:
-        assert asyncio.run(main()) == ["rested"] * 3
+        assert asyncio.run(await_thrice(marked)) == ["rested"] * 3
     row = rows(session)["m"]
     assert (row["calls"], row["open"]) == (3, 0) and row["min_ns"] >= 19 * MS
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-BOTH = pytest.mark.parametrize("tools", ["", "timer"])
+BOTH = pytest.mark.parametrize("tools", [pytest.param("", marks=pytest.mark.no_tool), "timer"])
 
 
 @BOTH

@@ -99,7 +99,7 @@ def test_an_argument_that_is_dropped_is_freed(either_way):
     assert left is None
 
 
-@pytest.mark.parametrize("tools", ["", "timer"])
+@pytest.mark.parametrize("tools", [pytest.param("", marks=pytest.mark.no_tool), "timer"])
 def test_recursion_goes_as_deep(job, tools):
     source = """
         import pyroctx
@@ -221,6 +221,7 @@ def test_it_can_be_copied_and_its_code_can_be_stored(either_way):
     assert type(marked)(code, {}, None, (0,))(1, by=2) == [2, 0, (), {}]
 
 
+@pytest.mark.no_tool
 def test_it_pickles_by_name(job):
     job.run("""
         import pickle

@@ -101,12 +101,14 @@ def test_what_a_body_does_is_counted_under_its_kernel(job, space):
         assert rows[f"{top}/fill"]["peak_bytes"] == rows[top]["peak_bytes"] == 48_000
 
 
+@pytest.mark.no_tool
 @pytest.mark.parametrize(("text", "count"), [("1", 1), ("4", 4), (" 3 , 2", 3), ("'2'", 2)])
 def test_omp_num_threads(monkeypatch, text, count):
     monkeypatch.setenv("OMP_NUM_THREADS", text)
     assert len(threads_used(together=count)) == count
 
 
+@pytest.mark.no_tool
 def test_cpu_affinity(monkeypatch, capsys):
     monkeypatch.setenv("OMP_NUM_THREADS", "many")
     allowed = os.sched_getaffinity(0)
@@ -119,12 +121,14 @@ def test_cpu_affinity(monkeypatch, capsys):
         os.sched_setaffinity(0, allowed)
 
 
+@pytest.mark.no_tool
 def test_each_space_uses_its_own_threads():
     assert threads_used(" Serial") == {threading.current_thread()}
     with ThreadPoolExecutor(2, "theirs") as executor:
         assert {each.name for each in threads_used(executor, 2)} == {"theirs_0", "theirs_1"}
 
 
+@pytest.mark.no_tool
 def test_a_pool_of_processes():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         # A spawned process cannot import this module, so the bodies are methods of plain values.
@@ -145,6 +149,7 @@ class Forwarding(Executor):
         self.submit = inner.submit
 
 
+@pytest.mark.no_tool
 def test_nested_calls_do_not_deadlock():
     def total(space, depth):
         if not depth:
@@ -186,6 +191,7 @@ def test_after_fork_and_at_exit(job):
     assert job.calls() == {"meet": 2, "sum": 2, "fence": 1}
 
 
+@pytest.mark.no_tool
 def test_first_use_at_exit(job):
     source = """
         import atexit, threading, pyroctx
@@ -218,6 +224,7 @@ def test_an_exception_cancels_the_rest(heard, run, space, kind):
     assert heard.stream() == ["+k", "-k"]
 
 
+@pytest.mark.no_tool
 def test_bodies_see_the_callers_numpy_settings():
     if np.lib.NumpyVersion(np.__version__) < "2.0.0":
         pytest.skip("NumPy 1 keeps errstate for each thread")
@@ -231,6 +238,7 @@ def test_bodies_see_the_callers_numpy_settings():
         assert parallel_reduce("r", 3, body) == ["raise"] * 3
 
 
+@pytest.mark.no_tool
 def test_the_pool_keeps_nothing_alive():
     data = np.ones(100)
     alive = weakref.ref(data)
@@ -239,6 +247,7 @@ def test_the_pool_keeps_nothing_alive():
     assert alive() is None
 
 
+@pytest.mark.no_tool
 def test_fence_waits_for_the_kernel_of_another_thread():
     begun, done = threading.Event(), []
 
@@ -275,6 +284,7 @@ def test_bad_arguments_are_refused_before_any_work(heard, run, change, error, me
     assert calls == heard.stream() == []
 
 
+@pytest.mark.no_tool
 def test_bad_scans():
     with pytest.raises(ValueError, match="needs `initial`, because maximum has no identity"):
         parallel_scan("s", 5, indices, np.maximum, exclusive=True)

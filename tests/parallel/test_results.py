@@ -10,6 +10,8 @@ import pytest
 
 from pyroctx import deep_copy, parallel_for, parallel_reduce, parallel_scan
 
+pytestmark = pytest.mark.no_tool
+
 SEED = int(os.environ.get("TEST_SEED") or secrets.randbits(32))
 CHUNK = 64
 # Nothing, one, around a chunk's edge, around the default number of chunks, and large.

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 import pyroctx
-from pyroctx.hooks import Unavailable
+from pyroctx.hooks import Unavailable, build
 from pyroctx.support import terminal, variables
 
 if TYPE_CHECKING:
@@ -146,6 +146,7 @@ def _lines(device: Device) -> list[str]:
 def run(arguments: argparse.Namespace) -> int:
     import json
 
+    build.require_c("devices")
     devices, notes = _survey(arguments.latency)
     if arguments.format == "json":
         print(json.dumps({"format_version": _FORMAT_VERSION, "devices": devices, "notes": notes}))

@@ -19,9 +19,9 @@ def word(text: str) -> str:
 
 
 def stdout(encoding: str | None = None) -> TextIO:
-    """A name that the locale cannot spell is escaped."""
+    """A name that the locale cannot spell is escaped. Windows would double a CSV file's "\\r"."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     return sys.stdout
 
 
@@ -50,7 +50,7 @@ def writing(output: Path | None, format: str, page: Path) -> Iterator[TextIO]:
     if not file:
         yield stdout(None if format == "table" else "utf-8")
         return
-    with file.open("w", encoding="utf-8") as stream:
+    with file.open("w", encoding="utf-8", newline="\n") as stream:
         yield stream
     if not output:
         terminal.warn(f"wrote {file}")

@@ -6,7 +6,7 @@ the newest run and every later one. It runs until Ctrl-C.
 
 import argparse
 import errno
-import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -88,5 +88,5 @@ def run(arguments: argparse.Namespace) -> int:
         raise ConfigError(f"cannot listen on {a.host}, port {a.port}: {cause}.{hint}") from None
     host = f"[{a.host}]" if ":" in a.host else a.host
     terminal.warn(f"{what} at http://{host}:{server.server_port}/metrics")
-    threading.Event().wait()
-    return 0
+    while True:
+        time.sleep(3600)  # on Windows, Ctrl-C ends a sleep but not the wait for a lock

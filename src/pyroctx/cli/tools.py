@@ -3,7 +3,7 @@
 import argparse
 import inspect
 
-from pyroctx.hooks import ConfigError, Option, Unavailable
+from pyroctx.hooks import ConfigError, Option, Unavailable, build
 from pyroctx.support.terminal import printable
 
 
@@ -42,6 +42,7 @@ def _about(option: Option) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    build.require_c("tools")
     from pyroctx.hooks.loading import filters
     from pyroctx.support import entry_points
 

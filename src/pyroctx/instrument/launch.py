@@ -2,13 +2,10 @@
 
 import contextlib
 import dataclasses
-import importlib.util
 import itertools
 import os
 import re
 import resource
-import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,7 +13,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from pyroctx.hooks import ConfigError
 from pyroctx.hooks.loading import selection, sources, toolset
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.recorded import Recorded
@@ -65,7 +61,7 @@ class Settings:
         return toolset.Toolset(tools, place, warns=place.prints_warnings)
 
 
-def _become_python(arguments: Sequence[str], folder: str, settings: Settings) -> NoReturn:
+def become_python(arguments: Sequence[str], folder: str, settings: Settings) -> NoReturn:
     """The real interpreter takes over this process, so the program sees no difference."""
     settings.export()
     sys.path.append(folder)
@@ -76,30 +72,8 @@ def _become_python(arguments: Sequence[str], folder: str, settings: Settings) ->
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
-def script(words: Sequence[str], settings: Settings) -> NoReturn:
-    if words[0] != "-" and not os.path.exists(words[0]):
-        hint = f" To run a command, write `pyroctx run -- {shlex.join(words)}`."
-        raise ConfigError(f"no script {words[0]!r}.{hint if shutil.which(words[0]) else ''}")
-    _become_python(words, os.path.dirname(os.path.realpath(words[0])), settings)
-
-
-def module(words: Sequence[str], settings: Settings) -> NoReturn:
-    # Only the outermost name: looking further would run the package here.
-    top = words[0].partition(".")[0]
-    sys.path.append(os.getcwd())
-    if not top or not importlib.util.find_spec(top):
-        raise ConfigError(f"no module named {top or words[0]!r}.")
-    _become_python(["-m", *words], os.getcwd(), settings)
-
-
 def command(words: Sequence[str], settings: Settings) -> int:
     """We stay, as the run's first process, so that all below us give one folder and one table."""
-    if not shutil.which(words[0]):
-        if words[0].endswith(".py") and os.path.isfile(words[0]):
-            script(words, settings)
-        problem = "is not executable" if os.path.isfile(words[0]) else "was not found"
-        terminal.warn(f"the command {words[0]!r} {problem}.")
-        return 126 if os.path.isfile(words[0]) else 127
     entries = settings.export()
     place = job.join()
     sys.path.append(os.getcwd())

@@ -10,7 +10,7 @@ from IPython.core.magic import output_can_be_silenced
 from IPython.display import display
 
 from pyroctx import sessions
-from pyroctx.hooks import ConfigError
+from pyroctx.hooks import ConfigError, build
 from pyroctx.instrument import patterns, switch
 
 
@@ -51,6 +51,10 @@ def register(shell: Any) -> None:
         __tracebackhide__ = True
         options = _options(line)
         statements, value = _compile(shell, cell)
+        if build.IS_PURE:
+            with sessions.session(*options.tools):
+                exec(statements, shell.user_global_ns, shell.user_ns)
+                return eval(value, shell.user_global_ns, shell.user_ns)
         try:
             entries = patterns.parse(options.instrument or [patterns.SCRIPT], "--instrument")
             instrumentation = switch.Instrumentation(entries)

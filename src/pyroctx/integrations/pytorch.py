@@ -5,7 +5,7 @@ In compiled code a mark does nothing: a graph has no place for it, and it would 
 
 from typing import Any, Optional, Union
 
-from pyroctx.hooks import _bus
+from pyroctx.hooks import _bus, build
 from pyroctx.integrations import torch_internals
 
 
@@ -52,6 +52,10 @@ _RESULTS: dict[object, object] = {
 def adapt_compile() -> None:
     with torch_internals.or_warn("marks may break torch.compile's graphs"):
         torch_internals.teach_dynamo(_RESULTS, (_bus.region, _bus.kernel), Unmarked, _bus.Proxy)
+    if build.IS_PURE:
+        from pyroctx.hooks.pure import bus
+
+        torch_internals.never_compile(bus.all_functions())
 
 
 def adapt_script() -> None:

@@ -137,7 +137,7 @@ def outside_compiler(function: Callable[..., Any]) -> Callable[..., Any]:
 def script_as(classes: tuple[type, ...], stand_in: type) -> None:
     """TorchScript finds a class by its name, so these get the name of the compiled stand-in."""
     names = sys.modules["torch._jit_internal"]
-    name_of = names._qualified_name
+    name_of, can_compile = names._qualified_name, names.can_compile_class
 
     @functools.cache
     def compile_once() -> None:
@@ -153,7 +153,12 @@ def script_as(classes: tuple[type, ...], stand_in: type) -> None:
             obj = stand_in
         return name_of(obj, *args, **kwargs)
 
-    names._qualified_name = name_or_stand_in  # type: ignore[attr-defined]
+    @functools.wraps(can_compile)
+    def unless_ours(cls: type) -> Any:
+        """In the pure build they are written in Python, and TorchScript would try their source."""
+        return not any(cls is each for each in classes) and can_compile(cls)
+
+    vars(names).update(_qualified_name=name_or_stand_in, can_compile_class=unless_ours)
 
 
 def operator_mode(around: Callable[[Any], contextlib.AbstractContextManager[None]]) -> Any:

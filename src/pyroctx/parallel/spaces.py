@@ -41,9 +41,14 @@ def _parse_thread_count(text: str) -> int | None:
     return None
 
 
+def _cpu_count() -> int:
+    """macOS and Windows cannot say which cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def thread_count() -> int:
     text = variables.get("OMP_NUM_THREADS")
-    return (text and _parse_thread_count(text)) or len(os.sched_getaffinity(0))
+    return (text and _parse_thread_count(text)) or _cpu_count()
 
 
 @functools.lru_cache(maxsize=1)
@@ -58,7 +63,8 @@ def _forked() -> None:
     _running.clear()
 
 
-os.register_at_fork(after_in_child=_forked)
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_forked)
 
 
 def wait_for_others() -> None:

@@ -5,6 +5,7 @@ docs/jobs.md says what each entry of LAUNCHERS was checked against.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 
@@ -15,6 +16,8 @@ from pyroctx.runtime.schedulers import number, text
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
 class Launcher:
@@ -87,7 +90,7 @@ def _torchrun(launch: Launch) -> bool:
 def _plain_ranks(launch: Launch) -> bool:
     """Jobs on many hosts can each name their own host as the master, with the same port."""
     if text("MASTER_ADDR").lower() in ("localhost", "127.0.0.1", "::1"):
-        with open("/proc/sys/kernel/random/boot_id") as boot:
+        with contextlib.suppress(OSError), open(_BOOT_ID, encoding="ascii") as boot:
             launch.key += [boot.read(), os.readlink("/proc/self/ns/net")]
     return True
 

@@ -42,6 +42,10 @@ def _write_past_the_buffer(text: str) -> None:
     """What a failed write leaves in the buffer would turn the program's exit status into 120."""
     import select
 
+    if not hasattr(select, "poll") or sys.platform == "darwin":  # macOS cannot poll a terminal
+        sys.stderr.write(text)
+        sys.stderr.flush()
+        return
     descriptor = sys.stderr.fileno()
     poll = select.poll()
     poll.register(descriptor, 0)

@@ -19,10 +19,11 @@ PYTHON = "PYROCTX_PYTHON"
 RUN_ID = "PYROCTX_RUN_ID"
 INHERIT = "PYROCTX_INHERIT"
 HEARTBEAT = "PYROCTX_HEARTBEAT"
+PURE = "PYROCTX_PURE"  # only setup.py reads it, but it may stay set after the install
 FILTER_OPTIONS = ("include", "exclude", "every", "share", "seed", "skip")
 KNOWN = (
     *(TOOLS, OUTPUT, LOCAL, STRICT, INSTRUMENT, KOKKOS_FENCE, PYTHON, RUN_ID, INHERIT),
-    HEARTBEAT,
+    *(HEARTBEAT, PURE),
     *(PREFIX + option.upper() for option in FILTER_OPTIONS),
 )
 
@@ -61,8 +62,12 @@ def switch(variable: str) -> bool | None:
         raise ConfigError(f"{variable}: bad value {text!r}: {error}.") from None
 
 
+def names_a_tool(entries: str) -> bool:
+    return clean(entries).lower().strip(",; ") not in NOTHING
+
+
 def tools_wanted() -> bool:
-    return get(TOOLS).lower().strip(",; ") not in NOTHING
+    return names_a_tool(os.environ.get(TOOLS, ""))
 
 
 def unknown() -> list[str]:
@@ -80,15 +85,20 @@ def suggestion(given: str, candidates: "Iterable[str]", cutoff: float = 0.6) -> 
     return f" Did you mean {closest[0]!r}?" if closest else ""
 
 
+def is_first_warning(name: str) -> bool:
+    """True once for each variable, in this process and those that it starts."""
+    warned = os.environ.get(_WARNED, "").split()
+    if name not in warned:
+        os.environ[_WARNED] = " ".join([*warned, name])
+    return name not in warned
+
+
 def warn_misspelt(name: str, candidates: "Iterable[str]") -> None:
     from pyroctx.support.terminal import warn
 
-    warned = os.environ.get(_WARNED, "").split()
-    if name in warned:
-        return
-    os.environ[_WARNED] = " ".join([*warned, name])
-    hint = suggestion(name.upper(), candidates, cutoff=0.75)
-    warn(f"{name} is no variable that pyroctx knows, and is ignored.{hint}")
+    if is_first_warning(name):
+        hint = suggestion(name.upper(), candidates, cutoff=0.75)
+        warn(f"{name} is no variable that pyroctx knows, and is ignored.{hint}")
 
 
 def warn_misspelt_without_tools() -> None:

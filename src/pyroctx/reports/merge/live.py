@@ -1,6 +1,5 @@
 """What each process of a running job has open, and which of them holds the others up."""
 
-import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ from pyroctx.reports.merge import open_calls, parts
 from pyroctx.reports.merge.tool import Tool, Tools, precedence
 from pyroctx.reports.read import readers, runs
 from pyroctx.reports.read.census import Census, Member
-from pyroctx.reports.read.files import ROOT, BadFile, File, open_file
+from pyroctx.reports.read.files import ROOT, BadFile, File, open_file, this_host
 from pyroctx.reports.read.tree import Tree
 
 _STALLED_NS = 10**9  # and twice as long as any finished call of the path took
@@ -73,7 +72,7 @@ class Look:
 
 def _now(file: File) -> int:
     """On the file's monotonic clock. Another host's is reached through the time of day."""
-    if file.host == os.uname().nodename:
+    if file.host == this_host():
         return time.monotonic_ns()
     return time.time_ns() - file._wall_offset_ns
 

@@ -31,11 +31,15 @@ class _Followed:
         self.share: Share | None = Share()  # None once there is no more to read
 
 
+def _without_blocking(path: str, flags: int) -> int:
+    """In case a pipe has taken the file's place, which on Windows none can."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
 def _checksum(path: str) -> int:
     """Writing through a mapping need not change a file's time. Raises BadFile."""
     try:
-        # Without blocking, in case a pipe has taken the file's place.
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+        with open(path, "rb", opener=_without_blocking) as stream:
             return zlib.crc32(stream.read(_CHECKED_BYTES) or b"")
     except OSError as error:
         raise BadFile(error.strerror) from None

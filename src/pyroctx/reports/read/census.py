@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from pyroctx.reports import notes
-from pyroctx.reports.read.files import File
+from pyroctx.reports.read.files import File, this_host
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Census:
         ]
 
     def state_notes(self, state: str) -> list[str]:
-        here = os.uname().nodename, os.getpid()
+        here = this_host(), os.getpid()
         found = [
             process
             for key, process in self.processes.items()

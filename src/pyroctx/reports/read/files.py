@@ -33,6 +33,18 @@ class BadFile(Exception):
     """The file cannot be read. The message gives the cause, and not the file's name."""
 
 
+def this_host() -> str | None:
+    """None where no run can be recorded. Windows has the same name as its Linux under WSL."""
+    system = os.uname() if hasattr(os, "uname") else None
+    return system.nodename if system and system.sysname == "Linux" else None
+
+
+def release_pages(data: bytes | mmap.mmap, *span: int) -> None:
+    """Or they count as the reader's memory. `span` is a start and a length; by default, all."""
+    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):  # Windows has none
+        data.madvise(mmap.MADV_DONTNEED, *span)
+
+
 class File:
     """docs/readers.md says which attributes are public."""
 
@@ -70,7 +82,7 @@ class File:
         """
         if self._end_ns:
             return "finished"
-        if self.host != os.uname().nodename:
+        if self.host != this_host():
             return "unknown"
         if isinstance(self.data, bytes):  # this process's own record, in memory
             return "running"
@@ -93,9 +105,8 @@ class File:
 
     def evict(self, offset: int) -> None:
         """Take what was read near `offset` out of resident memory, with the pages around it."""
-        if isinstance(self.data, mmap.mmap):
-            start = max(0, offset - _MAPPED_ALONG) // mmap.PAGESIZE * mmap.PAGESIZE
-            self.data.madvise(mmap.MADV_DONTNEED, start, 2 * _MAPPED_ALONG)
+        start = max(0, offset - _MAPPED_ALONG) // mmap.PAGESIZE * mmap.PAGESIZE
+        release_pages(self.data, start, 2 * _MAPPED_ALONG)
 
 
 def open_file(path: str, image: bytes | None = None) -> File:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import mmap
 from array import array
 
 from pyroctx.reports.read import columns, counts, histogram_column
-from pyroctx.reports.read.files import ROOT, BadFile, File
+from pyroctx.reports.read.files import ROOT, BadFile, File, release_pages
 from pyroctx.reports.read.histogram_column import HistogramColumn
 
 TYPE_CHECKING = False
@@ -25,8 +24,7 @@ def read(file: File) -> tuple[Sequence[int], Sequence[int], dict[str, Sequence[A
         raise BadFile("damaged: a row is too short for its columns")
     packed = bytearray().join([data[offset : offset + size] for offset in file._rows])
     counted = _histograms(file, packed, size) if file._histograms else {}
-    if isinstance(data, mmap.mmap):
-        data.madvise(mmap.MADV_DONTNEED)  # or its pages count as the reader's memory
+    release_pages(data)
     ids = memoryview(packed).cast("I")
     paths, threads = (array("I", ids[at :: 2 * width].tobytes()) for at in (0, 1))
     if set(paths).difference(file.paths, [ROOT]):

@@ -201,7 +201,7 @@ def render(report: Report, most: int | None = None, width: int = WIDTH) -> str:
     if more := len(report.notes) - len(said):
         said.append(f"and {notes.count(more, 'more note')}: see `pyroctx report`.")
     lines = [
-        f"pyroctx: {title(report)}, {report.folder}",
+        f"pyroctx: {title(report)}, {report.folder}".removesuffix(", "),
         *(_lines(report, rows, width) if rows else [report._if_empty]),
         *footer(report, left_out),
         *(
