@@ -10,7 +10,6 @@ import sys
 
 from pyroctx.hooks import imports
 from pyroctx.hooks.loading import selection, sources
-from pyroctx.support import entry_points
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def asked_by(plugins: Iterable[object]) -> list[str]:
 
 
 def select(module: str) -> selection.Selected:
-    return selection.load_installed(entry_points.installed("companions")[module])
+    return selection.load_installed(selection.find_installed("companion", module))
 
 
 def wait_for(module: str, join: Callable[[str], None]) -> None:

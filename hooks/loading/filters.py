@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Callable, Iterable
 
 from pyroctx.hooks.loading import options
@@ -29,10 +28,10 @@ def _pattern(text: str) -> str:
 
 
 def _whole(text: str, least: int) -> int:
-    digits = re.sub(r"(?<=\d)[,_ ](?=\d{3}\b)", "", text)
-    if not digits.isdecimal() or not least <= int(digits) < 2**63:
-        raise ValueError(f"use a whole number from {least} up")
-    return int(digits)
+    with contextlib.suppress(ValueError):
+        if least <= (number := numbers.parse_whole(text)) < 2**63:
+            return number
+    raise ValueError(f"use a whole number from {least} up")
 
 
 def _share(text: str) -> float:

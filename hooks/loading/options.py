@@ -19,7 +19,16 @@ def variable(tool: str, option: str) -> str:
 
 
 def declared(tool: Selected) -> Mapping[str, Option] | None:
-    return getattr(tool.plugin, "pyroctx_options", None)
+    """The tool's `pyroctx_options`, or None if it has none. Raises ConfigError."""
+    options = getattr(tool.plugin, "pyroctx_options", None)
+    if options is None or (
+        isinstance(options, Mapping) and all(isinstance(each, Option) for each in options.values())
+    ):
+        return options
+    raise ConfigError(
+        f"{tool.name}: pyroctx_options must map each name to an Option,"
+        ' as in {"bins": Option(20, "how many bins")}.'
+    )
 
 
 def read(name: str, option: Option) -> Any:
@@ -45,7 +54,7 @@ def _convert(text: str, option: Option) -> Any:
         return text
     whole = isinstance(option.default, int)
     try:
-        return int(text) if whole else numbers.parse(text, infinite=True)
+        return numbers.parse_whole(text) if whole else numbers.parse(text, infinite=True)
     except ValueError:
         raise ValueError("use a whole number" if whole else "use a number") from None
 

@@ -12,6 +12,7 @@ from types import ModuleType
 
 from pyroctx.hooks.plugin import ConfigError
 from pyroctx.support import entry_points, variables
+from pyroctx.support.errors import cause_of
 
 _FILE = r"(?i)(?P<path>.+\.(?P<type>py|so)(\.\d+)*)(:(?P<attribute>[\w.]+))?"
 
@@ -45,7 +46,7 @@ def select(choices: Iterable[object], source: str, base: str = ".") -> list[Sele
             except ConfigError as error:
                 raise ConfigError(f"{source}: {error}{_about_spaces(written)}") from None
             except Exception as error:
-                message = f"{source}: cannot load {entry!r}: {type(error).__name__}: {error}"
+                message = f"{source}: cannot load {entry!r}: {cause_of(error)}"
                 raise ConfigError(message + _hint(entry, tools)) from error
     return list(found.values())
 
@@ -107,6 +108,15 @@ def _hint(entry: str, tools: Installed) -> str:
 
 def _tool_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_") or "tool"
+
+
+def find_installed(what: str, name: str) -> entry_points.EntryPoint:
+    """`what` is "source" or "companion". Raises ConfigError with the closest name."""
+    installed = entry_points.installed(f"{what}s")
+    if name not in installed:
+        hint = variables.suggestion(name, installed)
+        raise ConfigError(f"no {what} named {name!r}.{hint} Installed: {', '.join(installed)}.")
+    return installed[name]
 
 
 def load_installed(point: entry_points.EntryPoint) -> Selected:

@@ -10,7 +10,7 @@ from pyroctx.hooks.loading import compiler, selection
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.tool import Tool, warn_if_unavailable
 from pyroctx.hooks.plugin import ConfigError, Unavailable
-from pyroctx.support import entry_points, variables
+from pyroctx.support.errors import cause_of
 
 # Kokkos decides at its own start whether it has a tool, so this source runs for every tool.
 _ALWAYS = ("kokkos",)
@@ -101,14 +101,11 @@ def asked_by(plugin: object, always: bool = True) -> list[str]:
 
 def select(name: str) -> selection.Selected:
     """Import an installed source. Raises ConfigError."""
-    installed = entry_points.installed("sources")
-    if name not in installed:
-        hint = variables.suggestion(name, installed)
-        raise ConfigError(f"no source named {name!r}.{hint} Installed: {', '.join(installed)}.")
+    point = selection.find_installed("source", name)
     try:
-        return selection.load_installed(installed[name])
+        return selection.load_installed(point)
     except Exception as error:
-        message = f"cannot load the source {name!r}: {type(error).__name__}: {error}"
+        message = f"cannot load the source {name!r}: {cause_of(error)}"
         raise ConfigError(message) from error
 
 

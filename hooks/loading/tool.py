@@ -64,6 +64,11 @@ class Tool:
         if check:
             check(self.options)
         self.native: Native | None = describe(self.options) if describe else None
+        if not isinstance(self.native, Native | None):
+            raise ConfigError(
+                f"{self.role} {self.name!r}: pyroctx_native returned {self.native!r}."
+                " Return Native(path_of_the_library)."
+            )
 
     def _takes_options(self) -> bool:
         return self.role != "tool" or self.asks_for({"options"})

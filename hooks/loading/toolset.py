@@ -8,13 +8,14 @@ import select  # noqa: F401  for `terminal`: at exit there may be no descriptor 
 from collections.abc import Sequence
 
 from pyroctx.hooks import _bus, tasks
-from pyroctx.hooks.loading import companions, compiler, options, sources
+from pyroctx.hooks.loading import companions, compiler, options, selection, sources
 from pyroctx.hooks.loading.place import Place
 from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.hooks.loading.selection import Selected
 from pyroctx.hooks.loading.tool import Tool, warn_if_unavailable
 from pyroctx.hooks.plugin import ConfigError, Run, Unavailable
 from pyroctx.support import terminal
+from pyroctx.support.errors import cause_of
 
 
 def _handles(tools: Sequence[Tool]) -> tuple[_bus.Tool, ...]:
@@ -46,14 +47,17 @@ class Toolset:
 
     @staticmethod
     def _import_sources(selected: Sequence[Selected]) -> dict[str, Selected]:
+        """Also checks that the tools' companions are installed, but imports none of those."""
         found = {}
         for each in selected:
-            for name in sources.asked_by(each.plugin):
-                try:
+            try:
+                for name in sources.asked_by(each.plugin):
                     if name not in found:
                         found[name] = sources.select(name)
-                except ConfigError as error:
-                    raise ConfigError(f"tool {each.name!r}: {error}") from error.__cause__
+                for module in companions.asked_by([each.plugin]):
+                    selection.find_installed("companion", module)
+            except ConfigError as error:
+                raise ConfigError(f"tool {each.name!r}: {error}") from error.__cause__
         return found
 
     def _add(self, tool: Tool) -> None:
@@ -116,7 +120,7 @@ class Toolset:
             for name in sources.asked_by(tool.plugin, always=False):
                 self._acquired.append(sources.Source(sources.select(name)).acquire(self.place))
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
+            cause = cause_of(error)
             terminal.warn(f"the companion for {module} cannot start, and the job goes on: {cause}")
 
     def recorded(self, into: Recorded | None = None) -> Recorded:

@@ -52,6 +52,32 @@ def test_what_would_be_silently_wrong_is_refused(hooks, message):
     assert not pyroctx.enabled()
 
 
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        ({"pyroctx_options": {"bins": 20}}, "pyroctx_options must map each name to an Option"),
+        ({"pyroctx_options": [Option(20, "")]}, "pyroctx_options must map each name to an Option"),
+        ({"pyroctx_companions": ("jaxx",)}, "no companion named 'jaxx'. Did you mean 'jax'"),
+        ({"pyroctx_native": lambda self, options: "my.so"}, "returned 'my.so'. Return Native"),
+    ],
+)
+def test_a_wrong_declaration_is_refused_with_its_remedy(declared, message):
+    tool = type("Plugin", (), {"initialize": hookimpl(lambda self: None), **declared})
+    with pytest.raises(ConfigError, match=message), pyroctx.session(tool):
+        pass
+    assert not pyroctx.enabled()
+
+
+@pytest.mark.parametrize("text", ["10000", "10,000", " 10_000", "10 000"])
+def test_a_whole_number_may_have_thousands_separators(monkeypatch, text):
+    seen = []
+    tool = plugin(initialize=hookimpl(lambda options: seen.append(options["n"])))
+    tool.pyroctx_options = {"n": Option(1, "")}
+    monkeypatch.setenv("PYROCTX_PLUGIN_N", text)
+    with pyroctx.session(tool):
+        assert seen == [10000]
+
+
 PLACES = [{}, {"tryfirst": True}, {"trylast": True}]
 
 

@@ -10,6 +10,7 @@ from pyroctx.instrument import patterns
 from pyroctx.instrument.functions import Functions
 from pyroctx.instrument.program import Program
 from pyroctx.support import terminal, variables
+from pyroctx.support.errors import cause_of
 
 _Listen = Callable[[str], contextlib.AbstractContextManager[object]]
 
@@ -18,8 +19,7 @@ def _load(name: str) -> Callable[[Program], None]:
     try:
         instrument: Callable[[Program], None] = patterns.instrumenters()[name].load()
     except Exception as error:
-        problem = f"{type(error).__name__}: {error}"
-        raise ConfigError(f"cannot load the instrumenter {name!r}: {problem}") from error
+        raise ConfigError(f"cannot load the instrumenter {name!r}: {cause_of(error)}") from error
     return instrument
 
 

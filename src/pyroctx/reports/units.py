@@ -1,4 +1,4 @@
-"""Figures for people to read."""
+"""Units: how a figure is printed, and how a column's name gives its unit and its heading."""
 
 DECLARED = ("count", "ns", "bytes")  # the units that a file may declare
 COUNT_PREFIX, RATE_PREFIX = "count.", "rate."
@@ -64,3 +64,8 @@ def heading(name: str, unit: str | None = None) -> str:
     if name.startswith(COUNT_PREFIX):
         return name.removeprefix(COUNT_PREFIX) or name
     return split(name, unit)[0].replace("_", " ")
+
+
+def normalized(name: str) -> str:
+    """For matching a column's name as people type it: in any case, with spaces, `-` or `_`."""
+    return " ".join(name.replace("-", " ").replace("_", " ").split()).casefold()

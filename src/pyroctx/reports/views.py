@@ -144,10 +144,6 @@ def _weight(report: Report, row: Row) -> float:
     return time_of(report, row) + open_time_of(report, row) or row.get(report._weight or "") or 0
 
 
-def _loosely(name: str) -> str:
-    return name.strip().lower().replace("-", " ").replace("_", " ")
-
-
 def _column(report: Report, given: str) -> str:
     """A key of the rows, by its name or by its heading in the table."""
     keys = ["path", *report.columns]
@@ -156,7 +152,9 @@ def _column(report: Report, given: str) -> str:
     }
     aliases = {"name": "path", "time": report._time or report._device_time}
     for names in (dict(zip(keys, keys, strict=True)), headings, aliases):
-        matches = [key for name, key in names.items() if _loosely(name) == _loosely(given)]
+        matches = [
+            key for name, key in names.items() if units.normalized(name) == units.normalized(given)
+        ]
         if found := names.get(given.strip()) or next(iter(matches), None):
             return found
     raise BadView(f"sort: this run has no column {given!r}. It has {', '.join(keys)}.")

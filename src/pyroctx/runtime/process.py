@@ -16,6 +16,7 @@ from pyroctx.hooks.loading.recorded import Recorded
 from pyroctx.hooks.loading.toolset import Toolset, running
 from pyroctx.runtime import exits, job
 from pyroctx.support import terminal, variables
+from pyroctx.support.errors import cause_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -235,9 +236,7 @@ def print_report(place: Place, recorded: Recorded) -> None:
     try:
         _print_table(folder, recorded)
     except Exception as error:  # such as no descriptor or memory left: the program itself is done
-        terminal.warn(
-            f"cannot print the table: {type(error).__name__}: {error}. {_report_hint(folder)}"
-        )
+        terminal.warn(f"cannot print the table: {cause_of(error)}. {_report_hint(folder)}")
     warn_of_children(place, recorded)
 
 

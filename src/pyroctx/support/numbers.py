@@ -1,6 +1,7 @@
 """Numbers as people type them."""
 
 import math
+import re
 
 
 def parse(text: str, infinite: bool = False) -> float:
@@ -9,3 +10,8 @@ def parse(text: str, infinite: bool = False) -> float:
     if math.isnan(number) or (math.isinf(number) and not infinite):
         raise ValueError(f"{text!r} is no finite number")
     return number
+
+
+def parse_whole(text: str) -> int:
+    """With or without thousands separators, as in 10,000. Raises ValueError."""
+    return int(re.sub(r"(?<=\d)[,_ ](?=\d{3}\b)", "", text))

@@ -66,10 +66,6 @@ def _alike(old: Figure, new: Figure) -> bool:
     return merge_alike and (old.unit, old.inclusive) == (new.unit, new.inclusive)
 
 
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
-
-
 class Measures:
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = runs
@@ -123,7 +119,11 @@ class Measures:
         names |= {each.name + each.ending: each for each in self.all}
         keys = self._runs[-1].keys
         names |= {keys[each.origin]: each for each in self.all if each.role != "call"}
-        loose = (each for name, each in names.items() if _loosely(name) == _loosely(given))
+        loose = (
+            each
+            for name, each in names.items()
+            if units.normalized(name) == units.normalized(given)
+        )
         return names.get(given.strip()) or next(loose, None)
 
     def named(self, lists: Iterable[str]) -> list[Measure]:

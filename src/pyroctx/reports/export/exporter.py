@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 from pyroctx.hooks import ConfigError
 from pyroctx.reports.export.recording import Recording
-from pyroctx.reports.merge.tool import cause_of
 from pyroctx.support import entry_points, variables
 from pyroctx.support.entry_points import EntryPoint
+from pyroctx.support.errors import cause_of
 
 
 class Exporter:

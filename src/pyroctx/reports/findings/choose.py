@@ -6,7 +6,8 @@ from functools import partial
 
 from pyroctx.reports.findings import added, rules
 from pyroctx.reports.findings.run import Finding, Run
-from pyroctx.reports.merge.tool import Tool, cause_of
+from pyroctx.reports.merge.tool import Tool
+from pyroctx.support.errors import cause_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ from pyroctx.reports.read import readers
 from pyroctx.reports.read.files import PYTHON_FORMAT, BadFile, File
 from pyroctx.reports.read.reader import Part, Reader
 from pyroctx.support.entry_points import EntryPoint
+from pyroctx.support.errors import cause_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
 
 def _meaning(figure: Figure) -> str:
     return f"{figure.unit}, {figure.merge}" + ", inclusive" * figure.inclusive
-
-
-def cause_of(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
 
 
 class Tool:
