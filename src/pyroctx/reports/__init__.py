@@ -1,6 +1,6 @@
-"""Reports of run folders. They know files, and no tool: a tool's reader tells them the rest.
+"""Turns run folders into reports. Nothing here knows a tool by name: each has its own reader.
 
-What is imported here is public, and docs/readers.md describes it. The modules are private.
+The names in `__all__` are public, and docs/readers.md describes them. The modules are private.
 The table at exit is made inside the user's process, so what it needs imports very little.
 """
 

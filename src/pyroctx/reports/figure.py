@@ -22,7 +22,7 @@ def _check(what: str, given: object, choices: tuple[str, ...]) -> None:
 
 
 class Figure:
-    """An entry of a reader's `columns`, or of a report's.
+    """Says how reports treat one column. It is an entry of a reader's or a report's `columns`.
 
     unit: "count", "ns", "bytes" or "flops", or a rate: "count/s", "bytes/s" or "flops/s".
         By default, the file's, or else the ending of the name.

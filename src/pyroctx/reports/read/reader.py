@@ -1,4 +1,4 @@
-"""What a tool's reader implements, and what it is given. docs/readers.md describes them."""
+"""The base class of readers, and the objects that they receive. See docs/readers.md."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Part:
 
     @property
     def parents(self) -> list[int | None]:
-        """For each row, the row above it, or None."""
+        """For each row, the index of its parent, or None."""
         places, parents, groups = self._places, self._tree.parents, self._tree.groups
         return [None if parents[node] in groups else places[parents[node]] for node in self._nodes]
 
@@ -46,23 +46,23 @@ class Part:
         return [self._tree.kinds[node] for node in self._nodes]
 
     def path(self, row: int) -> tuple[str, ...]:
-        """The names from the outermost in. What is outside all regions has none."""
+        """The row's names, outermost first. The row for the time outside all regions has none."""
         return tuple(self._tree.path(self._nodes[row]))
 
 
 class Summary:
-    """A reader's own copy of the merged report. It counts only if `finish` returns."""
+    """A reader's own copy of the merged report. Changes apply only if `finish` returns."""
 
     def __init__(self, folder: str, rows: Sequence[Row], sampled: set[str]) -> None:
         self.folder = folder
         self.brief = False  # whether this is the table at exit, which has little room
-        self.flat = False  # whether a row stands for a name, whoever called it
+        self.flat = False  # whether each row stands for a name and not a path, as under --flat
         self.start_unix_ns = 0  # when the run's first tool started, since 1970
         self.rows = rows
-        self.sampled = sampled  # those of the tool's columns that cover only some calls
+        self.sampled = sampled  # the tool's columns that cover only some calls
         self.notes: list[str] = []
         self.lines: list[str] = []  # printed below the table
-        self.data: object = None  # stands under the tool's name in JSON
+        self.data: object = None  # goes into JSON under the tool's name
         self.empty_text = ""  # printed in place of the table, if no tool has columns
         self._charts: list[Chart] = []
         self._under: list[tuple[Row | None, str]] = []
@@ -74,7 +74,7 @@ class Summary:
         self._under.append((row, str(text)))
 
     def add_column(self, name: str, figure: Figure) -> None:
-        """Add a column to set in `rows`, if its name was not known in time for `columns`."""
+        """Declare a column whose name is known only from the files. Then set it in `rows`."""
         if not isinstance(name, str) or not isinstance(figure, Figure):
             raise TypeError("summary.add_column takes a column's name and a Figure")
         self._described[name] = figure
@@ -82,7 +82,7 @@ class Summary:
     def add_rule(self, kind: str, rule: Rule) -> None:
         """Add a kind of finding. `rule(rows, wall_ns)` is called later, with the whole tree.
 
-        It yields dicts with `path`, `text`, `loss_ns` and perhaps `rank`.
+        The rule yields dicts with `path`, `text`, `loss_ns` and perhaps `rank`.
         """
         if not isinstance(kind, str) or not kind or not callable(rule):
             raise TypeError("summary.add_rule takes the name of a kind of finding, and a function")
@@ -97,9 +97,9 @@ class Summary:
         markers: Iterable[Mark] = (),
         alerts: Iterable[Mark] = (),
     ) -> None:
-        """Draw on the web page. Each label in `lines` has named series of (seconds, value).
+        """Add a chart to the page. Each label in `lines` has named series of (seconds, value).
 
-        A mark is (label, seconds, value, text). An alert is a mark for what went wrong.
+        A marker is (label, seconds, value, text). An alert is a marker for what went wrong.
         """
         Figure(unit)  # refuses an unknown one
         plain = {
@@ -117,20 +117,20 @@ class Summary:
 
 
 class Reader:
-    """Says what a tool's files mean, beyond their declared columns. One is made for each report.
+    """Interprets one tool's files. Each report creates a reader of its own.
 
     Every attribute and method is optional.
     """
 
     version: int | None = None  # the newest version of the tool's format that it reads
-    order = 0  # among the tools: the lowest has its columns first, and the first claim on a role
-    columns: Mapping[str, Figure] = {}  # those that it describes or makes, in their order
+    order = 0  # the tool with the lowest has its columns first, and the first claim on a role
+    columns: Mapping[str, Figure] = {}  # the columns that it describes or creates, in order
 
     def add(self, part: Part) -> None:
         """Called for each file. May change `part.columns`, or raise BadFile to skip the file."""
 
     def finish(self, summary: Summary) -> None:
-        """Called once. The table at exit has only its heaviest rows here, so count in `add`."""
+        """Called once with the merged rows. At exit it gets only the heaviest, so sum in `add`."""
 
     def timeline(self, process: Process) -> Iterator[Batch]:
         """The events in `process.file`, for `pyroctx export`."""
@@ -144,5 +144,5 @@ class Reader:
         return iter(())
 
     def totals(self, process: Process) -> Mapping[str, Mapping[int, float]]:
-        """Columns summed from those events, by path id. Exports use them if no tool has times."""
+        """Columns summed from the timeline, by path id. Exports use them if no tool has times."""
         return {}

@@ -1,4 +1,4 @@
-"""A process's events on tracks: what a reader makes of its file, and what an exporter writes."""
+"""A process's events, placed on tracks. Readers produce them, and exporters consume them."""
 
 from __future__ import annotations
 
@@ -42,9 +42,8 @@ class Batch:
         self.total = np.zeros(len(type)) if total is None else total  # a count's sum so far
         self.track = track  # from Process.track
         self.name = name  # from Process.name_id
-        self.argument: Any = (
-            [0] * len(type) if argument is None else argument
-        )  # an index into the next
+        # For each event, an index into `arguments`.
+        self.argument: Any = [0] * len(type) if argument is None else argument
         self.arguments = arguments  # the first is empty
         self.new_tracks: list[Track] = []  # for exporters: those that no earlier batch has used
 
@@ -75,7 +74,7 @@ class Catalogue:
         return self._indices[name]
 
     def new_id(self, wanted: int = 0) -> int:
-        """A process's or a thread's own id, unless another has it, as on another host."""
+        """The process's or thread's real id, or a made-up one if another host has used it."""
         if 0 < wanted < 2**22 and wanted not in self._taken:
             self._taken.add(wanted)
             return wanted
@@ -84,7 +83,7 @@ class Catalogue:
 
 
 def spellable(text: str) -> str:
-    """JSON can spell a lone surrogate, which UTF-8 cannot."""
+    """Escape lone surrogates, which UTF-8 cannot encode."""
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -101,7 +100,7 @@ class Process:
         self.labels = [f"{key}={value}" for key, value in file.metadata.items()]
         self.progress = progress  # takes each further share of the file that has been read
         self.max_events: int | None = (
-            None  # if only the last so many events, and the open, are wanted
+            None  # set if only the last events are wanted
         )
         self._skipped = self._skipped_until_ns = 0
         self._catalogue = catalogue
@@ -109,7 +108,7 @@ class Process:
         self._new_tracks: list[Track] = []
 
     def skip(self, events: int, until_ns: int) -> None:
-        """For a reader that heeds `max_events`: it passed over so many, which had ended by then."""
+        """Report the events left out because of `max_events`, which all ended by `until_ns`."""
         self._skipped += int(events)
         self._skipped_until_ns = max(self._skipped_until_ns, int(until_ns))
 
