@@ -1,6 +1,7 @@
-"""The `pyroctx` command. Each module here is a subcommand: its docstring is the help, and it has
-`configure(parser)` and `run(arguments)`, which returns the exit status. All are imported on every
-start, so they import what is heavy inside `run`.
+"""The `pyroctx` command. Each module here is a subcommand, unless its name starts with `_`.
+
+Its docstring is the help. It has `configure(parser)`, and `run(arguments)`, which returns the exit
+status. All are imported on every start, so they import heavy modules inside `run`.
 """
 
 import argparse

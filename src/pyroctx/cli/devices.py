@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--latency",
         action="store_true",
-        help="time an empty kernel of 1 block x 1,024 threads: the floor under your timings",
+        help="time an empty kernel of 1 block x 1,024 threads: no kernel can be faster",
     )
 
 

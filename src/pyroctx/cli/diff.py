@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pyroctx.cli import unless_closed
-from pyroctx.cli.report import add_output, add_row_choices, chosen_format, writing
+from pyroctx.cli._shared import add_output, add_row_choices, chosen_format, writing
 from pyroctx.hooks import ConfigError
 from pyroctx.support import numbers, terminal
 
@@ -45,7 +45,7 @@ def _duration(text: str) -> float:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("before", nargs="?", help="a run's folder, or an output folder for its newest run")
+    add("before", nargs="?", help="a run's folder, or an output folder to use its newest run")
     add("after", nargs="?", help="the run to compare with it")
     for side in ("before", "after"):
         add(
@@ -62,28 +62,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--fail-above",
         metavar="PERCENT",
         type=_share,
-        help="fail if a path's time, the time of one call or the peak grew by more, as in 10%%",
+        help="fail if a path's total time, time per call or peak memory grew by more than this,"
+        " such as 10%%",
     )
     add(
         "--gate",
         metavar="COLUMNS",
         action="append",
         default=[],
-        help="judge by these columns instead, as in time,p99. For a rate, a fall is what fails",
+        help="check these columns instead, such as time,p99. A rate fails if it falls",
     )
     add(
         "--gate-fall",
         metavar="COLUMNS",
         action="append",
         default=[],
-        help="likewise, for other columns in which a fall is what fails",
+        help="like --gate, but these columns fail if they fall",
     )
     add(
         "--ignore-below",
         metavar="TIME",
         type=_duration,
         default="1ms",
-        help="a smaller growth in time does not fail (default: 1ms)",
+        help="never fail for a growth in time that is smaller than this (default: 1ms)",
     )
 
 
@@ -112,9 +113,7 @@ def run(arguments: argparse.Namespace) -> int:
     if (a.gate or a.gate_fall) and a.fail_above is None:
         raise ConfigError("--gate and --gate-fall need a limit. Add, say, --fail-above 10%.")
     pattern = views.pattern(a.filter) if a.filter else None
-    found = Comparison(
-        *_sides(a), views.View.of(a.flat, None, None, None, None, a.ranks, fold=a.fold), pattern
-    )
+    found = Comparison(*_sides(a), views.View.of(a.flat, ranks=a.ranks, fold=a.fold), pattern)
     chosen = {each: FALL if each.is_rate else RISE for each in found.columns.named(a.gate)}
     chosen |= dict.fromkeys(found.columns.named(a.gate_fall), FALL)
     found.fill([*chosen])

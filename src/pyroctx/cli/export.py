@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from pyroctx.cli.report import add_folder, word
+from pyroctx.cli._shared import add_folder, check_output, word
 from pyroctx.hooks import ConfigError
 from pyroctx.support import terminal
 
@@ -42,7 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--output",
         metavar="FILE",
         type=os.path.expanduser,
-        help="- for stdout; *.gz is compressed; by default, named after the run and the format",
+        help="the file to write, or - for stdout. A name that ends in .gz is compressed"
+        " (default: the run's name with the format's suffix)",
     )
 
 
@@ -92,7 +93,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     from pyroctx.reports import load, units
     from pyroctx.reports.export import Recording, exporter
-    from pyroctx.reports.read import files
 
     chosen = arguments.format
     if not chosen and arguments.output not in (None, "-"):
@@ -101,8 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
     writer = exporter.load(chosen)
     folder = load.find(arguments.folder)
     output = arguments.output or folder.resolve().name + writer.suffix
-    if output.endswith(files.SUFFIX):
-        raise ConfigError(f"-o {output}: only a run's own files end in {files.SUFFIX}.")
+    check_output(output)
     on_screen = output == "-" and sys.stdout.isatty()
     if on_screen and writer.binary:
         raise ConfigError(

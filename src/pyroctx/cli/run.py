@@ -26,15 +26,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--tools",
         action="append",
         metavar="LIST",
-        help="as in PYROCTX_TOOLS_LIBS (default: that variable, or else timer)",
+        help="the tools to run, such as timer,memory (default: PYROCTX_TOOLS_LIBS, or else timer)",
     )
-    parser.add_argument("--output", metavar="DIR", help="as PYROCTX_OUTPUT_DIR")
+    parser.add_argument(
+        "--output",
+        metavar="DIR",
+        help="where to record (default: PYROCTX_OUTPUT_DIR, or else pyroctx-out)",
+    )
     parser.add_argument(
         "--instrument",
         action="append",
         metavar="PATTERN",
-        help="a glob on qualified names, such as 'numpy.linalg.*'; an instrumenter, such as torch,"
-        " torch-ops, nvtx or roctx; or none. Repeat it for more (default: PYROCTX_INSTRUMENT)",
+        help="what to turn into regions: a glob such as 'numpy.linalg.*', an instrumenter (torch,"
+        " torch-ops, nvtx, roctx) or none. Can be repeated (default: PYROCTX_INSTRUMENT)",
     )
     parser.add_argument("-m", dest="module", action="store_true", help="run a module as a script")
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)

@@ -2,24 +2,7 @@
 
 import argparse
 
-from pyroctx.cli.report import stdout, word
-
-
-def add_run_choices(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "runs",
-        metavar="RUN",
-        nargs="*",
-        help="a run's folder, or an output folder for all its runs",
-    )
-    add(
-        "--where",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="only the runs with this value, as in program=train.py; may be repeated",
-    )
+from pyroctx.cli._shared import add_run_choices, stdout, word
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

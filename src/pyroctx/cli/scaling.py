@@ -3,8 +3,14 @@
 import argparse
 from pathlib import Path
 
-from pyroctx.cli.report import add_output, add_row_choices, chosen_format, word, writing
-from pyroctx.cli.runs import add_run_choices
+from pyroctx.cli._shared import (
+    add_output,
+    add_row_choices,
+    add_run_choices,
+    chosen_format,
+    word,
+    writing,
+)
 from pyroctx.support import terminal
 
 _FORMATS = ["table", "json", "csv", "html"]
@@ -17,14 +23,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--by",
         metavar="KEY",
         default="ranks",
-        help="ranks (the default), hosts, threads, or a key of the runs' metadata",
+        help="what varies between the runs: ranks (the default), hosts, threads or a metadata key",
     )
     add(
         "--ideal",
         type=word,
         choices=["strong", "weak", "linear"],
         default="strong",
-        help="twice the key should halve the time (strong, the default), keep it, or double it",
+        help="what doubling the key should do to the time: halve it (strong, the default), keep it"
+        " (weak) or double it (linear)",
     )
     add_row_choices(parser)
     add_output(parser, _FORMATS)
@@ -40,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     format = chosen_format(a, _FORMATS)
     views.check_top(a.top)
     pattern = views.pattern(a.filter) if a.filter else None
-    view = views.View.of(a.flat, None, None, None, None, a.ranks, fold=a.fold)
+    view = views.View.of(a.flat, ranks=a.ranks, fold=a.fold)
     study = Study(series.select(a.runs, a.where), a.by, a.ideal, view, pattern)
     last = study.points[-1].runs[-1].report.folder
     with writing(a.output, format, Path(last, "scaling.html")) as stream:

@@ -1,25 +1,26 @@
-"""Offer a running job's figures to Prometheus.
+"""Serve a running job's figures to Prometheus.
 
 Each scrape reads the job's files, so the job does no work for it. Given an output folder, it serves
 the newest run and every later one. It runs until Ctrl-C.
 """
 
 import argparse
+import contextlib
 import errno
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pyroctx.cli.report import add_folder
+from pyroctx.cli._shared import add_folder
 from pyroctx.hooks import ConfigError
-from pyroctx.support import terminal
+from pyroctx.support import numbers, terminal
 
 
 def _whole(least: int, most: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        digits = text.strip().replace(",", "").replace("_", "")
-        if digits.isdecimal() and least <= int(digits) <= most:
-            return int(digits)
+        with contextlib.suppress(ValueError):
+            if least <= (number := numbers.parse_whole(text)) <= most:
+                return number
         raise argparse.ArgumentTypeError(f"{text!r} is no whole number from {least} to {most}.")
 
     return parse
@@ -28,27 +29,32 @@ def _whole(least: int, most: int) -> Callable[[str], int]:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_folder(parser)
-    add("--port", type=_whole(0, 65535), default=9783, help="0 for a free one (default: 9783)")
+    add(
+        "--port",
+        type=_whole(0, 65535),
+        default=9783,
+        help="the port to listen on, or 0 for any free one (default: 9783)",
+    )
     add(
         "--host",
         type=lambda text: text.strip().strip("[]"),
         default="127.0.0.1",
         help="the address to listen on (default: 127.0.0.1, for this machine only)",
     )
-    add("--filter", metavar="REGEX", help="only paths, as in solve/axpy, in which this is found")
+    add("--filter", metavar="REGEX", help="serve only the paths, such as solve/axpy, that match")
     add(
         "--max-series",
         metavar="N",
         type=_whole(10, 10**6),
         default=25000,
-        help="leave out the series that come after so many (default: 25000)",
+        help="serve at most this many series (default: 25000)",
     )
     add(
         "--buckets",
         type=int,
         choices=[1, 2, 4, 8, 16],
         default=8,
-        help="a histogram's buckets for each doubling (default: 8)",
+        help="how many buckets a histogram has for each doubling (default: 8)",
     )
 
 
@@ -67,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
     a = arguments
     if not a.host:
         raise ConfigError("--host is empty. Give 127.0.0.1, or 0.0.0.0 for every address.")
-    view = views.View.of(flat=False, sort=None, filter=a.filter, top=None, per=None, ranks=None)
+    view = views.View.of(filter=a.filter)
     folder = Path(job.output_folder() if a.folder is None else a.folder).expanduser()
     try:
         what = f"serving {load.find(folder)}"

@@ -1,7 +1,7 @@
 """Watch a running job: what each process has open, for how long, and which rank hangs.
 
-The job must run under a tool that records open calls. On a terminal the view is live until the job
-ends or Ctrl-C is pressed; elsewhere it is printed once.
+The job must run under a tool that records open calls, such as timer. On a terminal, the view is
+live until the job ends or Ctrl-C is pressed. Elsewhere it is printed once.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from pyroctx.cli.report import add_folder, stdout
+from pyroctx.cli._shared import add_folder, stdout
 from pyroctx.support import numbers
 from pyroctx.support.terminal import printable
 
@@ -37,9 +37,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_folder(parser)
     add(
-        "--interval", metavar="SECONDS", type=_seconds, default=1, help="between looks (default: 1)"
+        "--interval",
+        metavar="SECONDS",
+        type=_seconds,
+        default=1,
+        help="the time between updates (default: 1)",
     )
-    add("--once", action="store_true", help="print every line once, on a terminal too")
+    add(
+        "--once", action="store_true", help="print the whole view once and exit, even on a terminal"
+    )
 
 
 def _screen(lines: list[Line], height: int) -> Text:
