@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -167,6 +168,20 @@ def job(tmp_path):
 @pytest.fixture(scope="session")
 def findings_apart():
     return _findings_apart
+
+
+@pytest.fixture(scope="session")
+def until():
+    """Waits until a function returns something true, and returns that."""
+
+    def wait(condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "waited in vain"
+            time.sleep(0.1)
+        return result
+
+    return wait
 
 
 @pytest.fixture(scope="session")

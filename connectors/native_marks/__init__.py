@@ -1,4 +1,4 @@
-"""Hearing the NVTX and rocTX calls of native code, here and in child processes.
+"""Receiving the NVTX and rocTX calls of native code, here and in child processes.
 
 `matched` is a folder, which any process makes at its first mark. A note makes one inside it, so
 that a run gives each note once.

@@ -6,24 +6,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 
 ADDRESSES = {"node1": "10.0.0.1", "node2": "10.0.0.2"}
-
-
-def wait_until(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
-
-
-@pytest.fixture(scope="session")
-def until():
-    return wait_until
 
 
 @pytest.fixture(scope="session")
@@ -103,7 +90,7 @@ PartitionName=all Nodes=ALL Default=YES
 
 
 @pytest.fixture(scope="module")
-def slurm(hosts, root):
+def slurm(hosts, root, until):
     """The words to put before a command, for it to run on the cluster's first node."""
     if not shutil.which("apt-get"):
         pytest.skip("needs apt-get, to fetch Debian's Slurm with")
@@ -131,10 +118,10 @@ def slurm(hosts, root):
         for host in hosts:
             host.call("mount", "-t", "tmpfs", "none", own)
             start(host, "munged", "-F", "--force", f"--socket={own}/socket", *files)
-        wait_until(lambda: all("socket" in host.call("ls", own).split() for host in hosts))
+        until(lambda: all("socket" in host.call("ls", own).split() for host in hosts))
         start(hosts[0], "slurmctld-wlm", "-D")
         for host in hosts:
             start(host, "slurmd-wlm", "-D", "-d", usr / "sbin/slurmstepd-wlm")
         nodes = [*configured, "sh", "-c", "sinfo -ho '%D %t'; :"]  # it fails until Slurm is up
-        wait_until(lambda: hosts[0].call(*nodes) == "2 idle\n")
+        until(lambda: hosts[0].call(*nodes) == "2 idle\n")
         yield [*hosts[0].enter, *configured]

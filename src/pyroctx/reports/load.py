@@ -1,4 +1,4 @@
-"""From a folder that a user names to its report."""
+"""Finds the run in a folder that the user names, and builds its report."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _merger(folder: str, view: View, since: Report | None) -> Merger:
 def merger_of(
     folder: Folder, view: View, progress: bool = False, since: Report | None = None
 ) -> Merger:
-    """A merger that has read the run, and has yet to finish."""
+    """A merger that has read the run, but on which `finish` has not been called."""
     run = find(folder)
     files = runs.files_of(run)
     merger = _merger(str(run), view, since)
@@ -80,7 +80,7 @@ def from_files(
     most: int | None = None,
     since: Report | None = None,
 ) -> Report:
-    """`most` keeps the heaviest rows, and spends little memory on the others."""
+    """The report of these files. With `most`, only that many rows are built, to save memory."""
     merger = _merger(folder, view, since)
     merger.read(files.items())
     if not most:

@@ -1,5 +1,7 @@
-"""Ordering and cutting a tree, given as each node's parent. Node 0 is the root, parents come
-before their children, and nothing recurses: a tree may be 512 deep.
+"""Sorting and pruning a tree that is given as a list of each node's parent.
+
+Node 0 is the root, and parents come before their children. A tree can be 512 deep, so no
+function here recurses.
 """
 
 from __future__ import annotations
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def parents_of(rows: Iterable[Row]) -> list[int]:
-    """For rows in a report's order. Row i is node i + 1."""
+    """The tree of rows that are in a report's order. Row i is node i + 1."""
     parents, above = [0], [0]
     for node, row in enumerate(rows, 1):
         del above[len(row["path"]) :]
@@ -24,17 +26,17 @@ def parents_of(rows: Iterable[Row]) -> list[int]:
     return parents
 
 
-def lift(parents: Sequence[int], weights: list[_Weight]) -> list[_Weight]:
-    """Raises each weight, in place, to the greatest beneath it."""
+def subtree_maxima(parents: Sequence[int], weights: list[_Weight]) -> list[_Weight]:
+    """Replace each weight, in place, by the greatest in its subtree."""
     for node in range(len(parents) - 1, 0, -1):
         if weights[node] > weights[parents[node]]:
             weights[parents[node]] = weights[node]
     return weights
 
 
-def heaviest(nodes: Iterable[int], lifted: Sequence[Any], most: int) -> list[int]:
-    """No node outweighs its ancestors, which also win ties, so what is kept is still a tree."""
-    return sorted(sorted(sorted(nodes), key=lifted.__getitem__, reverse=True)[:most])
+def heaviest(nodes: Iterable[int], maxima: Sequence[Any], most: int) -> list[int]:
+    """The `most` heaviest nodes. They form a tree, since `maxima` is from `subtree_maxima`."""
+    return sorted(sorted(sorted(nodes), key=maxima.__getitem__, reverse=True)[:most])
 
 
 def depth_first(

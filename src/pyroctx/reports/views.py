@@ -1,4 +1,4 @@
-"""How a user wants to see a report: the choices, checked, and those that only arrange rows."""
+"""A report's options, such as --flat and --top: checking them, and filtering and sorting rows."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
 
 _PER = {"rank": GROUP_KEYS[:1], "process": GROUP_KEYS[:3], "thread": GROUP_KEYS}
 _KERNELS = ("for", "reduce", "scan")
-_CALLERS = 7  # bottom-up. With no limit, the rows would grow with the square of the depth
+_CALLERS = 7  # levels, bottom-up. With no limit, the rows would grow with the square of the depth
 
 
 class BadView(ConfigError):
-    """The message says what was given, and what to give."""
+    """A wrong option. The message says what was given, and what to give instead."""
 
 
 def pattern(text: str) -> re.Pattern[str]:
@@ -99,17 +99,17 @@ class View:
     @classmethod
     def of(
         cls,
-        flat: bool,
-        sort: str | None,
-        filter: str | None,
-        top: int | None,
-        per: str | None,
-        ranks: int | str | Iterable[int] | None,
+        flat: bool = False,
+        sort: str | None = None,
+        filter: str | None = None,
+        top: int | None = None,
+        per: str | None = None,
+        ranks: int | str | Iterable[int] | None = None,
         kind: str | Iterable[str] | None = None,
         bottom_up: bool = False,
         fold: bool = False,
     ) -> Self:
-        """From the arguments of `pyroctx.report`."""
+        """Check and parse the arguments of `pyroctx.report`. Raises BadView."""
         check_top(top)
         if flat and bottom_up:
             raise BadView("flat and bottom-up are two views. Choose one.")
@@ -161,7 +161,7 @@ def _column(report: Report, given: str) -> str:
 
 
 def _value(row: Row, column: str) -> float:
-    """What is unknown sorts last."""
+    """The key to sort by. An unknown value sorts last."""
     value: float | None = row[column]
     return -math.inf if value is None else value
 
@@ -175,7 +175,7 @@ def _arrange(
     matches = [True] * len(parents)
     if view.filter or view.kinds:
         matches[1:] = map(view.matches, rows)
-        shown = shapes.lift(parents, matches.copy())
+        shown = shapes.subtree_maxima(parents, matches.copy())
         nodes = [node for node in nodes if shown[node]]
     found = len(nodes)
     if view.top:
@@ -183,9 +183,9 @@ def _arrange(
             _value(row, column) if column and column != "path" else _weight(report, row)
             for row in rows
         )
-        # A row that is there only for its descendants weighs what they do.
-        lifted = shapes.lift(parents, list(zip(matches, [0, *weights], strict=True)))
-        nodes = shapes.heaviest(nodes, lifted, view.top)
+        # An ancestor that does not match takes the weight of its matching descendants.
+        maxima = shapes.subtree_maxima(parents, list(zip(matches, [0, *weights], strict=True)))
+        nodes = shapes.heaviest(nodes, maxima, view.top)
     if column == "path":
         nodes = shapes.depth_first(parents, nodes, lambda node: rows[node - 1]["path"][-1])
     elif column:

@@ -1,4 +1,4 @@
-"""Saying things on stderr, safely for the terminal and for the program."""
+"""Writing to stderr with no harm to the terminal or to the program."""
 
 import os
 import sys

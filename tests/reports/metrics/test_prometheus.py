@@ -26,16 +26,8 @@ SERVICE = """
 """
 
 
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
-
-
 @pytest.fixture
-def scraping(job, running, prometheus_programs):
+def scraping(job, until, running, prometheus_programs):
     """Starts Prometheus, and returns a function that gives a query's (labels, value) pairs."""
 
     def start(served):
@@ -61,7 +53,7 @@ def scraping(job, running, prometheus_programs):
 
 
 def test_quantiles_of_a_fastapi_service_match_the_clients_and_outlive_a_worker(
-    job, running, serve, scraping
+    job, until, running, serve, scraping
 ):
     pytest.importorskip("fastapi"), pytest.importorskip("uvicorn")
     job.write("service.py", SERVICE)
@@ -104,7 +96,9 @@ def test_quantiles_of_a_fastapi_service_match_the_clients_and_outlive_a_worker(
         assert seconds <= client * 1.095
 
 
-def test_labels_stay_text_and_promtool_finds_no_fault(job, serve, scraping, prometheus_programs):
+def test_labels_stay_text_and_promtool_finds_no_fault(
+    job, until, serve, scraping, prometheus_programs
+):
     names = ['a"} 1\nevil{x="', "back\\slash\\n", "größe \U0001f600", "cr\r tab\t nul\0", "# EOF"]
     source = f"""
         import numpy, pyroctx

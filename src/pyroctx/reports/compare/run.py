@@ -76,7 +76,7 @@ class Run:
         ranks = _slowest_ranks(self._merger)
         if per == "rank" and (report._ranks == 1 or not ranks):
             return
-        view = View.of(report._flat, None, None, None, per, ranks, fold=self._merger.view.fold)
+        view = View.of(report._flat, per=per, ranks=ranks, fold=self._merger.view.fold)
         view.ranks = view.ranks or self._merger.view.ranks
         apart = load.merger_of(report.folder, view, progress=True).finish()
         slowest: dict[int, Row] = {}

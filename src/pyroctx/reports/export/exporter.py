@@ -1,4 +1,4 @@
-"""What an exporter implements, and finding one in the entry-point group `pyroctx.exporters`."""
+"""The base class of exporters, and loading one from the entry-point group `pyroctx.exporters`."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ class Exporter:
     """Writes a run in one format. Its entry point's name is the format's."""
 
     suffix = ""  # of its files, such as ".folded"; by default, a dot and the format's name
-    hint = ""  # what to do with the file
+    hint = ""  # printed once the file is written, such as where to open it
     binary = False  # if True, the file is never printed on a terminal
 
     def write(self, recording: Recording, stream: BinaryIO) -> None:

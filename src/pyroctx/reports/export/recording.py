@@ -42,7 +42,7 @@ class Source(NamedTuple):
 
 
 def _check_clock(file: File) -> None:
-    if file.start_ns >= _LATEST_NS or not 0 <= file.start_ns + file._wall_offset_ns < 2**62:
+    if file.start_ns >= _LATEST_NS or not 0 <= file.unix_ns(file.start_ns) < 2**62:
         raise BadFile("damaged: its clock is impossible")
 
 

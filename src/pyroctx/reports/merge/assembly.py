@@ -1,4 +1,4 @@
-"""The columns of all tools side by side, under their keys, and what else their readers say."""
+"""Puts all tools' columns into a report, with their readers' notes, lines and charts."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Assembly:
         points: readers.Points,
         whole_run: bool,
     ) -> None:
-        """What a reader says beside its columns is of the whole run, so a window has none of it."""
+        """`whole_run` is false under `since=`, which leaves out the readers' lines and charts."""
         self._report, self._nodes, self._whole_run = report, nodes, whole_run
         self._keys, self._standard = keys.assign(tools, points), keys.standard(tools)
         self._values: dict[str, list[Any]] = {}  # by key, one for each row

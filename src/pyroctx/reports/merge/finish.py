@@ -1,4 +1,4 @@
-"""One tool's merged columns for a report's rows, after its reader has had the last word."""
+"""Calls a reader's `finish` on the merged rows, and collects the columns that result."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The key under which each tool's column stands in a report's rows."""
+"""Chooses each column's key in a report's rows, so that no two tools' columns collide."""
 
 from __future__ import annotations
 

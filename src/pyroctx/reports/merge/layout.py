@@ -20,7 +20,7 @@ _TOP_KERNELS = 8
 
 
 def complete(tree: Tree, sheet: Sheet) -> None:
-    """Gives what is outside all regions a row, and adds up the columns that include descendants."""
+    """Add a row for what happened outside all regions, and sum the `tree` columns upwards."""
     for group in tree.groups.keys() & sheet.places.keys():
         figures = {name: sheet.select(name, [group]) for name in sheet.rules}
         sheet.add([tree.child(group, OUTSIDE, "region")], figures, {})
@@ -38,7 +38,10 @@ def is_known(tree: Tree, node: int) -> bool:
 
 class Layout:
     def __init__(self, tree: Tree, tools: Sequence[Tool], levels: int) -> None:
-        """With `levels`, the rows are by name, and that deep. Each tool then gets a new sheet."""
+        """`levels` is 0 for the tree, 1 for --flat, and more for --bottom-up.
+
+        For a list by name, this replaces each tool's sheet.
+        """
         self._tree = tree
         known = [False] * len(tree.parents)
         for tool in tools:
@@ -47,7 +50,7 @@ class Layout:
             for node in tool.sheet.places:
                 known[node] = is_known(tree, node)
         if not levels:  # a path of an unknown kind has a row only to hold its descendants
-            shapes.lift(tree.parents, known)
+            shapes.subtree_maxima(tree.parents, known)
         self.nodes = [node for node, has in enumerate(known) if has and node not in tree.groups]
         # The row that each node counts for, at each level of a list by name. Where a name recurses,
         # the outermost call covers the others, and only it counts in an inclusive column.
@@ -107,13 +110,13 @@ class Layout:
         self.nodes = [*dict.fromkeys(self._kernels.get(node, node) for node in self.nodes)]
 
     def counted_as(self, inclusive: bool) -> list[dict[int, int]]:
-        """For each node, the rows in which its figure is."""
+        """For each level of the layout, the row that each node counts for."""
         if self._every:
             return self._outermost if inclusive else self._every
         return [{node: node for node in self.nodes} | self._kernels]
 
     def sort(self, columns: Iterable[tuple[Sequence[Any], float]], most: int | None) -> int:
-        """Group by group, depth first, the heaviest child first. Returns how many `most` left out.
+        """Order each group's rows depth first, heaviest first. Return how many `most` cut.
 
         A row weighs the greatest of its values in `columns`, each times that column's scale.
         """
@@ -122,7 +125,7 @@ class Layout:
         for values, scale in columns:
             for node, value in zip(nodes, values, strict=True):
                 weights[node] = max(weights[node], (value or 0) * scale)
-        shapes.lift(tree.parents, weights)
+        shapes.subtree_maxima(tree.parents, weights)
         kernels = set(self._kernels.values())
         kept = [node for node in nodes if node not in kernels]
         kept = shapes.heaviest(kept, weights, most) if most and len(kept) > most else kept

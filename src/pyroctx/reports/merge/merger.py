@@ -1,4 +1,4 @@
-"""The files of a run as one tree of rows. Files are read one at a time, whatever their number."""
+"""Merges a run's files into one tree of rows. Only one file is open at a time."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from pyroctx.reports.merge.wall import Walls
 from pyroctx.reports.model import DEVICE_KIND, OPEN_TIME, PRIVATE_KEYS, Report, Row
 from pyroctx.reports.read.census import Census
 from pyroctx.reports.read.files import BadFile, File, open_file
+from pyroctx.reports.read.metadata import Metadata
 from pyroctx.reports.read.reader import Part
 from pyroctx.reports.read.tree import Tree
 from pyroctx.reports.views import WHOLE, View
@@ -39,12 +40,12 @@ class Merger:
         self._tools = Tools()
         self._walls = Walls()
         self._evidence: Evidence | None = None
-        self._declared_by: dict[str, int] = {}  # the lowest rank's metadata stands
+        self._metadata = Metadata(report.metadata)
         self._unknown: set[str] = set()
-        self._skipping: dict[str, set[str]] = {}  # the tools that skip so many calls share a note
+        self._skipping: dict[str, set[str]] = {}  # by PYROCTX_SKIP: the tools, for one note
 
     def look_for_findings(self) -> None:
-        """Before `read`."""
+        """Also collect what the findings need. Call this before `read`."""
         self._evidence = Evidence(self.tree, grouped=bool(self.view.per))
 
     def read(self, files: Iterable[tuple[str, bytes | None]]) -> None:
@@ -86,15 +87,13 @@ class Merger:
                 self.rank_times.add((tool.id, name), figures[name], rank, nodes, columns[name])
 
     def _take_facts(self, file: File, tool: Tool, has_columns: bool) -> None:
-        """All that the file says beside its rows."""
+        """Take the file's filter, metadata and notes."""
         report = self.report
         self._unknown |= file._unknown
         if has_columns:
             tool.filter = file._filter
             tool.sampled |= notes.is_sampled(file._filter)
-        for key, value in file.metadata.items():
-            if file.rank < self._declared_by.get(key, file.rank + 1):
-                report.metadata[key], self._declared_by[key] = value, file.rank
+        self._metadata.add(file)
         report.notes += file._notes + notes.filter_notes(file.tool, file._filter | {"skip": 0})
         if skip := file._filter.get("skip"):
             self._skipping.setdefault(str(skip), set()).add(file.tool)
@@ -103,7 +102,7 @@ class Merger:
             report._gaps.append(f"{name} lacks its later paths: its disk could not be written.")
 
     def keep_totals(self) -> None:
-        """Before `finish`, which changes the sheets. A later report can then start from this."""
+        """Save the totals for a later `since=`. Call this before `finish`, which changes them."""
         from pyroctx.reports.merge import window
 
         tools = self._tools.in_order()
@@ -121,7 +120,10 @@ class Merger:
         self.report._if_empty = "No call has ended since the earlier report."
 
     def finish(self, most: int | None = None) -> Report:
-        """With PRIVATE_KEYS. `most` is for the table at exit: it cuts rows before they are made."""
+        """Return the merged report, with PRIVATE_KEYS still in its rows.
+
+        The table at exit passes `most`, so that only that many rows are built.
+        """
         report, census, tree = self.report, self.census, self.tree
         chosen = [each for each in census.processes.values() if self.view.has_rank(each.rank)]
         report._processes, report._ranks = len(chosen), len({each.rank for each in chosen})
@@ -192,7 +194,7 @@ class Merger:
 
 
 def public(report: Report) -> Report:
-    """Without the keys that only our own code needs."""
+    """Remove PRIVATE_KEYS from the rows, in place."""
     for row in report:
         for key in PRIVATE_KEYS:
             del row[key]

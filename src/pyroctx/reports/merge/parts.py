@@ -1,4 +1,4 @@
-"""From a file's rows, one for each thread and path, to the part that its reader gets."""
+"""Merges the threads in a file, and builds the Part that its reader receives."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which tool's column plays which part in a report, such as that of the rows' time."""
+"""Chooses the columns that serve as a report's time, device time and sort order."""
 
 from __future__ import annotations
 

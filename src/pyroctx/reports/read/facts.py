@@ -8,18 +8,19 @@ from pathlib import Path
 from pyroctx.reports.read import runs
 from pyroctx.reports.read.census import Census
 from pyroctx.reports.read.files import BadFile, File, open_file
+from pyroctx.reports.read.metadata import Metadata
 
 Value = str | int | None
 
 
 def _texts(found: object) -> dict[str, str]:
-    """A damaged file may hold anything."""
+    """Only the entries that are strings, since a damaged file can hold anything."""
     pairs = found.items() if isinstance(found, dict) else ()
     return {key: value for key, value in pairs if isinstance(value, str)}
 
 
 class Facts:
-    """Where processes differ, the lowest rank stands, and then its process that started first."""
+    """Where processes differ, the facts are those of the lowest rank's first process."""
 
     def __init__(self, folder: Path, skipped: Container[str] = ()) -> None:
         self.folder = folder
@@ -28,7 +29,7 @@ class Facts:
         self.files: dict[int, list[str]] = {}  # by rank
         self._census = Census()
         self._first: tuple[tuple[bool, int, int], dict[str, object]] | None = None
-        self._declared_by: dict[str, int] = {}
+        self._metadata = Metadata(self.metadata)
         for path in (each for each in runs.files_of(folder) if each not in skipped):
             with contextlib.suppress(BadFile):  # a report of the run says why
                 self._add(open_file(path))
@@ -44,12 +45,10 @@ class Facts:
         self._census.add(file)
         self.files.setdefault(file.rank, []).append(file.name)
         # A launcher that is written in Python can have files too, but no number of ranks.
-        order = file._ranks is None, file.rank, file.start_ns + file._wall_offset_ns
+        order = file._ranks is None, file.rank, file.unix_ns(file.start_ns)
         if not self._first or order < self._first[0]:
             self._first = order, file._run
-        for key, value in file.metadata.items():
-            if file.rank < self._declared_by.get(key, file.rank + 1):
-                self.metadata[key], self._declared_by[key] = value, file.rank
+        self._metadata.add(file)
 
     @property
     def started(self) -> str | None:
@@ -80,5 +79,5 @@ class Facts:
         }
 
     def by_key(self) -> dict[str, Value]:
-        """All that a study can go by. A key that the program declared wins over one of ours."""
+        """Every key for --by and --where. A key that the program declared wins over one of ours."""
         return {**self.own(), **self.threads, **self.versions, **self.metadata}

@@ -99,9 +99,7 @@ class Process:
         self.name = spellable(f"{rank}{file.host}, pid {file.pid}")
         self.labels = [f"{key}={value}" for key, value in file.metadata.items()]
         self.progress = progress  # takes each further share of the file that has been read
-        self.max_events: int | None = (
-            None  # set if only the last events are wanted
-        )
+        self.max_events: int | None = None  # set if only the last events are wanted
         self._skipped = self._skipped_until_ns = 0
         self._catalogue = catalogue
         self._tracks: dict[tuple[str, str, int], int] = {}

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Tree:
-    """A report for each rank, process or thread has a group for each, which stands in for ROOT."""
+    """Under --per, each rank, process or thread has a group node, which takes ROOT's place."""
 
     def __init__(self) -> None:
         self.parents = [ROOT]
@@ -21,7 +21,7 @@ class Tree:
         self._last: list[Any] = []  # the group, the paths and the nodes of the last file
 
     def fork(self) -> Tree:
-        """A tree with the same nodes, which grows on its own."""
+        """An independent copy, in which the nodes have the same numbers."""
         twin = Tree()
         vars(twin).update({name: each.copy() for name, each in vars(self).items()})
         return twin
@@ -40,7 +40,7 @@ class Tree:
         return node
 
     def add(self, file: File, group: int = ROOT) -> dict[int, int]:
-        """The node for each path id of the file. A filtered name stands for its parent."""
+        """The node for each path id of the file. A filtered name maps to its parent."""
         if self._last[:2] == [group, file.paths]:  # as for the ranks of a job, mostly
             return dict(self._last[2])
         nodes = {ROOT: group}

@@ -20,7 +20,7 @@ def _with_open(whole: Report, rows: list[Row]) -> list[Row]:
     """Puts back the open calls that were left out, and their ancestors: a job was in those."""
     key = key_of(whole, "open") or ""
     parents = shapes.parents_of(whole)
-    is_open = shapes.lift(parents, [False, *(bool(row.get(key)) for row in whole)])
+    is_open = shapes.subtree_maxima(parents, [False, *(bool(row.get(key)) for row in whole)])
     places = {row["_node"]: at for at, row in enumerate(rows)}
     kept = [n for n, row in enumerate(whole, 1) if is_open[n] or row["_node"] in places]
     if len(kept) == len(rows):

@@ -1,4 +1,4 @@
-"""What the tools' readers have drawn with `Summary.chart`."""
+"""What the tools' readers have drawn with `Summary.add_chart`."""
 
 from collections.abc import Sequence
 from typing import Any
