@@ -53,8 +53,11 @@ typedef struct pyroctx_slot_ {
 #define PYROCTX_ANYWHERE_
 #endif
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__) || \
-    defined(__NVPTX__) || defined(__AMDGPU__) || defined(__SPIR__)
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
+#define PYROCTX_ON_DEVICE_
+/* OpenMP's offloading. For CUDA and HIP, clang names the device in the host's pass too. */
+#elif (defined(__NVPTX__) || defined(__AMDGPU__) || defined(__SPIR__)) && !defined(__CUDA__) && \
+    !defined(__HIP__)
 #define PYROCTX_ON_DEVICE_
 #endif
 
