@@ -7,6 +7,7 @@ pytest would rewrite this package, since it holds a pytest plugin, but for: PYTE
 import os as _os
 
 import pyroctx.decorators as _decorators  # noqa: F401  it sets itself up
+import pyroctx.hooks as _hooks
 from pyroctx.hooks import hookimpl
 from pyroctx.hooks import when_imported as _when_imported
 from pyroctx.hooks._bus import (
@@ -36,6 +37,7 @@ __all__ = [
     "deep_copy",
     "enabled",
     "fence",
+    "get_include",
     "hookimpl",
     "kernel",
     "mark",
@@ -59,6 +61,11 @@ def __dir__() -> list[str]:
     return [*__all__, *(name for name in globals() if name.startswith("__"))]
 
 
+def get_include() -> str:
+    """The folder with the headers, the Cython declarations and the Fortran module."""
+    return _os.path.join(_os.path.dirname(_os.path.abspath(_hooks.__file__)), "include")
+
+
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext pyroctx` adds the cell magic `%%pyroctx`."""
     from pyroctx.integrations import ipython
@@ -78,6 +85,13 @@ def _adapt_torchscript(_: object) -> None:
     pytorch.adapt_script()
 
 
+def _adapt_numba(_: object) -> None:
+    from pyroctx.integrations import numba
+
+    numba.adapt()
+
+
+_when_imported("numba", _adapt_numba)
 _when_imported("torch._dynamo", _adapt_torch_compile)
 _when_imported("torch._jit_internal", _adapt_torchscript)
 
