@@ -154,7 +154,10 @@ class BuildModules(build_py):
 setup(
     package_dir=FOLDERS,
     packages=list(packages()),
-    package_data={"": ["py.typed", "*.pyi", "include/**", "templates/*", "bootstrap/*.py"]},
+    package_data={
+        "": ["py.typed", "*.pyi", "include/**", "templates/*", "bootstrap/*.py"],
+        "pyroctx": ["*.pxd", "cmake/*", "pkgconfig/*"],
+    },
     include_package_data=False,
     ext_modules=[] if WHY_PURE else libraries(),
     cmdclass={"build_ext": BuildLibraries, "build_py": BuildModules},

@@ -52,6 +52,7 @@ def size_of(folder):
 def check_files(root, site):
     assert not [name for name in ("hooks", "plugins", "connectors") if (site / name).exists()]
     headers = [path.relative_to(root) for path in root.glob("hooks/include/**/*.*")]
+    headers += ["__init__.pxd", "cmake/pyroctx-config.cmake", "pkgconfig/pyroctx.pc"]
     for file in ("py.typed", "hooks/_bus.pyi", "hooks/include/pyroctx.h", *headers):
         assert (site / "pyroctx" / file).exists()
 
