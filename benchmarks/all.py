@@ -10,7 +10,7 @@ from harness import measured, show
 
 NAMES = """marks hooks dispatch memory_tool hotspots resources mpi_calls from_c native_marks
     instrumenting jax_calls tracing reporting findings page panels gate heartbeat startup
-    free_threads idle gpu_step gpu_models"""
+    languages free_threads idle gpu_step gpu_models"""
 
 if __name__ == "__main__":
     ratios = []
