@@ -30,7 +30,7 @@ def blocks(language):
 
 @pytest.mark.parametrize("source", blocks("python"))
 def test_python_examples_run(job, source):
-    for package in re.findall(r"(?m)^(?:import|from) (pandas|torch)", source):
+    for package in re.findall(r"(?m)^(?:import|from) (numba|pandas|torch)", source):
         pytest.importorskip(package)
     job.run("import pyroctx\nwith pyroctx.region('earlier'): pass", tools="timer")
     assert "Traceback" not in job.run(source, tools="logger").stderr
@@ -95,7 +95,7 @@ def test_the_table_of_hooks_gives_exactly_their_arguments():
 @pytest.mark.parametrize(
     ("module", "pages"),
     [
-        ("pyroctx", ["marking", "plugins", "reports"]),
+        ("pyroctx", ["languages", "marking", "plugins", "reports"]),
         ("pyroctx.hooks", ["plugins"]),
         ("pyroctx.instrument", ["run"]),
         ("pyroctx.reports", ["readers"]),
@@ -128,7 +128,8 @@ def test_the_manual_has_each_variable_and_no_others(job):
     real = options | set(variables.KNOWN)
     documented = {word for word in code_in() if re.fullmatch(r"PYROCTX_[A-Z_]*[A-Z]", word)}
     assert real - documented == set()
-    constants = set(re.findall(r"\w+", (ROOT / "hooks/include/pyroctx.h").read_text()))
+    headers = "".join(header.read_text() for header in ROOT.glob("hooks/include/*.h"))
+    constants = set(re.findall(r"\w+", headers))
     filters = tuple(f"_{name.upper()}" for name in variables.FILTER_OPTIONS)
     strange = {name for name in documented - real - constants if not name.endswith(filters)}
     assert {name for name in strange if name.split("_")[1] not in EXAMPLE_TOOLS} == set()
