@@ -1,6 +1,8 @@
 """A process's job and rank, from the variables that its launcher sets. Nothing is communicated.
 
-docs/jobs.md says what each entry of LAUNCHERS was checked against.
+The entries for Slurm, torchrun, Flux and DeepSpeed follow those programs' sources, and the entries
+for Open MPI and Hydra follow the variables that they were seen to set. The rest follow IBM's manual
+for LSF, and programs that read their variables, such as Lightning and PRRTE.
 """
 
 from __future__ import annotations
