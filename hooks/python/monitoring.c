@@ -220,19 +220,34 @@ bool frames_switch(bool tools_on) {
     return tools_on || has_instrumented || set_global_events(false);
 }
 
+/* Without the GIL, 3.14 gives each thread its own copy of the bytecode. It makes a new copy from
+ * the first one, with the code object locked. */
+static void set_argument(PyCodeObject *code, Py_ssize_t instruction, int value) {
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
+    Py_BEGIN_CRITICAL_SECTION(code);
+    char **copies = code->co_tlbc->entries;
+    for (Py_ssize_t i = 0; i < code->co_tlbc->size; i++)
+        if (copies[i])
+            copies[i][instruction + 1] = (char)value;
+    Py_END_CRITICAL_SECTION();
+#else
+    ((char *)code->co_code_adaptive)[instruction + 1] = (char)value;
+#endif
+}
+
 /* Python closes a generator that is outside every `try` without running its frame, and so with no
- * event. While the probe fires, the flag that allows this is cleared in the bytecode that runs. */
+ * event; some patch releases have mended that. While the probe fires, the flag that allows it is
+ * cleared in the bytecode that runs. */
 static bool report_every_close(PyCodeObject *code, bool on) {
     PyObject *plain = PyCode_GetCode(code); /* cached, so `co_code` stays as it was */
     for (Py_ssize_t i = 0; plain && i < PyBytes_GET_SIZE(plain); i += 2) {
         const uint8_t *unit = (uint8_t *)PyBytes_AS_STRING(plain) + i;
-        char *argument = code->co_code_adaptive + i + 1;
 #if PY_VERSION_HEX < 0x030D0000
         if (unit[0] == YIELD_VALUE && unit[1] == 1) /* how many handlers are around it */
-            *argument = on ? 2 : 1;
+            set_argument(code, i, on ? 2 : 1);
 #else
         if (unit[0] == RESUME && (unit[1] & 4)) /* RESUME_OPARG_DEPTH1_MASK */
-            *argument = (char)(on ? unit[1] & ~4 : unit[1]);
+            set_argument(code, i, on ? unit[1] & ~4 : unit[1]);
 #endif
     }
     return succeeded(plain);

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import inspect
 import time
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -291,6 +292,31 @@ def test_an_async_generator_ends_when_it_is_closed_or_left_to_the_loop(stream, r
     got = rows(session)
     assert {path: row["calls"] for path, row in got.items()} == {"g": 3, "g/load": 3}
     assert capsys.readouterr().err == ""
+
+
+def test_a_close_is_seen_on_a_thread_that_ran_the_generator_before_the_session(make_recorder):
+    """A free-threaded Python keeps a copy of the bytecode for that thread."""
+
+    @region("g")
+    @types.coroutine
+    def pause():
+        yield
+
+    async def wait(awaitable):
+        await awaitable
+
+    def close_one():
+        kept = pause()  # or freeing it would end its region
+        running = wait(kept)
+        running.send(None)
+        running.close()
+        pyroctx.mark("closed")
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(close_one).result()
+        with pyroctx.session(recorder := make_recorder()):
+            pool.submit(close_one).result()
+    assert recorder.stream() == ["+g", "-g", "!closed"]
 
 
 def test_a_generator_outlives_its_session(calls):

@@ -21,11 +21,13 @@ RESIDENT = """
 @pytest.mark.parametrize("sort", UNHEARD)
 def test_names_that_no_tool_hears_take_no_room(job, sort):
     source = f"""
-        import pyroctx
+        import gc, pyroctx
         {RESIDENT}
         sizes = []
         for half in range(2):
             for i in range(half * 450_000, (half + 1) * 450_000):
+                if i % 10_000 == 0:
+                    gc.collect()  # a free-threaded Python frees code only then, and waits long
                 {UNHEARD[sort]}
             sizes.append(resident())
         with pyroctx.region("checkpoint"):
