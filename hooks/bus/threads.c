@@ -132,7 +132,12 @@ static bool visit_one(pyroctx_thread *thread, thread_visitor *visit, void *conte
 bool threads_visit(thread_visitor *visit, void *context, toolset leaving) {
     uint64_t deadline = clock_kernel_ns() + PATIENCE_NS;
     bool whole = true;
-    for (pyroctx_thread *thread = ACQUIRE(all); thread; thread = thread->next) {
+    /* With the lock, a new thread is either in this list, or sees the table that has just been
+     * swapped in. A release store and an acquire load alone may pass each other. */
+    pthread_mutex_lock(&threads_lock);
+    pyroctx_thread *first = PEEK(all);
+    pthread_mutex_unlock(&threads_lock);
+    for (pyroctx_thread *thread = first; thread; thread = thread->next) {
         uint64_t soon = clock_kernel_ns() + LEAST_PATIENCE_NS;
         if ((thread->missed & leaving) ||
             !visit_one(thread, visit, context,

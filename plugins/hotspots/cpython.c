@@ -55,7 +55,7 @@ static uintptr_t frame_pointer_of(const PyThreadState *state, uintptr_t address)
 
 /* False for a frame that the interpreter makes for itself. */
 static bool runs_code(const frame *running) {
-    return running->owner >= FRAME_OWNED_BY_THREAD && running->owner <= FRAME_OWNED_BY_FRAME_OBJECT;
+    return (unsigned char)running->owner <= FRAME_OWNED_BY_FRAME_OBJECT;
 }
 
 static bool is_alive(const PyObject *object) {
