@@ -43,7 +43,8 @@ class Sheet:
             into = self.columns.setdefault(name, [])
             into += [empty(rule)] * (len(places) - len(into))
             if rule not in ("sum", "tree"):
-                _combine(rule, into, zip(targets, values, strict=False))
+                if not (aligned and _combine_aligned(rule, into, values)):
+                    _combine(rule, into, zip(targets, values, strict=False))
             elif not any(values):
                 pass
             elif aligned:  # as the ranks of a job mostly are
@@ -64,6 +65,19 @@ class Sheet:
         if isinstance(values, HistogramColumn):
             values = values.some(set(places))
         return [none if at is None else values[at] for at in places]
+
+
+def _combine_aligned(rule: str, into: list[Any], values: Sequence[Any]) -> bool:
+    """The quick way, for a value in every row on both sides. Returns whether that was so."""
+    pairs = zip(into, values, strict=True)
+    try:
+        if rule == "min":
+            into[:] = [new if new < old else old for old, new in pairs]
+        else:
+            into[:] = [new if new > old else old for old, new in pairs]
+    except (TypeError, ValueError):  # a None, or no such column
+        return False
+    return True
 
 
 def _combine(rule: str, into: list[Any], pairs: Iterable[tuple[int, Any]]) -> None:

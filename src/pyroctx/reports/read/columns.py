@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_COLUMNS = 256
-_ALL_BITS, _SIGN = 2**64 - 1, 2**63
+_ALL_BITS, _ALL_WIDE_BITS, _SIGN = 2**64 - 1, 2**128 - 1, 2**63
 _MERGES = {"real": "sum"} | {rule: rule for rule in ("sum", "tree", "min", "max", "histogram")}
 _MIXABLE = ("sum", "tree", "min", "max")
 
@@ -94,9 +94,12 @@ def decode(column: Declared, words: memoryview, first: int, stride: int) -> Sequ
             _extreme(rule, *keys) for keys in zip(stored, words[first + 1 :: stride], strict=True)
         ]
     if column.wide:
-        flip = 2**128 - 1 if rule == "min" else 0
         halves = zip(stored.tolist(), words[first + 1 :: stride].tolist(), strict=True)
-        return [(high << 64 | low) ^ flip if high or low else None for high, low in halves]
+        if rule == "min":
+            return [
+                _ALL_WIDE_BITS - (high << 64 | low) if high or low else None for high, low in halves
+            ]
+        return [high << 64 | low or None for high, low in halves]
     if rule == "min":
         return [word ^ _ALL_BITS if word else None for word in stored.tolist()]
     return array("Q", stored.tobytes())

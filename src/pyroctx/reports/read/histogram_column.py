@@ -24,9 +24,10 @@ if TYPE_CHECKING:
 ENTRY = struct.Struct("<QQ64s")
 _WORDS = ENTRY.size // 8
 _ZEROS_OCTAVE = 64
-_MOST_PILED = 400_000  # entries, which take 32 MB
+_MOST_PILED = 100_000  # entries. They take 8 MB, and a larger pile is slower to add up
 _MOST_PASSES = 2  # over the pile for some of its rows, before it is decoded for good
 _WORTH_NUMPY = 30_000  # entries, which take as long to decode as NumPy does to import
+_ENTRIES_PER_ROW = 10  # with fewer, NumPy's calls for each row cost more than they save
 
 
 def ids_and_shapes(entries: bytes) -> tuple[list[int], list[int]]:
@@ -69,7 +70,7 @@ def _added_up(rows: array[int], entries: list[bytes]) -> Iterator[tuple[int, int
     import numpy as np
 
     table = np.frombuffer(b"".join(entries), np.int64).reshape(-1, _WORDS)
-    keys = np.array(rows, np.int64) << 17 | table[:, 1] >> 16
+    keys = np.frombuffer(rows, np.uint32).astype(np.int64) << 17 | table[:, 1] >> 16
     order = keys.argsort()
     cuts = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(order)]
     for alike in (order[start:end] for start, end in itertools.pairwise(cuts)):
@@ -97,7 +98,7 @@ class HistogramColumn(Sequence["Histogram | None"]):
     def add(self, length: int, targets: Sequence[int], more: Sequence[Histogram | None]) -> None:
         """Grows to `length` rows, and adds each of `more` to the row that `targets` names."""
         self._decoded += [None] * (length - len(self._decoded))
-        if len(self._rows) > _MOST_PILED:
+        if len(self._rows) > _MOST_PILED + _ENTRIES_PER_ROW * length:
             self._decode()
         if isinstance(more, HistogramColumn):
             same = targets == range(length)  # as for the ranks of a job, mostly
@@ -125,7 +126,7 @@ class HistogramColumn(Sequence["Histogram | None"]):
         return self._decoded
 
     def _add_pile(self, into: list[Histogram | None], wanted: Container[int | None]) -> None:
-        many = len(self._rows) > _WORTH_NUMPY + 10 * len(self)
+        many = len(self._rows) > _WORTH_NUMPY + _ENTRIES_PER_ROW * len(self)
         for row, shape, counts in (_added_up if many else _one_by_one)(self._rows, self._entries):
             if row in wanted:
                 first = ZEROS if _octave(shape) == _ZEROS_OCTAVE else _octave(shape) * PER_OCTAVE

@@ -56,7 +56,7 @@ def _rows_of(file: File, ids: list[int], packed: bytearray, size: int) -> list[i
     """
     rows = dict(zip(memoryview(packed).cast("Q")[:: size // 8].tolist(), itertools.count()))
     with contextlib.suppress(KeyError):
-        return [rows[each] for each in ids]
+        return [*map(rows.__getitem__, ids)]
     found = []
     for each in ids:
         if each not in rows:
