@@ -23,7 +23,7 @@ ROOT = names.ROOT
 
 _HEADER = struct.Struct("<8sIIQQQqQQ8Q")
 _PAIR = struct.Struct("<II")
-_PADDING, _ABOUT, _NAMES = 0, 1, (names.LABEL, names.PATH)
+_PADDING, _ABOUT = 0, 1
 _ROW, _METADATA, _NOTE, _HISTOGRAM, _COUNT, _HISTOGRAMS = range(4, 10)
 _FIRST_OWN = 64
 _MAPPED_ALONG = 4 << 20  # more than the kernel maps on either side of a page that is read
@@ -159,24 +159,25 @@ def _read_records(file: File) -> dict[str, str]:
     """Returns what the file says about itself. A large run spends most of its time in this loop."""
     data, pair = file.data, _PAIR.unpack_from
     about: dict[str, str] = {}
-    named, named_at, rows, shortest = [], array("Q"), file._rows, file._shortest_row
-    offset, used = _HEADER.size, file._used
+    named, named_at, rows, shortest = [], [], [], file._shortest_row
+    offset, used, label, path = _HEADER.size, file._used, names.LABEL, names.PATH
     try:
         while offset < used:
             size, kind = pair(data, offset)
-            at, end = offset + 8, offset + size
+            end = offset + size
             if size < 8 or size & 7 or end > used:
                 raise ValueError("its size is wrong")
-            if kind in _NAMES:
+            if label <= kind <= path:
                 named.append(data[offset:end])
                 named_at.append(offset)
             elif kind == _PADDING:
                 pass
             elif kind == _ROW:
-                rows.append(at)
+                rows.append(offset + 8)
                 if size < shortest:
                     shortest = size
             elif kind in (_HISTOGRAM, _HISTOGRAMS):
+                at = offset + 8
                 filled, at = (pair(data, at)[0], at + 8) if kind == _HISTOGRAMS else (1, at)
                 if (last := at + filled * histogram_column.ENTRY.size) > end:
                     raise ValueError("it is too short for its histograms")
@@ -184,12 +185,13 @@ def _read_records(file: File) -> dict[str, str]:
             elif kind == _COUNT:
                 if size - 8 < counts.RECORD.size:
                     raise ValueError("it is too short for a count")
-                file._counts.append(at)
+                file._counts.append(offset + 8)
             elif kind >= _FIRST_OWN:
-                file.records.append((kind, at, size - 8))
+                file.records.append((kind, offset + 8, size - 8))
                 if offset >> 18 != end >> 18:  # a long trace would otherwise become resident
                     file.evict(offset)
             elif kind in (_ABOUT, _METADATA, _NOTE):
+                at = offset + 8
                 key_size, value_size = pair(data, at)
                 key = _text(data, at + 8, key_size, end)
                 value = _text(data, at + 8 + key_size, value_size, end)
@@ -206,6 +208,7 @@ def _read_records(file: File) -> dict[str, str]:
     except names.BadName as bad:
         raise _damaged(named_at[bad.args[0]], bad.args[1]) from None
     file._unknown |= unknown
+    file._rows = array("Q", rows)
     file._shortest_row = shortest - 8
     return about
 
