@@ -3,6 +3,7 @@
 import json
 import re
 import struct
+from importlib.metadata import entry_points
 
 import pytest
 
@@ -236,6 +237,7 @@ def test_the_table_at_exit_imports_nothing_heavy(job):
         import atexit, sys
         import pyroctx
         with pyroctx.region("a"):
+            pyroctx.count("bytes", 1)  # a column that no reader declares
             before = set(sys.modules)
         atexit._run_exitfuncs()  # prints the table
         print(*sys.modules.keys() - before)
@@ -244,6 +246,16 @@ def test_the_table_at_exit_imports_nothing_heavy(job):
     assert "pyroctx.plugins.timer.reader" in imported
     heavy = "dataclasses inspect typing pathlib rich jinja2 numpy importlib.metadata"
     assert imported.isdisjoint([*heavy.split(), "pyroctx.reports.export"])
+    assert "pyroctx.plugins.memory.reader" not in imported
+
+
+def test_no_built_in_reader_has_a_column_with_a_dot():
+    """The keys of counts and of third parties have one, and must never clash with ours."""
+    points = entry_points(group="pyroctx.readers")
+    names = [
+        name for point in points if point.dist.name == "pyroctx" for name in point.load().columns
+    ]
+    assert "total_ns" in names and not any("." in name for name in names)
 
 
 def test_a_reader_writes_beneath_rows_and_names_columns_late(written, install, cli):

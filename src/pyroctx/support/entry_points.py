@@ -81,6 +81,11 @@ class _Group(Mapping[str, EntryPoint]):
         return len(self._all)
 
 
+def built_in(group: str) -> Mapping[str, EntryPoint]:
+    """pyroctx's own entry points of `pyroctx.GROUP`, sorted. No other package is searched."""
+    return dict(sorted(_own().get(f"pyroctx.{group}", {}).items()))
+
+
 def installed(group: str) -> Mapping[str, EntryPoint]:
     """The entry points of `pyroctx.GROUP`, by their names in lower case, sorted."""
     return _Group(f"pyroctx.{group}")

@@ -9,7 +9,7 @@ from pyroctx.reports.merge.layout import Layout, is_known
 from pyroctx.reports.merge.ranks import RankTimes
 from pyroctx.reports.merge.tool import Tool
 from pyroctx.reports.model import OPEN_TIME, RANK_KEYS, Report, Section, ToolId, key_of, time_key
-from pyroctx.reports.read import histograms, readers
+from pyroctx.reports.read import histograms
 from pyroctx.reports.read.reader import Summary
 from pyroctx.reports.read.tree import Tree
 
@@ -34,12 +34,11 @@ class Assembly:
         report: Report,
         tools: Sequence[Tool],
         nodes: Sequence[int],
-        points: readers.Points,
         whole_run: bool,
     ) -> None:
         """`whole_run` is false under `since=`, which leaves out the readers' lines and charts."""
         self._report, self._nodes, self._whole_run = report, nodes, whole_run
-        self._keys, self._standard = keys.assign(tools, points), keys.standard(tools)
+        self._keys, self._standard = keys.assign(tools), keys.standard(tools)
         self._values: dict[str, list[Any]] = {}  # by key, one for each row
         self._owners: dict[str, Tool] = {}  # by key
         self._variances: dict[Tool, list[Any]] = {}
@@ -50,7 +49,7 @@ class Assembly:
             tool.guarded(done.run_reader, report, self._visible_to(tool))
             if not tool.failure:
                 if done.summary._described:
-                    self._keys[tool] = keys.assign(tools, points)[tool]
+                    self._keys[tool] = keys.assign(tools)[tool]
                 self._take(tool, done)
                 summaries[tool] = done.summary
         report._time, report._device_time, report._weight = roles.leading(report.columns)

@@ -30,7 +30,7 @@ def names(tool: Tool) -> Iterator[str]:
             yield name
 
 
-def assign(tools: Sequence[Tool], points: readers.Points) -> dict[Tool, dict[str, str]]:
+def assign(tools: Sequence[Tool]) -> dict[Tool, dict[str, str]]:
     """Each column gets the shortest key that no other could have, whatever the order of files."""
     ours = standard(tools)
     keys = {tool: {name: name for name in names(tool)} for tool in tools}
@@ -40,9 +40,10 @@ def assign(tools: Sequence[Tool], points: readers.Points) -> dict[Tool, dict[str
         for name in keys[tool]
         if tool not in ours or name not in tool.described
     ]
-    if not others:  # which spares the search for the built-in readers
-        return keys
-    reserved = {*OWN_KEYS}.union(*(reader.columns for reader in readers.built_in(points).values()))
+    reserved = {*OWN_KEYS}
+    # No built-in reader's column has a dot, so names like count.bytes need no reader imported.
+    if any("." not in name for _, name in others):
+        reserved.update(*(reader.columns for reader in readers.built_in().values()))
     choices = {}
     for tool, name in others:
         owner = tool.name if tool.built_in else tool.short_format

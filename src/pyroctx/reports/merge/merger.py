@@ -137,7 +137,7 @@ class Merger:
         sheets = {tool: tool.sheet for tool in tools}  # a list by name replaces them
         layout = self._lay_out(tools, most)
         report.extend(map(self._head, layout.nodes))
-        whole = Assembly(report, tools, layout.nodes, self._tools.points, not self._since)
+        whole = Assembly(report, tools, layout.nodes, not self._since)
         if census.size > 1:
             whole.add_rank_columns(self.rank_times, layout)
         whole.fill_rows(tree)

@@ -139,14 +139,14 @@ class Tools:
     """The tools of a run, as its files name them."""
 
     def __init__(self) -> None:
-        self.points = readers.installed()
+        self._points = readers.installed()
         self._found: dict[ToolId, Tool] = {}
 
     def of(self, file: File) -> Tool:
         """Raises BadFile if the file is too new for its reader."""
         key = file.format, file.tool
         if not (tool := self._found.get(key)):
-            tool = self._found[key] = Tool(*key, readers.find(self.points, file.format))
+            tool = self._found[key] = Tool(*key, readers.find(self._points, file.format))
         tool.check_version(file)
         return tool
 

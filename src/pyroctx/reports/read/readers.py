@@ -37,8 +37,8 @@ def load(point: EntryPoint) -> Reader:
     return reader
 
 
-def built_in(points: Points) -> dict[str, Reader]:
-    found = {name: load(point) for name, point in points.items() if point.built_in}
+def built_in() -> dict[str, Reader]:
+    found = {name: load(point) for name, point in entry_points.built_in("readers").items()}
     return dict(sorted(found.items(), key=lambda item: item[1].order))
 
 
@@ -48,7 +48,7 @@ def implements(reader: Reader, method: str) -> bool:
 
 def tool_for(need: str) -> str:
     """For advice: the first of our tools that has a column in this role, or this method."""
-    for name, reader in built_in(installed()).items():
+    for name, reader in built_in().items():
         roles = [figure.role for figure in reader.columns.values()]
         if need in roles or (hasattr(Reader, need) and implements(reader, need)):
             return name
