@@ -40,8 +40,9 @@ def ratio(what: str) -> Ratio:
         return float(output([PYTHON, "-c", source], PYROCTX_TOOLS_LIBS="timer"))
 
     ns = best({"one": lambda: side(1), "two": lambda: side(2)}, rounds=16)
+    why = "Both cores must be undisturbed at once."
     return Ratio(
-        f"no GIL: {what}, `timer`, two threads / one", ns["two"], ns["one"], "ns", ">=", 1.8
+        f"no GIL: {what}, `timer`, two threads / one", ns["two"], ns["one"], "ns", ">=", 1.8, why
     )
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Literal
 
 ROOT = Path(__file__).resolve().parent.parent
+TIME_UNITS = ("ns", "µs", "ms", "s")
+NOISE = 0.01
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Ratio:
     # "~": ours / peer may be as far below 1 as the target is above it.
     test: Literal["<=", ">=", "~"]
     target: float
+    why: str = ""  # what is known to stand in the target's way; it is shown with a miss
 
     @property
     def value(self) -> float:
@@ -36,6 +39,27 @@ class Ratio:
         if self.test == "~":
             return abs(self.value - 1) <= self.target - 1
         return self.value <= self.target if self.test == "<=" else self.value >= self.target
+
+    @property
+    def is_close(self) -> bool:
+        """Whether a measured time meets its target by less than a quiet machine's noise."""
+        return self.met and self.unit in TIME_UNITS and abs(self.value / self.target - 1) < NOISE
+
+    @property
+    def value_text(self) -> str:
+        """With enough digits that a miss does not read as its target."""
+        digits = 3 if not self.met and round(self.value, 2) == self.target else 2
+        return f"{self.value:.{digits}f}{'x faster' if self.test == '>=' else 'x'}"
+
+    @property
+    def target_text(self) -> str:
+        if self.test == "~":
+            return f"1 ± {self.target - 1:.3g}"
+        return f"{'≤' if self.test == '<=' else '≥'} {self.target:g}"
+
+
+class CommandFailed(Exception):
+    pass
 
 
 def best(sides: Mapping[str, Callable[[], float]], rounds: int = 15) -> dict[str, float]:
@@ -71,7 +95,7 @@ def output(command: Sequence[object], **variables: str) -> str:
             arguments, env=env | variables, cwd=folder, capture_output=True, text=True, check=False
         )
     if done.returncode:
-        sys.exit(f"{arguments} failed:\n{done.stderr}")
+        raise CommandFailed(f"{arguments} failed:\n{done.stderr}")
     return done.stdout
 
 
@@ -90,12 +114,24 @@ def measured(name: str, python: str = sys.executable, checkout: Path = ROOT) -> 
     return [Ratio(**each) for each in json.loads(text.splitlines()[-1])]
 
 
+def show_list(title: str, items: Sequence[str]) -> None:
+    if items:
+        print(f"\n{title}:\n", *(f"- {item}" for item in items), sep="\n")
+
+
 def show(ratios: Sequence[Ratio]) -> None:
-    """As a Markdown table."""
+    """As a Markdown table, and below it the targets that were missed or barely met."""
     print("| What | pyroctx | Peer | Ratio | Target | Met |\n|---|--:|--:|--:|--:|---|")
     for each in ratios:
-        sign, times = ("≤", "x") if each.test != ">=" else ("≥", "x faster")
         print(
             f"| {each.what} | {each.ours:,.1f} {each.unit} | {each.peer:,.1f} {each.unit}"
-            f" | {each.value:.2f}{times} | {sign} {each.target:g} | {'yes' if each.met else 'no'} |"
+            f" | {each.value_text} | {each.target_text} | {'yes' if each.met else '**no**'} |"
         )
+
+    def result(each: Ratio) -> str:
+        return f"{each.what}: {each.value_text}, for a target of {each.target_text}."
+
+    missed = [f"{result(each)} {each.why}".strip() for each in ratios if not each.met]
+    print(f"\nMet: {len(ratios) - len(missed)} of {len(ratios)} targets.")
+    show_list("Missed", missed)
+    show_list(f"Met by less than {NOISE:.0%}", [result(each) for each in ratios if each.is_close])

@@ -29,8 +29,11 @@ def measure() -> list[Ratio]:
             return calls()
 
     ns = best({"plain": calls, "timer": timed}, rounds=5)
+    why = "The cost is the same for each call, and shows only where the call does no work."
     return [
-        Ratio("a tiny `jit` call, `timer` / no tool", ns["timer"], ns["plain"], "ns", "<=", 1.03)
+        Ratio(
+            "a tiny `jit` call, `timer` / no tool", ns["timer"], ns["plain"], "ns", "<=", 1.03, why
+        )
     ]
 
 

@@ -39,11 +39,12 @@ def measure() -> list[Ratio]:
     )
     marked_item, plain_item = (ns[f"{each} items"] / ITEMS for each in ("marked", "plain"))
     added = ns["timer"] - ns["plain"]
+    why = "Nearly all of the time is what Python takes to call any function in C."
     rows = [
         Ratio("a decorated call, no tool / plain", ns["marked"], ns["plain"], "ns", "<=", 1.05),
         Ratio("a decorated generator's item, the same", marked_item, plain_item, "ns", "<=", 1.05),
         Ratio("added to that call, `timer` / two clock calls", added, ns["clock"], "ns", "<=", 1),
-        Ratio("push/pop, no tool / `nvtx`", ns["off"], ns["nvtx"], "ns", ">=", 8),
+        Ratio("push/pop, no tool / `nvtx`", ns["off"], ns["nvtx"], "ns", ">=", 8, why),
     ]
     for each in rows:
         each.what = f"{sys.version_info.major}.{sys.version_info.minor}: {each.what}"

@@ -1,5 +1,6 @@
 """What the memory tool costs a real solver, a transformer, and a loop that mostly allocates.
 
+The solver also runs under all four tools that measure the CPU side of a job, at once.
 Each side of NumPy's rows has a process of its own, since its allocator stays wrapped.
 """
 
@@ -16,6 +17,7 @@ from training import Scope, training
 import pyroctx
 
 POISSON = ROOT / "examples/poisson.py"
+TOGETHER = "timer,memory,hotspots,resources"
 TENSOR_ROUNDS = {"cpu": 80, "cuda": 200}
 
 SOLVE = f"""
@@ -58,17 +60,37 @@ def solver(tools: str) -> tuple[float, float]:
     return float(printed.split()[-1]), 1e3 * (time.perf_counter() - began)
 
 
-def solver_ratios() -> list[Ratio]:
-    """The sides run at the same time, since a shared machine drifts by far more than 5%."""
+def solver_beside_plain(tools: str) -> list[tuple[float, float]]:
+    """Mean ms with these tools and with none: of the solver, and of its whole process.
+
+    The sides run at the same time, since a shared machine drifts by far more than 5%.
+    """
     with ThreadPoolExecutor(2) as pool:
-        rounds = [[*pool.map(solver, ("timer,memory", ""))] for _ in range(12)]
-    (on, whole_on), (off, whole_off) = (
-        map(statistics.fmean, zip(*side, strict=True)) for side in zip(*rounds, strict=True)
-    )
+        rounds = [[*pool.map(solver, (tools, ""))] for _ in range(12)]
+    on, off = (map(statistics.fmean, zip(*side, strict=True)) for side in zip(*rounds, strict=True))
+    return [*zip(on, off, strict=True)]
+
+
+def solver_ratios() -> list[Ratio]:
+    solve, whole = solver_beside_plain("timer,memory")
+    together, _ = solver_beside_plain(TOGETHER)
     return [
-        Ratio("the solver, `timer,memory` / no tool", on, off, "ms", "<=", 1.05),
+        Ratio("the solver, `timer,memory` / no tool", *solve, "ms", "<=", 1.05),
         Ratio(
-            "the same, with start-up and the table at exit", whole_on, whole_off, "ms", "<=", 1.05
+            "the same, with start-up and the table at exit",
+            *whole,
+            "ms",
+            "<=",
+            1.05,
+            "The process pays once to import what starts the tools and prints the table.",
+        ),
+        Ratio(
+            f"the solver, `{TOGETHER}` / no tool",
+            *together,
+            "ms",
+            "<=",
+            1.08,
+            "Most of the cost is the system calls of `resources`, in regions of about 0.1 ms.",
         ),
     ]
 
@@ -79,12 +101,14 @@ def temporary_ratios() -> list[Ratio]:
     for length, what, unseen in (8, "64 B", ", which sees none"), (128, "1 KiB", ""):
         ns = temporaries(length)
         what = f"temporaries of {what}"
+        why = "`memory` counts every array, and the statement does little but make two."
         ratios.append(
-            Ratio(f"{what}, `memory` / no tool", ns["memory"], ns["off"], "ns", "<=", 1.3)
+            Ratio(f"{what}, `memory` / no tool", ns["memory"], ns["off"], "ns", "<=", 1.3, why)
         )
         for peer, remark in ("memray", unseen), ("tracemalloc", ""):
             name = f"{what}, `memory` / {peer}{remark}"
-            ratios.append(Ratio(name, ns["memory"], ns[peer], "ns", "<=", 1))
+            why = "memray watches malloc, and NumPy takes these blocks from a cache of its own."
+            ratios.append(Ratio(name, ns["memory"], ns[peer], "ns", "<=", 1, why if remark else ""))
     return ratios
 
 

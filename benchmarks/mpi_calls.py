@@ -80,13 +80,14 @@ def measure() -> list[Ratio]:
         added = output(["mpiexec", "-n", 1, driver], PYROCTX_TOOLS_LIBS="timer,mpi", **AS_ROOT)
     halos = json.loads(output(["mpiexec", "-n", 2, sys.executable, HERE, "rank"], **AS_ROOT))
     calls = zip(("point-to-point call", "collective"), map(float, added.split()), strict=True)
+    why = "An exchange is five short MPI calls, and timing each takes two readings of the clock."
     return [
         *(
             Ratio(f"added to a {call} in C, `timer,mpi` / 150 ns", ns, 150, "ns", "<=", 1)
             for call, ns in calls
         ),
         *(
-            Ratio(f"mpi4py: {what}, `timer,mpi` / no tool", ours, plain, "µs", "<=", 1.02)
+            Ratio(f"mpi4py: {what}, `timer,mpi` / no tool", ours, plain, "µs", "<=", 1.02, why)
             for what, (ours, plain) in halos.items()
         ),
     ]

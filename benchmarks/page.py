@@ -1,6 +1,6 @@
 """The web page: its size, and how fast it opens, zooms and searches with 50,000 paths in Chromium.
 
-BASELINE_PYTHON is the path of a Python with a pyroctx whose page Plotly drew, such as that of
+PLOTLY_PYTHON is the path of a Python with a pyroctx whose page Plotly drew, such as that of
 commit 17e66c9. Without it, that peer is left out.
 """
 
@@ -68,7 +68,7 @@ def measure() -> list[Ratio]:
         size = page_of(solver, "solver").stat().st_size / 1e3
         large = record(Path(name, "large"), "timer", "-c", PATHS)
         pages = {"ours": page_of(large, "ours")}
-        if baseline := os.getenv("BASELINE_PYTHON"):
+        if baseline := os.getenv("PLOTLY_PYTHON"):
             pages["peer"] = page_of(large, "peer", baseline)
 
         def opening(page: Path) -> float:

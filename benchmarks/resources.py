@@ -58,7 +58,8 @@ def solver() -> Ratio:
             running.clear()
         pyroctx.resume()
     on, off = map(statistics.fmean, taken.values())
-    return Ratio("an iteration of the solver, `resources` / paused", on, off, "us", "<=", 1.05)
+    why = "Exact bytes, faults and resident memory take system calls at each begin and end."
+    return Ratio("an iteration of the solver, `resources` / paused", on, off, "µs", "<=", 1.05, why)
 
 
 def measure() -> list[Ratio]:
