@@ -8,7 +8,7 @@ from mpi4py import MPI
 
 import pyroctx
 
-STEPS = 400
+STEPS = 200
 
 world = MPI.COMM_WORLD
 is_last = world.rank == world.size - 1
