@@ -99,7 +99,8 @@ def c_names():
 def commands():
     for command in re.findall(r"(?m)^    (\w[\w-]*)", cli("--help")):
         yield command
-        options = re.findall(r"(?m)^  (-.*?)(?:  |$)", cli(command, "--help"))
+        options = re.findall(r"(?m)^  ([-{].*?)(?:  |$)", cli(command, "--help"))
+        yield from (f"{command} {each}" for each in options if "{" in each)  # with its choices
         flags = re.findall(r"(?<!\S)--?[a-z][a-z-]*", " ".join(options))
         yield from (f"{command} {flag}" for flag in flags if flag not in ("-h", "--help"))
 
