@@ -1,6 +1,6 @@
 """JAX: a row for compiling, and a note on the regions whose time is not that of their work.
 
-The source sees what JAX does. The companion hears the regions, and has a file for the reader.
+The source sees what JAX does. The companion receives the regions, and writes the reader's file.
 """
 
 from collections.abc import Mapping

@@ -95,7 +95,7 @@ def nvtx(matched: str) -> Iterator[None]:
 @contextlib.contextmanager
 def roctx(matched: str) -> Iterator[None]:
     if not (preload := preloading.variables(_LOADS)):
-        text = f"LD_PRELOAD cannot hold {_LOADS!r}, so roctx hears no program that lacks Python."
+        text = f"LD_PRELOAD cannot hold {_LOADS!r}, so roctx misses programs with no Python."
         _note_once(matched, "path", f"{text} Install pyroctx under a path with no space or colon.")
     with _environment(preload | {"_PYROCTX_ROCTX_MATCHED": matched}), _listening("roctx"):
         ctypes.CDLL(_LOADS, os.RTLD_GLOBAL)

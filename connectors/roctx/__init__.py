@@ -1,6 +1,6 @@
 """Finding AMD's rocTX.
 
-There are two: the SDK's, which rocprofv3 hears, and libroctx64, for the older rocprof. Calling the
+There are two: the SDK's, for rocprofv3, and libroctx64, for the older rocprof. Calling the
 wrong one is the usual cause of missing ranges, so one that is in the process already goes first.
 """
 

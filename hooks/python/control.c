@@ -232,11 +232,6 @@ static PyObject *as_tool(PyObject *module, PyObject *function) {
     return result;
 }
 
-static PyObject *needs_fences(PyObject *module, PyObject *nothing) {
-    (void)module, (void)nothing;
-    return PyBool_FromLong(pyroctx_bus_needs_fences());
-}
-
 /* The bus has set it behind the back of os.environ. */
 static PyObject *pauses_variable(PyObject *module, PyObject *nothing) {
     (void)module, (void)nothing;
@@ -261,6 +256,5 @@ PyMethodDef control_functions[] = {
     {"file_of", file_of, METH_O, NULL},
     {"pauses_variable", pauses_variable, METH_NOARGS, NULL},
     {"as_tool", as_tool, METH_O, NULL},
-    {"needs_fences", needs_fences, METH_NOARGS, NULL},
     {0},
 };

@@ -268,18 +268,11 @@ static PyObject *set_callback_error_handler(PyObject *module, PyObject *handler)
     Py_RETURN_NONE;
 }
 
-static PyObject *untraced(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module;
-    return count ? call_untraced(given[0], given + 1, (size_t)count - 1)
-                 : PyErr_Format(PyExc_TypeError, "untraced() needs a function to call");
-}
-
 int probes_setup(PyObject *module) {
     static PyMethodDef functions[] = {
         {"implicit_push", implicit_push, METH_VARARGS, NULL},
         {"implicit_pop", implicit_pop, METH_O, NULL},
         {"set_callback_error_handler", set_callback_error_handler, METH_O, NULL},
-        {"untraced", AS_METHOD(untraced), METH_FASTCALL, NULL},
         {0},
     };
     return PyModule_AddType(module, &probe_type) || PyModule_AddFunctions(module, functions) ||

@@ -38,7 +38,7 @@ _SHORTEST_NAP, _LONGEST_NAP = 0.001, 0.02
 
 
 class _Program:
-    """The socket to it. Raises EOFError once the program is gone."""
+    """The socket to the C program. Raises EOFError once the program is gone."""
 
     def __init__(self) -> None:
         self._socket = socket.socket(fileno=_SOCKET)
@@ -67,7 +67,7 @@ class _Program:
         return bool(select.select([self._socket], [], [], timeout)[0])
 
     def keep_waiting(self) -> None:
-        """Until this process is gone, so that it also waits for what plugins do at exit."""
+        """Leave the socket open until we exit, so the program waits for plugins' exit handlers."""
         self._socket.detach()
 
 
@@ -77,7 +77,7 @@ class _RunOfProgram(Run):
         return int(sys.argv[2])
 
 
-def _keep_apart() -> None:
+def _detach_from_program() -> None:
     """Outlive what ends the program, such as Slurm's signal, and hold none of its files."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to a plugin's subprocesses
@@ -95,10 +95,11 @@ def _describe(tool: Tool, python_tools: list[Tool], place: Place) -> list[object
     """What the program loads: a native library, or a proxy that sends the events here."""
     if tool.native:
         return [tool.name, tool.native.library, *tool.settings(place)]
-    heard = [bool(tool.columns) << kinds.NAMES.index("metadata"), 0]  # its file holds the metadata
+    # The kinds to send, as bits: for begins and for ends. A tool's file holds the metadata.
+    wanted = [bool(tool.columns) << kinds.NAMES.index("metadata"), 0]
     for kind, ends, _, _ in tool.hooks.calls():
-        heard[ends] |= 1 << kind
-    proxy = ["index", python_tools.index(tool), "begins", heard[0], "ends", heard[1]]
+        wanted[ends] |= 1 << kind
+    proxy = ["index", python_tools.index(tool), "begins", wanted[0], "ends", wanted[1]]
     proxy += ["paths", int(tool.asks_for({"path", "row"}))]
     return [tool.name, "", *tool.settings(place), *proxy]
 
@@ -136,7 +137,7 @@ def _start(program: _Program) -> Toolset:
 
 
 def _listen(program: _Program, tools: "tuple[_bus.Tool, ...]") -> None:
-    """The program wakes nobody, since a system call would cost it more than the event."""
+    """Poll the queue. Waking us would cost the program a system call for each event."""
     nap = _SHORTEST_NAP
     while not program.is_done(nap):
         delivered = _bus.deliver_from_program(tools)
@@ -146,7 +147,7 @@ def _listen(program: _Program, tools: "tuple[_bus.Tool, ...]") -> None:
 
 
 def _receive_recorded(program: _Program, tools: list[Tool]) -> Recorded:
-    """Of the native tools. What the program's bus counted for a Python tool goes to that tool."""
+    """Receive the native tools' files, and add the program's fault counts to Python tools."""
     recorded = Recorded()
     with contextlib.suppress(EOFError):  # killed; what is on disk still makes a table
         program.receive()
@@ -186,7 +187,7 @@ def _serve(program: _Program) -> None:
 
 
 def main() -> None:
-    _keep_apart()
+    _detach_from_program()
     program = _Program()
     program.send(b"")
     try:

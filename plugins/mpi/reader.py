@@ -75,7 +75,7 @@ class MpiReader(Reader):
         if not self._heard:
             for row in summary.rows:
                 row["wait_ns"] = row["sent_bytes"] = None
-            summary.notes.append("mpi heard no call of MPI or torch.distributed.")
+            summary.notes.append("mpi saw no call of MPI or torch.distributed.")
         elif self._on_device:
             summary.notes.append(
                 "NCCL's calls return before the GPU has communicated, so wait and the slowest rank"

@@ -157,6 +157,6 @@ def test_a_library_in_the_wrong_place_or_in_two_is_refused(job):
     tool, ours = build(job), job.cli("kokkos-lib").stdout.strip()
     assert "Put it in KOKKOS_TOOLS_LIBS" in job.run("import pyroctx", tools=ours, status=1).stderr
     both = job.run("import pyroctx", tools=tool, KOKKOS_TOOLS_LIBS=tool, status=1)
-    assert "would hear kernels twice" in both.stderr
+    assert "would get kernels twice" in both.stderr
     again = job.run("import pyroctx\nwith pyroctx.session('strict.so'): pass", tools=tool, status=1)
     assert "is running already" in again.stderr

@@ -62,8 +62,8 @@ def test_a_pool_that_outlives_the_session(job):
         show(first), show(second), print(second.report().notes[0])
     """
     done = run(job, main)
-    assert done.stdout.startswith("{'inside': 1}\n{}\nthe session did not hear 1 worker")
-    assert done.stderr.count("did not hear 1 worker") == 1
+    assert done.stdout.startswith("{'inside': 1}\n{}\nthe session did not record 1 worker")
+    assert done.stderr.count("did not record 1 worker") == 1
 
 
 def test_joblib(job):
@@ -99,4 +99,4 @@ def test_a_class_with_columns_goes_along_and_an_object_says_that_it_does_not(job
     """
     done = run(job, main)
     assert done.stdout == "3\n"
-    assert done.stderr.startswith("pyroctx: Keeper heard nothing of spawned child processes.")
+    assert done.stderr.startswith("pyroctx: Keeper did not run in spawned child processes.")

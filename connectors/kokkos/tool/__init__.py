@@ -52,7 +52,7 @@ def load(path: Path) -> Library:
         raise ConfigError(f"{path} is what Kokkos loads. Put it in KOKKOS_TOOLS_LIBS instead.")
     if str(path) in map(os.path.realpath, kokkos_source.chosen_tools()):
         raise ConfigError(
-            f"{path} is in KOKKOS_TOOLS_LIBS too, and would hear kernels twice. Remove it there."
+            f"{path} is in KOKKOS_TOOLS_LIBS too, and would get kernels twice. Remove it there."
         )
     _refuse_go_between(path)
     return Library(path)

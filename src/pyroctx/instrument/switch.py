@@ -29,7 +29,7 @@ def match_folder(folder: str, entry: str) -> str:
 
 
 class Instrumentation:
-    """`entries` come from patterns.parse. `on_match` hears of each one's first match."""
+    """`entries` come from patterns.parse. `on_match` is called at each one's first match."""
 
     def __init__(
         self, entries: Sequence[str], on_match: Callable[[str], None] = lambda entry: None
@@ -50,7 +50,7 @@ class Instrumentation:
             self._on_match(entry)
 
     def listen(self, folder: str) -> contextlib.ExitStack:
-        """Start the parts of instrumenters that hear native code. Closing the result stops them."""
+        """Start the parts of instrumenters for native code. Closing the result stops them."""
         for program, instrument in self._programs.items():
             if listen := getattr(instrument, "pyroctx_listen", None):
                 program._guard(self._listen, program, listen, match_folder(folder, program._name))

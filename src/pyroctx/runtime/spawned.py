@@ -67,7 +67,7 @@ def _join(sessions: dict[str, tuple[list[str], str, str]]) -> _Carrier:
                 toolset.start()
             exits.at_end(toolset.finish)
         except ConfigError as error:
-            terminal.warn(f"the session does not hear its child process {os.getpid()}: {error}")
+            terminal.warn(f"the session does not record its child process {os.getpid()}: {error}")
     _publish()
     return _Carrier()
 
@@ -119,13 +119,13 @@ class SharedSession:
         _publish()
         if busy := sum(_activity(pid) != before for pid, before in self._earlier.items()):
             self._warn_and_note(
-                f"the session did not hear {busy:,} worker process(es) that ran during it, since"
+                f"the session did not record {busy:,} worker process(es) that ran during it, since"
                 " they were started before it. Make the pool inside the session."
             )
         if self._only_here and _spawns != self._spawns:
             self._warn_and_note(
-                f"{', '.join(self._only_here)} heard nothing of spawned child processes. Only an"
-                " entry, or a class with columns from an importable module, is started in those."
+                f"{', '.join(self._only_here)} did not run in spawned child processes. Only a tool"
+                " given by name, or an importable class with columns, is started there."
             )
 
     def _warn_and_note(self, note: str) -> None:

@@ -11,7 +11,7 @@ UNKNOWN = """
     int PMPI_Barrier(long comm) { return 42; }
     int MPI_Barrier(long comm) { return PMPI_Barrier(comm); }
 """
-NO_CALL = "mpi heard no call of MPI or torch.distributed."
+NO_CALL = "mpi saw no call of MPI or torch.distributed."
 
 
 def test_a_program_without_mpi_loads_none(job):

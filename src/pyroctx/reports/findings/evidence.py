@@ -47,7 +47,7 @@ class Evidence:
         # By tool and column: each file's rank, nodes and values. Most files share their nodes.
         self.by_rank: dict[tuple[ToolId, str], list[tuple[int, array[int], array[float]]]] = {}
         self.open_calls: dict[ToolId, list[OpenCall]] = {}
-        self.lasted_ns: dict[int, int] = {}  # by rank: how long its longest process was heard
+        self.lasted_ns: dict[int, int] = {}  # by rank: how long its longest process recorded
         self.began_ns: dict[int, int] = {}  # by rank: from the tools' start to its first real work
 
     @property

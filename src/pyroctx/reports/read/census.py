@@ -28,7 +28,7 @@ class Census:
     def __init__(self) -> None:
         self.processes: dict[tuple[str, int], Member] = {}
         self.ranks: set[int] = set()
-        self.size = 1  # how many ranks the job has, heard of or not
+        self.size = 1  # how many ranks the job has, with a file or not
         self._is_size_unknown = self._has_launcher = False
         self._starts: dict[int, set[str]] = {}  # the processes that were started as each rank
 
