@@ -42,6 +42,8 @@ class Logger:
 
     def _end(self, thread_id: int, text: str, elapsed_ns: int) -> None:
         self._depth[thread_id] -= 1
+        if not self._depth[thread_id]:  # a service may start threads without end
+            del self._depth[thread_id]
         self._line(thread_id, f"end {text} after {elapsed_ns / 1e6:.3f} ms")
 
     @pyroctx.hookimpl
