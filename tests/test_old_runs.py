@@ -4,15 +4,19 @@ Each folder in fixtures/ holds a run with a file of each format that was new, an
 made of it. Never rewrite one: a new format version gets a new folder. Version 1's gpu file came
 from a stand-in driver. Version 2 has a Python plugin's columns of every rule. timer-2 has
 histograms of both widths and counts, with version 2 of trace, and of gpu from the stand-in.
-gpu-3 is from the stand-in too, with a duty.
+gpu-3 is from the stand-in too, with a duty. killed has every tool and a plugin, on two ranks of
+which one was killed in a region.
 """
 
+import hashlib
+import importlib.metadata
 import json
 from pathlib import Path
 
 import pytest
 
 import pyroctx
+from pyroctx.reports.read import files
 
 FIXTURES = sorted(Path(__file__).with_name("fixtures").iterdir())
 
@@ -37,6 +41,24 @@ def test_an_old_run_reads_as_it_did(job, fixture, command, expected):
     then = json.loads(text.replace("heard no name that matches", "left out the names that match"))
     now = json.loads(job.cli(*command.split(), fixture / "run").stdout)
     assert as_far_as(now, then) == then
+
+
+def test_each_version_of_each_format_has_a_fixture():
+    """tests/stress checks the same of each type of record that the tools write."""
+    opened = [files.open_file(str(path)) for each in FIXTURES for path in each.glob("run/*")]
+    kept = {(file.format, file.version) for file in opened}
+    kept |= {("container", file.data[8]) for file in opened}
+    readers = importlib.metadata.entry_points(group="pyroctx.readers")
+    newest = {each.name: each.load().version for each in readers if each.dist.name == "pyroctx"}
+    newest |= {"container": files.VERSION, "python.sizes": 1}
+    assert kept >= {(name, 1 + older) for name, last in newest.items() for older in range(last)}
+    assert len(newest) >= 10
+
+
+def test_the_released_fixture_is_as_it_was_released():
+    paths = sorted(Path(__file__).with_name("fixtures").glob("version-1/**/*.*"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+    assert digest[:16] == "754dfa8644435872"
 
 
 def test_a_python_plugins_columns_hold_what_was_added():

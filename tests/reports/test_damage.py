@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -244,3 +245,24 @@ def test_any_damage_in_any_export(target, cli, format, tool, change):
     assert b"only in rank 0" in output.read_bytes()
     if format != "perfetto":
         json.loads(output.read_bytes(), parse_constant=refuse)
+
+
+FUZZ = Path(__file__).with_name("fuzz.py")
+
+
+def test_any_damage_to_any_format_in_any_command(job):
+    """The seeds go round the files of all fixtures, twice. Give fuzz.py more of them by hand."""
+    pytest.importorskip("prometheus_client")
+    seeds = 2 * len([*FUZZ.parents[1].glob("fixtures/*/run/*")])
+    assert job.command(sys.executable, FUZZ, 0, seeds).stdout == ""
+
+
+@pytest.mark.parametrize("cpus", [10**400, -1, True, "4"], ids=lambda value: str(value)[:4])
+def test_an_impossible_number_of_cpus_is_unknown(written, cli, tmp_path, cpus):
+    for ranks in (1, 2):
+        run = written(tmp_path)
+        for rank in range(ranks):
+            run.timer({"solve": [1]}, rank=rank, ranks=ranks, cpus=cpus)
+    runs = json.loads(cli("runs", tmp_path, "--format=json").stdout)["rows"]
+    assert [each["cpus"] for each in runs] == [None, None]
+    assert "solve" in cli("scaling", tmp_path).stdout

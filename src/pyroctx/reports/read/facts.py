@@ -39,7 +39,8 @@ class Facts:
         run: dict[str, object] = self._first[1] if self._first else {}
         self.program, self.job = map(_texts(run).get, ("program", "job"))
         self.threads, self.versions = _texts(run.get("threads")), _texts(run.get("versions"))
-        self.cpus = cpus if isinstance(cpus := run.get("cpus"), int) else None
+        cpus = run.get("cpus")
+        self.cpus = cpus if type(cpus) is int and 0 < cpus < 2**31 else None
 
     def _add(self, file: File) -> None:
         self._census.add(file)
