@@ -23,7 +23,7 @@ _SUSPENDS = _GENERATOR | _COROUTINE | _ASYNC_GENERATOR
 
 
 def decorate(target: "Any", mark: "Any") -> "Any":
-    """`mark` is None for a bare `@region`, whose argument may also be a label that is no str."""
+    """Return `target` with the mark on it. `mark` is None for a bare `@region`."""
     kind: Any = type(target)
     for base in (staticmethod, classmethod):
         if issubclass(kind, base):
@@ -54,7 +54,7 @@ def decorate(target: "Any", mark: "Any") -> "Any":
 
 
 def _rebuilt(target: object, base: "Any", *arguments: object) -> object:
-    """A subclass's own constructor may take other arguments, so it is passed over."""
+    """A copy with new arguments. It skips a subclass's constructor, which may take others."""
     made = base.__new__(type(target), *arguments)
     base.__init__(made, *arguments)
     getattr(made, "__dict__", {}).update(getattr(target, "__dict__", {}))
@@ -62,7 +62,7 @@ def _rebuilt(target: object, base: "Any", *arguments: object) -> object:
 
 
 def _property(target: property, mark: object) -> object:
-    """The getter is marked. But above `@size.setter`, the setter is, which has the same name."""
+    """Mark the getter or, if the decorator is above `@size.setter`, the setter."""
     parts: list[Any] = [target.fget, target.fset, target.fdel]
     chosen = next(filter(None, parts))
     for part in parts:
@@ -75,7 +75,7 @@ def _property(target: property, mark: object) -> object:
 
 
 def _held_function(descriptor: object) -> object:
-    """The function that it stands for, as with cached_property and partialmethod, or None."""
+    """The function inside a descriptor such as cached_property or partialmethod, or None."""
     held = getattr(descriptor, "__dict__", {})
     functions = {v for k, v in held.items() if type(v) is _FunctionType and k != "__wrapped__"}
     named = held.get("real_func") or held.get("func") or held.get("fget")  # the first is Django's
@@ -89,7 +89,7 @@ def _code_flags(function: object) -> int:
 
 
 def _returns_awaitable(function: "Any") -> bool:
-    """Whether it is a plain function which says that it stands for an `async def`."""
+    """Whether this plain function wraps an `async def`, or is declared to act as one."""
     if _code_flags(function) & _SUSPENDS:
         return False
     for _ in range(100):  # wrappers can form a ring
@@ -146,7 +146,7 @@ def _get_attribute(self: Proxy, instance: object, owner: type | None = None) -> 
 
 
 def _reduce(self: "Any", protocol: int) -> object:
-    """By name if another process can import it or the target goes by name, and else by value."""
+    """Pickle by name if another process can import it or the target does so, else by value."""
     target, name = self._pyroctx_target, getattr(self, "__qualname__", None)
     home = getattr(self, "__module__", "")
     found: object = sys.modules.get(home)
@@ -169,7 +169,7 @@ def _signature(self: Proxy) -> object:
 
 
 def _members(role: str) -> "dict[str, object]":
-    """What a proxy does itself, where it does not just ask its target."""
+    """The methods that a proxy implements itself. All others are forwarded to its target."""
     steps = {"send": Proxy._send, "throw": Proxy._throw, "close": Proxy._close}
     iterator = {**steps, "__next__": Proxy._next, "__iter__": lambda self: self}
     awaitable = {"__await__": _step_method("__await__", True)}
@@ -233,16 +233,16 @@ _warned = False
 
 
 def report_failure(error: Exception) -> None:
-    """The extension could not make a marked function fire. The tools have loaded these modules."""
+    """Warn that a marked function cannot be timed. The tools have already made these imports."""
     global _warned
     from pyroctx.hooks.loading import tool
-    from pyroctx.support import terminal
+    from pyroctx.support import errors, terminal
 
     if tool.from_signal_handler(error):
         raise error
     if not _warned:
         _warned = True
-        terminal.warn(f"some decorated functions are not timed: {type(error).__name__}: {error}")
+        terminal.warn(f"some decorated functions are not timed: {errors.cause_of(error)}")
 
 
 _bus.set_decorator_helpers(decorate, follow, report_failure)

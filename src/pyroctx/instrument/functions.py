@@ -1,7 +1,7 @@
-"""Finding the functions that patterns name, in code that has run and in code that is yet to.
+"""Finds the functions that patterns match, in modules imported before or after we start.
 
-A function goes by the name that it was defined under, which its code tells, and by the names that
-modules export it under, which their namespaces tell.
+A function can match by the name that it was defined under, which is in its code object, or by any
+name that a module exports it under.
 """
 
 import _imp
@@ -44,7 +44,7 @@ def _module_names(namespace: Namespace) -> list[str]:
 
 
 def _is_function(code: CodeType) -> bool:
-    """Not a module, a class body or a comprehension."""
+    """False for the code of a module, a class body or a comprehension."""
     named = not code.co_name.startswith("<") or code.co_name == "<lambda>"
     return named and bool(code.co_flags & CO_OPTIMIZED)
 
@@ -203,7 +203,7 @@ class Functions:
 
 
 def _namespace(module: object) -> Namespace:
-    """Without waking a module that loads lazily."""
+    """The module's `__dict__`, read without triggering a lazy import."""
     namespace: Namespace = object.__getattribute__(module, "__dict__")
     return namespace
 
@@ -252,7 +252,7 @@ def _watch_loaders() -> None:
 
 
 def _await_script() -> None:
-    """Python runs a script without `exec`, so it is caught as it begins."""
+    """Python runs a script without `exec`, so catch its first frame with a profile function."""
     earlier = sys.getprofile()
 
     def catch(frame: FrameType, event: str, argument: object) -> None:

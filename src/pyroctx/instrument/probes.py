@@ -1,4 +1,4 @@
-"""Putting a probe on a function, so that its calls can become regions while it stays itself."""
+"""Puts a probe on a function. Its calls can then become regions, with no wrapper around it."""
 
 import inspect
 import traceback
@@ -10,7 +10,7 @@ from pyroctx.support import terminal, variables
 
 
 def on_code(code: CodeType) -> tuple[CodeType, _bus.Probe | None]:
-    """The code to run in its place, which from Python 3.12 is the same, and its probe."""
+    """Return the code to run instead, and its probe. From Python 3.12 it is the same code."""
     code = _bus.probe_code(code)
     return code, _bus.probe_of(code)
 
@@ -44,7 +44,7 @@ def unwrapped(function: object) -> object:
 
 
 def report(error: Exception, consequence: str) -> None:
-    """An instrumenter's error is not the program's, unless a signal handler raised it."""
+    """Warn of an instrumenter's error. Raise it in strict mode, or if a signal handler did."""
     if variables.switch(variables.STRICT) or tool.from_signal_handler(error):
         raise error
     terminal.warn(
