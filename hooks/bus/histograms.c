@@ -54,6 +54,24 @@ static inline unsigned bucket_of(uint64_t value) {
     return bucket + (scaled > LAST[bucket]);
 }
 
+typedef struct {
+    uint8_t octave, bucket;
+} bin;
+
+/* Only beside a very short call does the time to find its bin show, so those are looked up. */
+static bin small_bins[256];
+
+__attribute__((constructor(101))) static void fill_small_bins(void) {
+    for (uint64_t value = 1; value < sizeof small_bins / sizeof *small_bins; value++)
+        small_bins[value] = (bin){(uint8_t)octave_of(value), (uint8_t)bucket_of(value)};
+}
+
+static inline bin bin_of(uint64_t value) {
+    if (value < sizeof small_bins / sizeof *small_bins)
+        return small_bins[value];
+    return (bin){(uint8_t)octave_of(value), (uint8_t)bucket_of(value)};
+}
+
 /* With the lock held, as is the next. Both return null when out of memory. */
 static struct histogram *index_of(struct file *file, uint64_t *row, uint32_t column) {
     uint64_t *field = &row[file->columns.each[column].word];
@@ -135,11 +153,11 @@ void pyroctx_observe(pyroctx_tool *public, pyroctx_thread *thread, uint32_t path
     if (LIKELY(row && value && column < MAX_COLUMNS)) {
         const struct column *which = &owner->file->columns.each[column];
         const struct histogram *index = (void *)(uintptr_t)row[which->word];
+        bin into = bin_of(value);
         entry *own;
         if (LIKELY(which->rule == RULE_HISTOGRAM && index && index->own &&
-                   (own = index->own[octave_of(value)]) &&
-                   own->counts[bucket_of(value)] < UINT32_MAX)) {
-            own->counts[bucket_of(value)]++;
+                   (own = index->own[into.octave]) && own->counts[into.bucket] < UINT32_MAX)) {
+            own->counts[into.bucket]++;
             return;
         }
     }

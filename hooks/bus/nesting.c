@@ -56,8 +56,16 @@ INLINE uint64_t next_kernel_id(pyroctx_thread *thread, unsigned flags) {
 INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, uint32_t parent,
                      uint32_t path, toolset tools) {
     pyroctx_event *event = &span->event;
-    /* A copy, since GCC would clear it with a slow `rep stos`. */
-    memcpy(event, what->detail ? what->detail : &blank, offsetof(pyroctx_event, thread));
+    /* Field by field: a memcpy's wide stores straddle fields, and a tool's read of one stalls. */
+    const pyroctx_event *detail = what->detail ? what->detail : &blank;
+    event->elapsed_ns = detail->elapsed_ns;
+    event->id = detail->id;
+    event->nbytes = detail->nbytes;
+    event->track = detail->track;
+    event->device = detail->device;
+    event->space = detail->space;
+    event->src_name = detail->src_name;
+    event->src_space = detail->src_space;
     event->kind = what->kind;
     event->flags = what->flags;
     event->path = path;
