@@ -306,16 +306,6 @@ void pyroctx_resume(void) {
     set_paused(false);
 }
 
-bool pyroctx_bus_needs_fences(void) {
-    bool needed = false;
-    pthread_mutex_lock(&lock);
-    for (int slot = 0; slot < MAX_TOOLS; slot++)
-        if (pyroctx_bus_attached >> slot & 1)
-            needed |= loaded[slot]->public.flags & PYROCTX_NEEDS_FENCES;
-    pthread_mutex_unlock(&lock);
-    return needed;
-}
-
 void pyroctx_bus_fault(fault what, toolset tools) {
     pthread_mutex_lock(&lock);
     for (int slot = 0; slot < MAX_TOOLS; slot++)

@@ -67,7 +67,6 @@ PYROCTX_API bool pyroctx_bus_attach(tool *const *tools, int count, const uint8_t
 PYROCTX_API bool pyroctx_bus_detach(tool *const *tools, int count);
 /* Frees a tool that is not attached: at once, or when such a thread has left. */
 PYROCTX_API void pyroctx_bus_unload(tool *tool);
-PYROCTX_API bool pyroctx_bus_needs_fences(void);
 PYROCTX_API void pyroctx_bus_fault(fault what, toolset tools);
 
 /* Adds a sentence to the file of each running tool that has had none for this `cause`, a bit. */
