@@ -120,7 +120,7 @@ def test_run_with_no_tool_is_silent_and_still_refuses_what_is_not_there(job, sys
     assert "was not found" in job.cli("run", "--", "nope", status=127, **system).stderr
 
 
-@pytest.mark.parametrize("command", ["tools", "devices", "kokkos-lib"])
+@pytest.mark.parametrize("command", ["tools", "devices", "kokkos-lib", "c-flags link"])
 def test_a_command_that_needs_the_c_says_so(job, foreign, command):
     done = job.cli(*command.split(), status=2, **foreign)
     [line] = done.stderr.splitlines()
@@ -129,7 +129,7 @@ def test_a_command_that_needs_the_c_says_so(job, foreign, command):
 
 def test_pytests_flag(job, pure):
     job.write("test_it.py", "def test_a(): pass\ndef test_b(): pass")
-    plugin = ["-p", "pyroctx.pytest_plugin", "--pyroctx", "--capture=no"]
+    plugin = ["-p", "pyroctx.pytest_plugin", "--pyroctx"]
     only_ours = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
     done = job.command(sys.executable, "-m", "pytest", *plugin, **only_ours, **pure)
     assert "2 passed" in done.stdout
