@@ -93,19 +93,19 @@ class Program:
             "push": pyroctx.range_push,
             "pop": pyroctx.range_pop,
             "start": pyroctx.range_start,
-            "region": pyroctx.region,
-            "kernel": pyroctx.kernel,
+            "region": lambda name: self.keep(pyroctx.region(name)),
+            "kernel": lambda name: self.keep(pyroctx.kernel(name)),
             "shared": [pyroctx.region("s"), pyroctx.kernel("s")],
             "stack": contextlib.ExitStack(),
             "partial": functools.partial,
         }
         exec(source(seed), self.names)
 
-    def keep(self, runner):
-        """A later one at the same address would pass for it, and the builds differ in that."""
-        frames = [getattr(runner, name, None) for name in ("gi_frame", "cr_frame", "ag_frame")]
-        self.kept.append((runner, frames))
-        return runner
+    def keep(self, thing):
+        """A later scope or generator at its address would pass for it, by the allocator's luck."""
+        frames = [getattr(thing, name, None) for name in ("gi_frame", "cr_frame", "ag_frame")]
+        self.kept.append((thing, frames))
+        return thing
 
     def manage(self, function):
         made = contextlib.contextmanager(function)()
