@@ -105,7 +105,7 @@ class Follower:
                 file.share = None
             return
         merger = Merger(Report(os.path.dirname(path)), self._view)
-        merger._tools.points = self._readers
+        merger._tools._points = self._readers
         merger._add(open_file(path))
         report = merger.finish()
         [process] = merger.census.processes.values()
