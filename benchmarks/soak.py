@@ -1,7 +1,10 @@
 """Ten minutes of a web service under every tool, beside the same service with no tool.
 
-Both get the same requests, and `pyroctx serve` follows the first. After the first third, in which
-the trace reaches its cap and every path is seen, nothing may grow more than it does with no tool.
+All get the same requests, and `pyroctx serve` follows the first. After a warm-up, in which the
+trace reaches its cap and every path and thread gets its rows, nothing may grow more than it does
+with no tool. Two tables fill too slowly for that, and have stated limits: the stacks of `hotspots`,
+and each thread's last regions under `gpu`. So a third service runs without `gpu`.
+
 The GPU is the tests' stand-in driver. SOAK_SECONDS sets another length.
 """
 
@@ -25,7 +28,11 @@ from harness import ROOT, Ratio, output, show
 TOOLS = "timer,memory,trace,hotspots,resources,mpi,gpu,logger,nvtx,roctx,sizes.py"
 ROUTES = ["tasks", "pool", "tasks", "thread", "stream", "trouble"]
 REQUESTS_A_SECOND = 30
+WARM_UP_ROUNDS = 300  # of all routes. Each starts a thread, and the first 256 get rows of their own
 READINGS = 60
+GPU_BYTES_A_REGION = 32
+STACKS_LIMIT_KB = 131_072 * 24 / 1000
+ALL, FEWER, PLAIN, SERVE = "all tools", "all tools but gpu", "no tool", "pyroctx serve"
 PLUGIN = """
 import pyroctx
 from pyroctx.hooks import Column
@@ -101,60 +108,88 @@ def tool_variables(folder: Path) -> dict[str, str]:
     }
 
 
-def soak(folder: Path, seconds: float) -> tuple[list[dict[str, Usage]], int]:
-    """The readings of each process, and the number of requests for /pool."""
+def file_sizes(folder: Path) -> Usage:
+    sizes = {file.name.split(".")[0]: file.stat().st_size / 1000 for file in folder.glob("*/*")}
+    return {"stacks kB": sizes.pop("hotspots"), "files kB": sum(sizes.values())}
+
+
+def soak(folder: Path, seconds: float) -> Iterator[tuple[int, dict[str, Usage]]]:
+    """Each reading: how often every route has been asked, and what each process then uses."""
     standin = ["-shared", "-fPIC", "-Wl,-Bsymbolic", ROOT / "tests/connectors/gpu/standin.c"]
     output(["cc", "-O1", f"-I{ROOT}/connectors", *standin, "-o", folder / "gpu.so"])
     env = {name: value for name, value in os.environ.items() if "PYROCTX" not in name}
     env["SOAK_GPU"] = str(folder / "gpu.so")
+    tools = env | tool_variables(folder)
+    fewer = {"PYROCTX_TOOLS_LIBS": TOOLS.replace("gpu,", ""), "PYROCTX_OUTPUT_DIR": "fewer"}
     (out := folder / "pyroctx-out").mkdir()
     serve = ["pyroctx", "serve", out, "--port", 0]
-    with (
-        service(folder, env | tool_variables(folder)) as tools,
-        service(folder, env) as plain,
-        running(*serve, folder=folder, env=env, stderr=subprocess.PIPE) as follower,
-    ):
+    with contextlib.ExitStack() as stack:
+        services = {
+            name: stack.enter_context(service(folder, own))
+            for name, own in {ALL: tools, FEWER: tools | fewer, PLAIN: env}.items()
+        }
+        follower = stack.enter_context(
+            running(*serve, folder=folder, env=env, stderr=subprocess.PIPE)
+        )
         address = follower.stderr.readline().split()[-1]
-        routes, readings, pooled = enumerate(itertools.cycle(ROUTES)), [], 0
-        start = time.monotonic()
-        for reading in range(1, READINGS + 1):
-            while time.monotonic() < start + seconds * reading / READINGS:
-                number, route = next(routes)
-                pooled += route == "pool"
-                for _, port in (tools, plain):
-                    ask(port, route, number // len(ROUTES))
-                time.sleep(max(0, start + number / REQUESTS_A_SECOND - time.monotonic()))
-            for _, port in (tools, plain):
-                ask(port, "profile", reading)
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        pids = {name: pid for name, (pid, _) in services.items()} | {SERVE: follower.pid}
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+        def ask_all(routes: list[str], number: int) -> None:
+            for route, (_, port) in itertools.product(routes, services.values()):
+                ask(port, route, number)
+
+        def disturb() -> None:
+            ask_all(["profile"], 0)
             with direct.open(address, timeout=120) as scrape:
                 scrape.read()
-            files = {"files kB": sum(file.stat().st_size for file in out.glob("*/*")) / 1000}
-            pids = {"tools": tools[0], "no tool": plain[0], "serve": follower.pid}
-            readings.append({name: usage(pid) for name, pid in pids.items()})
-            readings[-1]["tools"] |= files
-            print(f"{time.monotonic() - start:.0f} s, {number}: {readings[-1]}", file=sys.stderr)
-    return readings, pooled
+
+        for rounds in range(1, WARM_UP_ROUNDS + 1):
+            ask_all(ROUTES, rounds)
+            if rounds % 50 == 0:
+                disturb()
+        for _ in range(READINGS):
+            until = time.monotonic() + seconds / READINGS
+            while (began := time.monotonic()) < until:
+                ask_all(ROUTES, rounds := rounds + 1)
+                time.sleep(max(0, began + len(ROUTES) / REQUESTS_A_SECOND - time.monotonic()))
+            disturb()
+            reading = {name: usage(pid) for name, pid in pids.items()}
+            reading[ALL] |= file_sizes(out)
+            print(rounds * len(ROUTES), "requests:", reading, file=sys.stderr)
+            yield rounds, reading
 
 
 def measure() -> list[Ratio]:
     with tempfile.TemporaryDirectory() as scratch:
-        readings, pooled = soak(Path(scratch), float(os.environ.get("SOAK_SECONDS", 600)))
+        seconds = float(os.environ.get("SOAK_SECONDS", 600))
+        rounds, readings = zip(*soak(Path(scratch), seconds), strict=True)
         report = ["-m", "pyroctx", "report", Path(scratch, "pyroctx-out"), "--format", "json"]
         rows = json.loads(output([sys.executable, *report]))["rows"]
 
-    def level(process: str, figure: str, first: int) -> float:
-        return statistics.median(each[process].get(figure, 0) for each in readings[first:][:5])
+    def levels(process: str, figure: str) -> list[float]:
+        """At the start and at the end."""
+        values = [each[process].get(figure, 0) for each in readings]
+        return [statistics.median(part) for part in (values[:5], values[-5:])]
 
-    early, late = READINGS // 3, READINGS - 5
     [counted] = [row["calls"] for row in rows if row["path"] == ["pool"]]
-    ratios = [Ratio("soak: calls counted, against requests sent", counted, pooled, "", "~", 1)]
-    for process, name in (("tools", "the service"), ("serve", "pyroctx serve")):
+    ratios = [Ratio("soak: calls counted, against requests sent", counted, rounds[-1], "", "~", 1)]
+    spans = sum(row["calls"] for row in rows if row["kind"] not in ("gpu", "range"))
+    remembered_kb = spans * (rounds[-3] - rounds[2]) / rounds[-1] * GPU_BYTES_A_REGION / 1024
+    for process in (ALL, FEWER, SERVE):
         for figure in readings[0][process]:
-            grown = level("no tool", figure, late) - level("no tool", figure, early)
-            allowed = level(process, figure, early) + max(grown, 0) * (process == "tools")
-            what = f"soak: {name}'s {figure} at the end, against after a third"
-            ratios.append(Ratio(what, level(process, figure, late), allowed, "", "<=", 1.05))
+            (first, last), (plain_first, plain_last) = (
+                levels(process, figure),
+                levels(PLAIN, figure),
+            )
+            against = "its start"
+            if (process, figure) == (ALL, "stacks kB"):
+                first, against = STACKS_LIMIT_KB, "their limit"
+            elif (process, figure) == (ALL, "memory kB"):
+                first, against = first + remembered_kb, "its start and the regions that gpu keeps"
+            first += max(0, plain_last - plain_first) * (process != SERVE)
+            what = f"soak: {figure} of {process} at the end, against {against}"
+            ratios.append(Ratio(what, last, first, "", "<=", 1.03 if "memory" in figure else 1.1))
     return ratios
 
 

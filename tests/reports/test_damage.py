@@ -266,3 +266,28 @@ def test_an_impossible_number_of_cpus_is_unknown(written, cli, tmp_path, cpus):
     runs = json.loads(cli("runs", tmp_path, "--format=json").stdout)["rows"]
     assert [each["cpus"] for each in runs] == [None, None]
     assert "solve" in cli("scaling", tmp_path).stdout
+
+
+def record_ends(data):
+    at = 128
+    while at < struct.unpack_from("<Q", data, 16)[0]:
+        size, kind = struct.unpack_from("<II", data, at)
+        yield (at := at + size), size, kind
+
+
+RUNS = [FUZZ.parents[1] / f"fixtures/{name}/run" for name in ("killed", "gpu-3", "mpi-1", "jax-1")]
+ONE_OF_EACH_TOOL = {file.name.split(".")[0]: file for run in RUNS[::-1] for file in run.iterdir()}
+
+
+@pytest.mark.parametrize("tool", sorted(ONE_OF_EACH_TOOL))
+def test_a_file_is_not_taken_for_damaged_at_any_moment_of_its_writing(tmp_path, tool):
+    """A reader takes the file's length first, and may then meet what was written much later.
+
+    A tool's own record is published empty, so a kill can leave it so.
+    """
+    data = patched(ONE_OF_EACH_TOOL[tool].read_bytes(), 48, bytes(8))
+    for end, size, kind in [*record_ends(data)][2:]:
+        early = patched(data, 16, struct.pack("<Q", end))
+        for image in [early, *[patched(early, end - size + 8, bytes(size - 8))] * (kind >= 64)]:
+            (tmp_path / "live.pyroctx").write_bytes(image)
+            assert not [note for note in pyroctx.report(tmp_path).notes if "reader of" in note]

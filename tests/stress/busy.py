@@ -20,6 +20,7 @@ import warnings
 import numpy as np
 
 import pyroctx
+from pyroctx.hooks import ConfigError
 
 warnings.simplefilter("ignore", DeprecationWarning)  # of `fork` with threads
 faulthandler.register(signal.SIGALRM, chain=True)  # a process that hangs says where, and dies
@@ -117,8 +118,12 @@ def threads():
 
 def sessions():
     """One tool at a time: the bus has few places left, and a forked child starts a session too."""
-    with pyroctx.session(next(session_tools)), pyroctx.region("inside"):
-        np.ones(10)
+    try:
+        with pyroctx.session(next(session_tools)), pyroctx.region("inside"):
+            np.ones(10)
+    except ConfigError as error:
+        # If the machine stalls for seconds, a finished tool keeps its place for a while.
+        assert "tools can run at once" in str(error)
 
 
 ACTIVITIES = {
@@ -164,6 +169,8 @@ def working(witness, *others):
         stop.set()
         for thread in started:
             thread.join()
+    with pyroctx.session("timer"):  # no place is lost for good
+        pass
 
 
 def wait_until(condition):

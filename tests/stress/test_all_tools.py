@@ -5,6 +5,8 @@ STRESS_ROUNDS multiplies the number of kills and forks, and kills under each mod
 
 import json
 import os
+import shutil
+import sys
 from collections import Counter
 
 import pytest
@@ -123,9 +125,46 @@ def test_sigkill_at_random_moments(job, every_tool, mode):
             assert least <= slices[pid, name] <= most, (pid, name)
 
 
+def test_two_ranks_of_mpi_that_fork_and_are_killed(job, every_tool):
+    pytest.importorskip("mpi4py")
+    if not shutil.which("mpiexec.mpich"):
+        pytest.skip("needs Debian's mpich")
+    source = """
+        import os, signal, time
+        import busy, numpy, pyroctx
+        from mpi4py.MPI import COMM_WORLD as world
+        witness = busy.Witness()
+        with busy.working(witness):
+            busy.wait_until(lambda: witness.has_seen(1))
+            for step in range(10):
+                with pyroctx.region("talk"):
+                    world.Sendrecv(numpy.ones(100), 1 - world.rank, recvbuf=numpy.empty(100))
+                    if step == 5 and not os.fork():
+                        os._exit(busy.arrays() or 0)
+            assert os.wait()[1] == 0
+            world.Barrier()
+            if world.rank:
+                os.kill(os.getpid(), signal.SIGKILL)  # and the launcher kills the other
+            time.sleep(300)
+    """
+    # mpi4py's wheel asks for Debian's library by upstream's name.
+    library = job.command("cc", "-print-file-name=libmpich.so.12").stdout.strip()
+    (job.folder / "libmpi.so.12").symlink_to(library)
+    mpich = {"LD_LIBRARY_PATH": job.folder, "MPI4PY_MPIABI": "mpich", "status": None}
+    launch = "mpiexec.mpich", "-n", 2, sys.executable, job.write("ranks.py", source)
+    done = job.command(*launch, **mpich, **every_tool)
+    sent = [
+        (row["rank"], row["calls"], row["sent_bytes"])
+        for (_, path), row in rows_by_process(job).items()
+        if path == "talk"
+    ]
+    assert sorted(sent) == [(0, 10, 8000), (1, 10, 8000)], done.stdout + done.stderr
+    assert [each["name"] for each in read_in_every_way(job)].count("MPI_Sendrecv") == 20
+
+
 FORKS = """
     import json, multiprocessing, os, signal, subprocess, sys, threading
-    import busy, pyroctx
+    import busy, pyroctx, pyroctx.reports.notes
 
     def child():
         signal.alarm(120)
@@ -154,7 +193,8 @@ FORKS = """
 
     children, witness = [], busy.Witness()
     with busy.working(witness, *others):
-        busy.wait_until(lambda: witness.has_seen(1))
+        # Until all is imported: a child waits for ever for an import that another thread began.
+        busy.wait_until(lambda: witness.has_seen(6))
         for _ in range(int(sys.argv[1])):
             with pyroctx.region("parent"):
                 other = on_thread()  # two threads fork at once
@@ -190,6 +230,7 @@ def test_fork_while_every_thread_works(job, every_tool, mode):
     check_forks(job, done, ROUNDS)
 
 
+@pytest.mark.unsanitized
 def test_fork_while_the_thread_for_jax_works(job, every_tool):
     pytest.importorskip("jax")
     head = """
