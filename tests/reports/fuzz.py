@@ -197,6 +197,16 @@ def scrape(run, say):
     prometheus_client.generate_latest(registry)
 
 
+def windows(good, bad):
+    """As if the run had changed from the one to the other between two reports."""
+    run = bad.with_name("changing")
+    for view in ({}, {"bottom_up": True}, {"flat": True, "per": "process"}):
+        shutil.rmtree(run, ignore_errors=True)
+        earlier = pyroctx.report(shutil.copytree(good, run), **view)
+        shutil.copytree(bad, run, dirs_exist_ok=True)
+        yield str(pyroctx.report(since=earlier, **view))
+
+
 def check(command, good, bad, out):
     """Returns what the command said of the run."""
     printed, said = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
@@ -208,7 +218,7 @@ def check(command, good, bad, out):
             scrape(bad, said.write)
         elif command == "since":
             with contextlib.suppress(FileNotFoundError):
-                said.write(str(pyroctx.report(bad, since=pyroctx.report(bad))))
+                said.writelines(windows(good, bad))
         else:
             status = cli.main(
                 [word.format(good=good, bad=bad, out=out) for word in command.split()]

@@ -129,3 +129,15 @@ def test_the_manuals_recipe_logs_each_window_to_tensorboard(job, root):
     rates, times = logged.Scalars("step/rate.tokens"), logged.Scalars("step/total_ns")
     for rate, total in zip(rates, times, strict=True):
         assert rate.value == pytest.approx(100 * 4096 / (total.value / 1e9), rel=0.001)
+
+
+@pytest.mark.parametrize("view", [{}, {"flat": True}, {"per": "rank"}])
+def test_a_column_that_covers_descendants_reaches_ancestors_that_did_nothing(written, view):
+    """As under mpi, gpu or hotspots, while the outer regions are still open."""
+    run = written()
+    run.sums("waits", "held_ns:tree", {"train/step/send": [5], "setup": [1]}, pid=7)
+    earlier = pyroctx.report(run, **view)
+    run.sums("waits", "held_ns:tree", {"train/step/send": [8], "setup": [1]}, pid=7)
+    window = pyroctx.report(run, since=earlier, **view)
+    waits = {row["path"][-1]: row["held_ns"] for row in window}
+    assert waits == {"train": 3, "step": 3, "send": 3}

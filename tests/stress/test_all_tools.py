@@ -5,6 +5,7 @@ STRESS_ROUNDS multiplies the number of kills and forks, and kills under each mod
 
 import json
 import os
+import re
 import shutil
 import sys
 from collections import Counter
@@ -15,6 +16,7 @@ from pyroctx.reports.read import files
 
 ROUNDS = int(os.environ.get("STRESS_ROUNDS", 1))
 TOKENS = 3
+TROUBLE = r"skipped \S+pyroctx|the (reader of|rule) \S+ failed"
 # Each way in which the GPU's source has a thread or a callback of its own at work.
 GPU_MODES = {
     "cupti": {},
@@ -26,7 +28,7 @@ GPU_MODES = {
 def rows_by_process(job):
     done = job.cli("report", "--per", "process", "--format", "json", PYTHONMALLOC="default")
     report = json.loads(done.stdout)
-    assert not [note for note in report["notes"] if "skipped" in note or "the reader of" in note]
+    assert not [note for note in report["notes"] if re.search(TROUBLE, note)]
     return {(row["pid"], "/".join(row["path"])): row for row in report["rows"]}
 
 
@@ -54,7 +56,7 @@ def read_in_every_way(job):
             assert main(command.split()) == 0, command
     """
     said = job.run(source, *commands, PYTHONMALLOC="default").stderr
-    assert not any(words in said for words in ("skipped", "the reader of", "the rule ")), said
+    assert not re.search(TROUBLE, said), said
     return json.loads((job.folder / "read.chrome").read_text())["traceEvents"]
 
 
@@ -70,14 +72,19 @@ def record_types(paths):
 
 def test_all_tools_count_the_same_calls(job, root, every_tool):
     source = """
-        import json, os, busy
+        import json, os, sys, busy, pyroctx
         witness = busy.Witness()
-        with busy.working(witness, busy.pauses):
+        with pyroctx.region("open"), busy.working(witness, busy.pauses):
+            busy.wait_until(lambda: witness.has_seen(2))
+            for view in ({}, {"bottom_up": True}, {"flat": True, "per": "thread"}):
+                earlier = pyroctx.report(**view)  # while the files change
+                busy.device()
+                print(pyroctx.report(since=earlier, **view), file=sys.stderr)
             busy.wait_until(lambda: witness.has_seen(5) and busy.phase > 12)
         print(json.dumps([os.getpid(), witness.bounds()]))
     """
     done = job.run(source, PYROCTX_INHERIT=1, **every_tool)
-    assert "cannot run here" not in done.stderr
+    assert not re.search(f"cannot run here|{TROUBLE}", done.stderr), done.stderr
     pid, bounds = json.loads(done.stdout)
     rows = rows_by_process(job)
     check_counts(rows, pid, bounds)

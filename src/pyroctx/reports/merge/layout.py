@@ -25,6 +25,11 @@ def complete(tree: Tree, sheet: Sheet) -> None:
         figures = {name: sheet.select(name, [group]) for name in sheet.rules}
         sheet.add([tree.child(group, OUTSIDE, "region")], figures, {})
     places, parents = sheet.places, tree.parents
+    if (
+        "tree" in sheet.rules.values()
+    ):  # a window has no row for an ancestor that did nothing itself
+        while lacking := {parents[node] for node in places} - places.keys() - tree.groups.keys():
+            sheet.add(sorted(lacking), {}, {})
     for name in (name for name, rule in sheet.rules.items() if rule == "tree"):
         values = sheet.columns[name]
         for node in sorted(places, reverse=True):
