@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 from pathlib import PureWindowsPath
 
@@ -49,6 +50,13 @@ def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
+def oldest_dependencies(root):
+    """A host may hold any of them back. The oldest NumPy has a wheel for the oldest Python only."""
+    listed = tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
+    pinned = [each.replace(">=", "==") for each in listed]
+    return [each for each in pinned if sys.version_info < (3, 12) or "numpy" not in each]
+
+
 def check_files(root, site):
     assert not [name for name in ("hooks", "plugins", "connectors") if (site / name).exists()]
     headers = [path.relative_to(root) for path in root.glob("hooks/include/**/*.*")]
@@ -67,6 +75,9 @@ def test_it_installs_and_runs(job, root, checkout, form):
     check_files(root, site)
     if form == "wheel":
         assert any(site.glob("pyroctx/**/*.pyc")) and size_of(site) - with_numpy <= 25_000_000
+        check_every_command(job, root, scripts)
+    elif form == "sdist":
+        pip_install(job, "--no-compile", *oldest_dependencies(root), "protobuf<6")
         check_every_command(job, root, scripts)
 
     main_job = [root / "examples/poisson.py", "64"]

@@ -108,16 +108,13 @@ def run(arguments: argparse.Namespace) -> int:
             f"-o -: the format {chosen} is not text. Give a file, or redirect stdout."
         )
 
-    progress = Progress(
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        disable=on_screen or not sys.stderr.isatty(),
-    )
+    progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    # Rich's own `disable` still prints an empty line in older versions.
+    shown = progress if sys.stderr.isatty() and not on_screen else contextlib.nullcontext()
     task = progress.add_task("Exporting", total=1)
     notes: list[str] = []
     try:
-        with progress, _writing(output) as stream:
+        with shown, _writing(output) as stream:
             recording = Recording(folder, lambda share: progress.advance(task, share))
             notes = recording.notes
             with exporter.blaming(chosen):

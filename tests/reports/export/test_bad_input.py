@@ -105,7 +105,7 @@ def test_damaged_records_are_counted_and_the_others_kept(job):
 
 
 def test_no_damage_makes_it_crash_or_write_an_invalid_file(job, cli):
-    from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
+    Trace = pytest.importorskip("perfetto.protos.perfetto.trace.perfetto_trace_pb2").Trace
 
     file = trace_of(job)
     data = file.read_bytes()
