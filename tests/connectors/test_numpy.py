@@ -229,7 +229,9 @@ def test_an_unknown_numpy_gets_the_supported_handler(job):
     done = job.run(source, tools="memory", OMP_NUM_THREADS=3)
     assert "NumPy 9.0.0 has an allocator that pyroctx does not know" in done.stderr
     allocated = {path: row["allocated_bytes"] for path, row in job.rows().items()}
-    assert allocated == {"main": 8000, "thread": 0, "kernel": 64_000, "kernel/body": 64_000}
+    # NumPy keeps the handler in the context, which a thread inherits on free-threaded 3.14.
+    thread = 8000 if getattr(sys.flags, "thread_inherit_context", False) else 0
+    assert allocated == {"main": 8000, "thread": thread, "kernel": 64_000, "kernel/body": 64_000}
     report = job.report()
-    assert report["memory"]["processes"][0]["held_bytes"] == 64_000
+    assert report["memory"]["processes"][0]["held_bytes"] == 64_000 + thread
     assert any("made on other threads" in note for note in report["notes"])
