@@ -56,7 +56,8 @@ RULES = "sum tree real max min histogram sum:mixed max:wide min:mixed:ns sum:byt
 BLAME = re.compile(r"the (reader of|rule|exporter) \S+ failed.*")
 
 VIEWS = ["", "", "--flat", "--per thread", "--per rank", "--bottom-up", "--fold --top 2"]
-GATES = ["", "--fail-above 10%", "--flat --fail-above 0 --gate time,p99"]
+VIEWS += ["--ranks 1 --per process --flat", "--kind gpu,for", "--filter / --sort path"]
+GATES = ["", "--fail-above 10%", "--flat --fail-above 0 --gate time,p99", "--fold --ranks 1"]
 SIDES = ["{good} {bad}", "{bad} {good}", "--before {good} {bad} --after {bad} {good}"]
 FAMILIES = [
     [f"report {{bad}} {view}" for view in VIEWS],
@@ -243,6 +244,11 @@ def faults_of(seed, files, scratch):
             each.write_bytes(with_other_facts(random.Random(-seed), each.read_bytes()))
     else:
         (bad / file.name).write_bytes(damage(draw, file.read_bytes()))
+    if draw.random() < 0.4:  # as a run with fewer tools, or one that has lost files
+        kept = [each.name for each in draw.choices(sorted(bad.iterdir()), k=2)] + [file.name]
+        starts = tuple(name.split(".")[0] for name in kept) if draw.random() < 0.7 else (*kept,)
+        for each in [each for each in bad.iterdir() if not each.name.startswith(starts)]:
+            each.unlink()
     for command in map(draw.choice, FAMILIES):
         try:
             said = check(command, file.parent, bad, scratch / "out")

@@ -291,3 +291,13 @@ def test_a_file_is_not_taken_for_damaged_at_any_moment_of_its_writing(tmp_path, 
         for image in [early, *[patched(early, end - size + 8, bytes(size - 8))] * (kind >= 64)]:
             (tmp_path / "live.pyroctx").write_bytes(image)
             assert not [note for note in pyroctx.report(tmp_path).notes if "reader of" in note]
+
+
+def test_a_column_that_files_disagree_on_is_named_as_the_cause(tmp_path):
+    run = shutil.copytree(FUZZ.parents[1] / "fixtures/mpi-1/run", tmp_path / "run")
+    odd = next(run.glob("timer.*"))
+    odd.write_bytes(odd.read_bytes().replace(b"max_ns:max", b"max_ns:sum"))
+    report = pyroctx.report(run)
+    [note] = [note for note in report.notes if "timer" in note]
+    assert note.startswith("the column max_ns of timer is left out, because its files declare")
+    assert "wait_ns" in report[0] and "calls" not in report[0]

@@ -72,6 +72,10 @@ class Tool:
             self.failure = (
                 f"the reader of {self.name} failed, so its figures are left out: {cause}."
             )
+            missed = error.args[0] if isinstance(error, KeyError) and error.args else None
+            if isinstance(missed, str) and missed in self.conflicts:  # the files are at fault
+                needed = f"The other figures of {self.name} need it, and are left out too."
+                self.failure = f"{self.conflicts[missed]} {needed}"
             self.sheet, self.figures, self.described, self.conflicts = Sheet(), {}, {}, {}
             return None
 
