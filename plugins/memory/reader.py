@@ -24,7 +24,7 @@ class _Host:
 
     def __init__(self) -> None:
         self._ranks: set[int] = set()
-        self._peaks: dict[int, Counter[tuple[str, str]]] = {}  # by process id
+        self._peaks: dict[tuple[int, int], Counter[tuple[str, str]]] = {}  # by process id and rank
         self._resident_is_known = True
 
     def add(self, file: File, recording: Recording) -> None:
@@ -36,7 +36,8 @@ class _Host:
         peaks["all", "tracked"] = recording.peak
         peaks["all", "resident"] = recording.resident_peak or 0
         # A process with several files, as after an exec, has the highest of their peaks.
-        self._peaks[file.pid] = peaks | self._peaks.get(file.pid, Counter())
+        process = file.pid, file.rank
+        self._peaks[process] = peaks | self._peaks.get(process, Counter())
 
     def data(self) -> Data:
         sums: Counter[tuple[str, str]] = sum(self._peaks.values(), Counter())

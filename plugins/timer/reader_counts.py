@@ -1,6 +1,6 @@
 """The counts in the timer's files, and their rates."""
 
-from pyroctx.reports import Figure, Part, Summary
+from pyroctx.reports import BadFile, Figure, Part, Summary
 
 _MOST_NAMES = 100  # as in each process
 _COUNT, _TIMES = "count.", "_times."
@@ -17,6 +17,8 @@ class Counts:
     def add(self, part: Part) -> None:
         for key in [key for key in part.columns if key.startswith(_COUNT)]:
             name = key.removeprefix(_COUNT)
+            if _TIMES + name not in part.columns:
+                raise BadFile("damaged: its columns are not the timer's")
             if name in self._names or len(self._names) < _MOST_NAMES:
                 self._names.add(name)
             else:

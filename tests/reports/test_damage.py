@@ -301,3 +301,12 @@ def test_a_column_that_files_disagree_on_is_named_as_the_cause(tmp_path):
     [note] = [note for note in report.notes if "timer" in note]
     assert note.startswith("the column max_ns of timer is left out, because its files declare")
     assert "wait_ns" in report[0] and "calls" not in report[0]
+
+
+def test_a_column_that_poses_as_a_count_costs_only_its_file(tmp_path):
+    run = shutil.copytree(FUZZ.parents[1] / "fixtures/mpi-1/run", tmp_path / "run")
+    odd = next(run.glob("timer.*"))
+    odd.write_bytes(odd.read_bytes().replace(b"max_ns:max", b"count.:max"))
+    report = pyroctx.report(run)
+    assert f"skipped {odd.name}: damaged: its columns are not the timer's." in report.notes
+    assert report[0]["calls"]

@@ -122,3 +122,13 @@ def test_a_kernel_is_ranked_by_device_time_and_leaves_its_parent_whole(written):
     assert (step["self_ns"], step["device_ns"], step["rank_max_ns"]) == (19e6, 4, 10e6)
     assert [fill[key] for key in RANK_KEYS] == [1, 2, 3, 1]
     assert "\n  fill<4>  " in str(report)
+
+
+def test_ranks_in_containers_may_share_a_host_and_a_process_id(written, cli):
+    run = written()
+    for rank in range(3):
+        file = run.timer({"solve": [1000 * (rank + 1)]}, rank=rank, ranks=3, pid=2)
+        file.rename(file.with_name(f"timer.node1.2.{rank + 1}.pyroctx"))
+    assert "3 ranks, 3 processes" in cli("report", run).stdout
+    assert [row["total_ns"] for row in pyroctx.report(run, ranks=2)] == [3e9]
+    assert "solve" in cli("diff", run, run, "--ranks", "1,2").stdout

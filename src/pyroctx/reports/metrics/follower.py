@@ -23,7 +23,8 @@ _CHECKED_BYTES = 16 << 20
 
 class _Followed:
     def __init__(self, file: File) -> None:
-        self.tool, self.process, self.filter = file.tool, (file.host, file.pid), file._filter
+        self.tool, self.filter = file.tool, file._filter
+        self.process = file.host, file.pid, file.rank
         self.has_columns = bool(file.columns)
         self.state = ""  # until it has been read, and if it holds nothing to serve
         self.checksum: int | None = None
@@ -85,7 +86,7 @@ class Follower:
         self.unreadable = len(paths) - len(read)
 
         self.levels = Counter()
-        states: dict[tuple[str, int], str] = {}
+        states: dict[tuple[str, int, int], str] = {}
         for name, file in self._files.items():
             if not file.state:
                 continue

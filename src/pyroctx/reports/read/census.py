@@ -26,14 +26,15 @@ class Member:
 
 class Census:
     def __init__(self) -> None:
-        self.processes: dict[tuple[str, int], Member] = {}
+        # With the rank, since ranks in containers of their own can have one host and one id.
+        self.processes: dict[tuple[str, int, int], Member] = {}
         self.ranks: set[int] = set()
         self.size = 1  # how many ranks the job has, with a file or not
         self._is_size_unknown = self._has_launcher = False
         self._starts: dict[int, set[str]] = {}  # the processes that were started as each rank
 
     def add(self, file: File) -> Member:
-        process = self.processes.setdefault((file.host, file.pid), Member(file))
+        process = self.processes.setdefault((file.host, file.pid, file.rank), Member(file))
         process.start_ns = min(process.start_ns, file.unix_ns(file.start_ns))
         if process.state == "finished":
             process.state = file.state
@@ -104,7 +105,7 @@ class Census:
         found = [
             process
             for key, process in self.processes.items()
-            if process.state == state and (key != here or state != "running")
+            if process.state == state and (key[:2] != here or state != "running")
         ]
         if not found:
             return []
