@@ -28,7 +28,9 @@ from harness import ROOT, Ratio, output, show
 TOOLS = "timer,memory,trace,hotspots,resources,mpi,gpu,logger,nvtx,roctx,sizes.py"
 ROUTES = ["tasks", "pool", "tasks", "thread", "stream", "trouble"]
 REQUESTS_A_SECOND = 30
-WARM_UP_ROUNDS = 300  # of all routes. Each starts a thread, and the first 256 get rows of their own
+# Each round asks every route. The bus keeps the first 1,024 values of metadata, and the rows of the
+# first 256 threads.
+WARM_UP_ROUNDS = 1100
 READINGS = 60
 GPU_BYTES_A_REGION = 32
 STACKS_LIMIT_KB = 131_072 * 24 / 1000
@@ -146,7 +148,7 @@ def soak(folder: Path, seconds: float) -> Iterator[tuple[int, dict[str, Usage]]]
 
         for rounds in range(1, WARM_UP_ROUNDS + 1):
             ask_all(ROUTES, rounds)
-            if rounds % 50 == 0:
+            if rounds % 100 == 0:
                 disturb()
         for _ in range(READINGS):
             until = time.monotonic() + seconds / READINGS
