@@ -261,7 +261,9 @@ def faults_of(seed, files, scratch):
 
 
 def main(first, end, *fixtures):
-    warnings.simplefilter("error")  # as NumPy's of an overflow, which a user would see
+    warnings.simplefilter(
+        "error", RuntimeWarning
+    )  # as NumPy's of an overflow, which a user would see
     signal.signal(signal.SIGPROF, out_of_time)
     time.sleep = lambda seconds: None  # `top` looks twice at a run that may not have ended
     cli._parser = functools.cache(cli._parser)
