@@ -1,4 +1,4 @@
-"""The finding gpu_idle on a real NVIDIA GPU."""
+"""Findings on a real NVIDIA GPU."""
 
 import json
 import os
@@ -40,3 +40,18 @@ def test_gaps_and_tiny_kernels_are_told_apart_and_a_busy_device_gets_no_finding(
     assert gaps["path"] == ["step", "augment"] and "overlap that work" in gaps["text"], found
     assert launches["path"] == ["step"] and "graphs" in launches["text"], found
     assert idle["busy"] == [], found
+
+
+def test_input_that_is_a_slow_copy_is_not_blamed_on_storage(job):
+    pytest.importorskip("torch")
+    source = """
+        import time, pyroctx, torch
+        host, device = torch.ones(2**26), torch.ones(2**26, device="cuda")
+        with pyroctx.session("timer", "gpu") as session:
+            for _ in range(50):
+                with pyroctx.region("step"):
+                    with pyroctx.region("data"): time.sleep(0.01), device.copy_(host)
+        print(session.report().findings)
+    """
+    said = job.run(source).stdout
+    assert "pinned memory" in said and "faster storage" not in said, said

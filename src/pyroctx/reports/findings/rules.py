@@ -119,10 +119,17 @@ def input_bound(run: Run) -> Iterator[Finding]:
         whole, of = run.wall_ns * run.rank_count, "the wall time"
         if step and step["total_ns"] >= total and not step["open"]:
             whole, of = step["total_ns"], str(step)
+        advice = (
+            "load ahead in more workers (a DataLoader's num_workers), or read from faster storage"
+        )
+        if place["device_ns"] >= total / 2:
+            advice = (
+                "most of that is the device's work, such as copies to it, so use pinned memory (a"
+                " DataLoader's pin_memory) and do not wait for them (non_blocking)"
+            )
         text = (
             f"{place} waits {run.amount(total)} for input, {seconds(total / place['calls'])} a call"
-            f" and {total / whole:.0%} of {of}; load ahead in more workers (a DataLoader's"
-            " num_workers), or read from faster storage."
+            f" and {total / whole:.0%} of {of}; {advice}."
         )
         yield Finding(place.path, run.lost(place, total), text)
 
