@@ -83,7 +83,8 @@ def test_all_tools_count_the_same_calls(job, root, every_tool):
             busy.wait_until(lambda: witness.has_seen(5) and busy.phase > 12)
         print(json.dumps([os.getpid(), witness.bounds()]))
     """
-    done = job.run(source, PYROCTX_INHERIT=1, **every_tool)
+    # On free-threaded 3.14, the threads would otherwise start under "open".
+    done = job.run(source, PYROCTX_INHERIT=1, PYTHON_THREAD_INHERIT_CONTEXT=0, **every_tool)
     assert not re.search(f"cannot run here|{TROUBLE}", done.stderr), done.stderr
     pid, bounds = json.loads(done.stdout)
     rows = rows_by_process(job)
