@@ -32,14 +32,19 @@ def rows_by_process(job):
     return {(row["pid"], "/".join(row["path"])): row for row in report["rows"]}
 
 
-def check_counts(rows, pid, bounds):
-    """Each tool that counts calls agrees with the witness."""
+def check_counts(rows, pid, bounds, killed=False):
+    """The timer and the Python plugin agree with the witness.
+
+    A kill loses the events that wait in the plugin's queue, so it may then have fewer.
+    """
     for name, (least, most) in bounds.items():
         row = rows.get((pid, name), {})
-        for key in ("timer.calls", "resources.calls", "ends"):
-            assert least <= (row.get(key, row.get("calls")) or 0) <= most, (pid, name, key)
-        for key in ("count.tokens", "tallied"):
-            assert least * TOKENS <= (row.get(key) or 0) <= most * TOKENS, (pid, name, key)
+        for calls, tokens, fewest in (
+            ("calls", "count.tokens", least),
+            ("ends", "tallied", 0 if killed else least),
+        ):
+            assert fewest <= (row.get(calls) or 0) <= most, (pid, name, calls)
+            assert fewest * TOKENS <= (row.get(tokens) or 0) <= most * TOKENS, (pid, name, tokens)
 
 
 def read_in_every_way(job):
@@ -127,8 +132,9 @@ def test_sigkill_at_random_moments(job, every_tool, mode):
     )
     trials = [*map(json.loads, done.stdout.splitlines())]
     assert len(trials) == 8 * ROUNDS
+    assert any(row.get("ends") for row in rows.values())
     for pid, bounds in trials:
-        check_counts(rows, pid, bounds)
+        check_counts(rows, pid, bounds, killed=True)
         for name, (least, most) in bounds.items():
             assert least <= slices[pid, name] <= most, (pid, name)
 
