@@ -59,7 +59,8 @@ def test_which_rank(ask, job):
 @pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs an NVIDIA GPU")
 def test_why_is_the_gpu_idle(ask, job):
     pytest.importorskip("torch")
-    assert "(input_bound): step/data waits" in ask("Why is the GPU idle?")
+    ask("Why is the GPU idle?")
+    assert job.findings("input_bound").keys() == {"step/data"}
     rows = job.rows()
     assert rows["step/data"]["device_idle_ns"] > rows["step"]["device_ns"]
 
