@@ -23,6 +23,7 @@ def library(job, native):
     return job.compile(SOURCE, "libwork.so", compiler="c++")
 
 
+@pytest.mark.unsanitized  # the sampler is then too slow for shares to 3%
 def test_planted_shares_in_an_extension_read_without_it(job, sampled, library):
     source = f"""
 with pyroctx.region("cycle"):
