@@ -19,7 +19,9 @@ const proc_layout PROC_LAYOUTS[EVENTS] = {
 enum { ALL_TICKS_CLOCK = -4, USER_TICKS_CLOCK = -3 };
 
 enum {
-    BRIEF_NS = 5000,        /* too short a time to give back more than a few pages */
+    BRIEF_NS = 5000,    /* too short a time to give back more than a few pages */
+    ADJACENT_NS = 2000, /* from one mark to the next, with next to nothing between them */
+    QUIET_READINGS = 64,
     UNDISTURBED_NS = 50000, /* our own system calls take less, unless the thread loses its core */
     CHECK_EVERY_NS = 100000000,
     ATTEMPTS = 3,
@@ -148,6 +150,10 @@ __attribute__((noinline)) static void read_the_rest(meter *self, int64_t time_ns
     read_resident(self);
 }
 
+static int64_t counted_so_far(const meter *self) {
+    return self->used.page_faults + self->used.read_bytes + self->used.written_bytes;
+}
+
 void meter_read(meter *self, uint64_t event_ns) {
     int64_t time_ns = (int64_t)event_ns, tick = read_clock(CLOCK_MONOTONIC_COARSE);
     struct rusage counted;
@@ -155,7 +161,7 @@ void meter_read(meter *self, uint64_t event_ns) {
         self->used.known = 0;
         return;
     }
-    int64_t faults = counted.ru_minflt + counted.ru_majflt;
+    int64_t faults = counted.ru_minflt + counted.ru_majflt, before = counted_so_far(self);
     bool ticked = tick != self->tick || !self->used.known;
     bool switched = counted.ru_nvcsw != self->sleeps || counted.ru_nivcsw != self->preemptions;
     bool brief = time_ns - self->last_ns < BRIEF_NS && !ticked && !switched &&
@@ -168,7 +174,15 @@ void meter_read(meter *self, uint64_t event_ns) {
     if (!brief)
         read_the_rest(self, time_ns, ticked, switched, accounted_time_us(&counted));
     read_io(self);
+    self->quiet_readings = counted_so_far(self) == before ? self->quiet_readings + 1 : 0;
     self->last_ns = now_ns(); /* our own system calls give back no memory */
+}
+
+bool meter_reuse(meter *self, uint64_t event_ns) {
+    if ((int64_t)event_ns - self->last_ns >= ADJACENT_NS || self->quiet_readings < QUIET_READINGS)
+        return false;
+    self->used.cpu_ns = (int64_t)event_ns - self->cpu_origin_ns;
+    return true;
 }
 
 void meter_close(meter *self) {

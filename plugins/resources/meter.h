@@ -26,6 +26,7 @@ typedef struct {
     int64_t checked_ns;    /* when its descriptors were last checked */
     int64_t accounted_us;  /* getrusage's CPU time when the ticks were last known */
     long sleeps, preemptions;
+    uint64_t quiet_readings; /* in a row that found no new page fault, read or write */
     int64_t cpu_origin_ns; /* while the thread keeps its core, its CPU time is the time less this */
     /* When schedstat was last read: the time neither on a core nor waiting for one, and `sleeps`.
      */
@@ -39,6 +40,9 @@ extern const proc_layout PROC_LAYOUTS[EVENTS];
 
 /* Brings `used` up to `time_ns`, the time of the event that is being delivered. */
 void meter_read(meter *self, uint64_t time_ns);
+/* The same with no system call, if the last reading is only just over, and the thread has long
+ * been doing nothing but compute. Returns false if meter_read is needed. */
+bool meter_reuse(meter *self, uint64_t time_ns);
 /* Closes its descriptors. Any thread may call this while the meter's own makes no reading. */
 void meter_close(meter *self);
 

@@ -17,6 +17,8 @@
     SUM("_seen_schedstat_ns") SUM("_seen_io_ns") SUM("_seen_statm_ns") SUM("_seen_events_ns")
 /* clang-format on */
 
+enum { QUIET_CALLS = 16 };
+
 typedef struct {
     int64_t calls, total_ns, cpu_ns, ticks_ns, user_ticks_ns;
     int64_t runnable_ns, blocked_ns, other_threads_ns, page_faults;
@@ -68,6 +70,13 @@ static void read_usage(pyroctx_tool *tool, meter *own, uint64_t time_ns) {
             note_failure(tool, each, own->files[each].error);
 }
 
+/* Whether its begin may share the reading of the event just before. That halves the system calls
+ * of a tight loop. A read or write that was squeezed in between would count for this row, which
+ * then shares no more. Ends never share, so no span loses anything that happened inside it. */
+static bool only_computes(const row *row) {
+    return row->calls >= QUIET_CALLS && !row->read_bytes && !row->written_bytes;
+}
+
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     /* The outermost call in the overflow row covers those inside it. */
     if (event->parent == PYROCTX_OVERFLOW)
@@ -80,7 +89,8 @@ static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     if (first) {
         first->thread = thread;
         first->row = row;
-        read_usage(tool, &thread->meter, event->time_ns);
+        if (!only_computes(row) || !meter_reuse(&thread->meter, event->time_ns))
+            read_usage(tool, &thread->meter, event->time_ns);
         first->used = thread->meter.used;
         first->used.known |= (unsigned)read_events(tool, &thread->meter, &first->events) << EVENTS;
     }

@@ -602,3 +602,29 @@ def test_a_file_with_other_columns_is_skipped(job):
     file.write_bytes(file.read_bytes().replace(b"_cpu_ns:sum", b"_cpu_ns:max"))
     report = job.report()
     assert "not the resources tool's" in report["notes"][0] and report["rows"][0]["calls"] == 1
+
+
+def test_writes_in_and_beside_a_tight_loop_go_to_their_own_regions(job):
+    """Such a loop shares readings between neighbouring marks."""
+    source = """
+        import os, pyroctx
+        null = os.open(os.devnull, os.O_WRONLY)
+        with pyroctx.region("rarely inside"):
+            for step in range(1, 3001):
+                with pyroctx.region("before"): pass
+                with pyroctx.region("writes"): step % 1000 or os.write(null, b"1234567")
+                with pyroctx.region("after"): pass
+        with pyroctx.region("often between"):
+            for _ in range(3000):
+                os.write(null, b"123")
+                with pyroctx.region("after"): pass
+    """
+    job.run(source, tools="resources")
+    assert {path: row["written_bytes"] for path, row in job.rows().items()} == {
+        "rarely inside": 21,
+        "rarely inside/before": 0,
+        "rarely inside/writes": 21,
+        "rarely inside/after": 0,
+        "often between": 9000,
+        "often between/after": 0,
+    }
