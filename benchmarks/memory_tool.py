@@ -5,6 +5,7 @@ Each side of NumPy's rows has a process of its own, since its allocator stays wr
 """
 
 import contextlib
+import runpy
 import statistics
 import sys
 import time
@@ -71,9 +72,32 @@ def solver_beside_plain(tools: str) -> list[tuple[float, float]]:
     return [*zip(on, off, strict=True)]
 
 
+def solver_in_turns(tools: str) -> tuple[float, float]:
+    """µs for an iteration, with these tools and with none. Two processes with no tool at all differ
+    by up to 4%, so here the sides take turns in one, and the median of their ratios counts.
+    """
+    example = runpy.run_path(str(POISSON))
+    solve, right_side = example["conjugate_gradients"], example["charges"](350)
+    solve.__globals__["TOLERANCE"] = 0.5  # for turns of about 300 iterations
+
+    def iteration() -> float:
+        began = time.perf_counter()
+        _, count = solve(right_side)
+        return 1e6 * (time.perf_counter() - began) / count
+
+    ratios, plain = [], [iteration()]
+    for _ in range(60):
+        with pyroctx.session(*tools.split(",")):
+            ours = iteration()
+        plain.append(iteration())
+        ratios.append(ours / statistics.fmean(plain[-2:]))
+    return statistics.median(ratios) * statistics.median(plain), statistics.median(plain)
+
+
 def solver_ratios() -> list[Ratio]:
     solve, whole = solver_beside_plain("timer,memory")
-    together, _ = solver_beside_plain(TOGETHER)
+    turns, (busy, _) = solver_in_turns(TOGETHER), solver_beside_plain(TOGETHER)
+    why = "Most of the cost is the system calls of `resources`, in regions of about 0.1 ms."
     return [
         Ratio("the solver, `timer,memory` / no tool", *solve, "ms", "<=", 1.05),
         Ratio(
@@ -84,14 +108,8 @@ def solver_ratios() -> list[Ratio]:
             1.05,
             "The process pays once to import what starts the tools and prints the table.",
         ),
-        Ratio(
-            f"the solver, `{TOGETHER}` / no tool",
-            *together,
-            "ms",
-            "<=",
-            1.08,
-            "Most of the cost is the system calls of `resources`, in regions of about 0.1 ms.",
-        ),
+        Ratio(f"the solver's iteration, `{TOGETHER}` / no tool", *turns, "µs", "<=", 1.08, why),
+        Ratio("the whole solver under those, with no core to spare", *busy, "ms", "<=", 1.08, why),
     ]
 
 

@@ -29,7 +29,9 @@ def push_and_pop() -> Ratio:
             "peer": lambda: min(calls.repeat(2, 1)) / PAIRS * 1e9,
         }
         ns = best(sides, rounds=100)
-    return Ratio("push/pop, `resources` / its system calls", *ns.values(), "ns", "<=", 1.2)
+    return Ratio(
+        "push/pop, `resources` / the system calls of two readings", *ns.values(), "ns", "<=", 1.2
+    )
 
 
 def solver() -> Ratio:
