@@ -68,14 +68,12 @@ def test_every_value_is_in_its_bucket_before_and_after_a_byte_is_full(buckets):
     assert buckets(session.report().folder) == {"a": collections.Counter(map(bucket, values))}
 
 
-def test_a_c_tools_values_are_in_their_buckets_whether_small_or_large(job, buckets):
-    """Often enough that each octave gets an entry of its own, to which C has a quicker way."""
-    job.write(
-        "p.c",
-        """
+def write_tool(job, first, last):
+    """p.c, which at each mark observes every value from `first` to `last`."""
+    source = """
         #include <pyroctx.h>
         static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
-            for (uint64_t value = 0; value < 1000; value++)
+            for (uint64_t value = FIRST; value <= LAST; value++)
                 pyroctx_observe(tool, event->thread, event->path, 0, value);
         }
         const char *pyroctx_tool_open(pyroctx_tool *tool) {
@@ -83,8 +81,13 @@ def test_a_c_tools_values_are_in_their_buckets_whether_small_or_large(job, bucke
             pyroctx_record(tool, "p", 1, "size:histogram");
             return 0;
         }
-        """,
-    )
+    """
+    job.write("p.c", f"enum {{ FIRST = {first}, LAST = {last} }};{source}")
+
+
+def test_a_c_tools_values_are_in_their_buckets_whether_small_or_large(job, buckets):
+    """Often enough that each octave gets an entry of its own, to which C has a quicker way."""
+    write_tool(job, 0, 999)
     source = """
         import pyroctx
         with pyroctx.region("a"):
@@ -97,20 +100,7 @@ def test_a_c_tools_values_are_in_their_buckets_whether_small_or_large(job, bucke
 
 def test_a_count_goes_on_past_32_bits(job, buckets):
     """Four billion calls take too long, so the tool's file is moved close to the end instead."""
-    job.write(
-        "p.c",
-        """
-        #include <pyroctx.h>
-        static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
-            pyroctx_observe(tool, event->thread, event->path, 0, 1024);
-        }
-        const char *pyroctx_tool_open(pyroctx_tool *tool) {
-            *tool = (pyroctx_tool){PYROCTX_ABI, PYROCTX_BIT(PYROCTX_MARK), .mark = mark};
-            pyroctx_record(tool, "p", 1, "size:histogram");
-            return 0;
-        }
-        """,
-    )
+    write_tool(job, 1024, 1024)
     source = """
         import glob, mmap, struct, pyroctx
         with pyroctx.region("a"):
