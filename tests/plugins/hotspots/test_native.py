@@ -10,12 +10,18 @@ from pyroctx.plugins.hotspots import reader_names
 
 SOURCE = Path(__file__).with_name("work.cpp")
 SMOOTH, RESTRICT = "void solver::smooth<double>(long)", "restrict_grid(long)"
-LOAD = """
+FUNCTIONS = """
 import ctypes
 work = ctypes.CDLL("./libwork.so")
 def smooth(count): work.call_smooth(count)
 def restrict(count): work.call_restrict(count)
 """
+# The kernel takes tens of milliseconds to start its samples. Until then none has a native function.
+WAIT_FOR_KERNEL = """
+while "perf_event" not in open("/proc/self/maps").read():
+    time.sleep(0.005)
+"""
+LOAD = FUNCTIONS + WAIT_FOR_KERNEL
 
 
 @pytest.fixture
@@ -23,11 +29,10 @@ def library(job, native):
     return job.compile(SOURCE, "libwork.so", compiler="c++")
 
 
-@pytest.mark.unsanitized  # the sampler is then too slow for shares to 3%
 def test_planted_shares_in_an_extension_read_without_it(job, sampled, library):
     source = f"""
 with pyroctx.region("cycle"):
-    for _ in range(2):
+    while sum(truth.values()) < 1.5:
         timed({SMOOTH!r}, smooth, 300_000_000)
         timed({RESTRICT!r}, restrict, 100_000_000)
 os.remove("libwork.so")
@@ -38,6 +43,14 @@ os.remove("libwork.so")
     assert run.shares("function", native=SMOOTH)["smooth"] > 0.97
     assert run.top("library", native=SMOOTH) == str(library)
     assert "native: solver::smooth<double> [libwork]" in run.said
+
+
+def test_samples_count_for_their_python_function_before_the_kernel_has_any(sampled, library):
+    run = sampled(FUNCTIONS + "with pyroctx.region('first'): smooth(500_000_000)")
+    spots = [spot for spot in run.spots if spot["function"] == "smooth"]
+    total_ns = run.rows["first"]["total_ns"]
+    assert sum(spot["time_ns"] for spot in spots) == pytest.approx(total_ns, rel=0.05)
+    assert run.top("native", function="smooth") == SMOOTH
 
 
 def test_alternating_native_regions_of_50_microseconds(sampled, library):
@@ -94,12 +107,12 @@ def test_numpy_and_blas_are_named_and_the_interpreter_is_not(sampled, native):
 
 def test_time_in_the_kernel_is_named(sampled, native):
     source = """
-        block = bytearray(50_000_000)
-        with open("/dev/urandom", "rb", buffering=0) as file, pyroctx.region("r"):
-            while time.thread_time() < 0.7:
-                file.readinto(block)
-    """
-    assert sampled(source).shares("native", path="r")["(kernel)"] > 0.8
+block, end = bytearray(50_000_000), time.thread_time() + 0.7
+with open("/dev/urandom", "rb", buffering=0) as file, pyroctx.region("r"):
+    while time.thread_time() < end:
+        file.readinto(block)
+"""
+    assert sampled(WAIT_FOR_KERNEL + source).shares("native", path="r")["(kernel)"] > 0.8
 
 
 def test_a_program_with_no_python(job, sampled, native):

@@ -47,9 +47,9 @@ static double timed(void (*work)(long), long count) {
 int main() {
     double smooth = 0, restrict = 0;
     pyroctx_initialize();
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    std::this_thread::sleep_for(std::chrono::milliseconds(200)); // the kernel starts its samples
     pyroctx_push("cycle");
-    for (int i = 0; i < 2; i++) {
+    while (smooth + restrict < 1.5) {
         smooth += timed(call_smooth, 300000000);
         restrict += timed(call_restrict, 100000000);
     }
