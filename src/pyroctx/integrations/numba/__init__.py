@@ -9,6 +9,7 @@ import ctypes
 from pyroctx.connectors.numba import LIBRARY
 from pyroctx.hooks import build
 from pyroctx.support import terminal
+from pyroctx.support.errors import cause_of
 
 _FUNCTIONS = [f"pyroctx_numba_{name}" for name in ("push", "pop", "mark", "count", "level")]
 
@@ -32,4 +33,4 @@ def adapt() -> None:
             binding.add_symbol(name, address)
         overloads.register()
     except Exception as error:  # the program's import of Numba must not fail for our sake
-        terminal.warn(f"this Numba will refuse marks in compiled functions: {error!r}")
+        terminal.warn(f"this Numba will refuse marks in compiled functions: {cause_of(error)}")
