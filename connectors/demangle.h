@@ -1,5 +1,5 @@
-/* C++'s mangled names as people write them, for Kokkos's functors and for GPU kernels.
- * Any thread may call. The cache is this header's own, so include it in one file of a library. */
+/* Demangles C++ names, for Kokkos's functors and for GPU kernels. Any thread may call.
+ * The cache is a static variable of this header, so include it in only one file of a library. */
 #ifndef PYROCTX_DEMANGLE_H
 #define PYROCTX_DEMANGLE_H
 
@@ -12,14 +12,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* False for most names that people choose, by their first letter alone. */
+/* A quick test of the first character, which rules out most labels that people choose. */
 static inline bool may_be_mangled(const char *name) {
     static const bool starts_one[256] = {['1' ... '9'] = true, ['N'] = true, ['S'] = true,
                                          ['Z'] = true,         ['_'] = true, ['*'] = true};
     return starts_one[(unsigned char)*name];
 }
 
-/* Labels such as "f" (float), "2nd" and "3way" are valid type names too, but are not meant so. */
+/* Stricter than the demangler, for which labels like "f" (float), "2nd" and "3way" are types
+ * too. */
 static bool looks_mangled(const char *text) {
     if (*text >= '1' && *text <= '9')
         return atoi(text) > 3 || (strchr(text, 'I') && text[strlen(text) - 1] == 'E');
@@ -29,7 +30,7 @@ static bool looks_mangled(const char *text) {
 }
 
 static char *(*cxa_demangle)(const char *name, char *into, size_t *size, int *status);
-static pthread_key_t uncached_name; /* the thread's last result that found no room in the cache */
+static pthread_key_t uncached_name; /* the thread's last result that did not fit in the cache */
 
 static void prepare_demangling(void) {
     /* A Python extension's C++ library is not in the global scope. */
@@ -39,7 +40,7 @@ static void prepare_demangling(void) {
 }
 
 static void write_demangled(FILE *into, const char *part) {
-    const char *type = part + (*part == '*'); /* GCC's sign for a type of one file */
+    const char *type = part + (*part == '*'); /* GCC marks a type with internal linkage by '*' */
     int status;
     char *plain =
         cxa_demangle && looks_mangled(type) ? cxa_demangle(type, NULL, NULL, &status) : NULL;
@@ -47,7 +48,7 @@ static void write_demangled(FILE *into, const char *part) {
     free(plain);
 }
 
-/* The name and its demangled form, one after the other in one block. Null when out of memory. */
+/* Returns one block with the name, then its demangled form. Null when out of memory. */
 static char *name_and_demangled(const char *name) {
     static pthread_once_t prepared = PTHREAD_ONCE_INIT;
     pthread_once(&prepared, prepare_demangling);
@@ -69,8 +70,8 @@ static char *name_and_demangled(const char *name) {
     return NULL;
 }
 
-/* Names of templates differ anywhere, so every byte counts. The products do not wait for each
- * other, which matters for names of a thousand bytes. */
+/* Hashes every byte, since template names can differ anywhere. The multiplications are independent
+ * of each other, which keeps names of a thousand bytes fast. */
 static inline uint64_t hash_of_name(const char *name, size_t size) {
     const uint64_t odd = 0x9E3779B97F4A7C15u;
     uint64_t hash = size, word;
@@ -84,7 +85,7 @@ static inline uint64_t hash_of_name(const char *name, size_t size) {
     return (hash ^ hash >> 32) * odd >> 32;
 }
 
-/* The result lasts at least until the thread's next call. What is not mangled stays as it is. */
+/* The result is valid at least until the thread's next call. An unmangled name is unchanged. */
 __attribute__((noinline)) static const char *demangled(const char *name) {
     enum { SLOTS = 1 << 14, TRIES = 8 };
     static char *_Atomic cache[SLOTS]; /* an entry is never replaced, so readers need no lock */

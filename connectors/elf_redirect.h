@@ -1,12 +1,13 @@
-/* Sending the calls of a loaded library's functions to ours, with no preload and no exported name.
- * This is all that the connectors know of ELF.
+/* Redirects calls of a loaded library's functions to our own, with no LD_PRELOAD and no exported
+ * name. The connectors read ELF only through this header.
  *
- * Two things change, both in this process's memory only. The slots that the dynamic linker has
- * filled with a function's address get ours. So does the library's own table of symbols, which
- * serves lazy binding, dlsym, and whatever is loaded later. A library that stands in for a function
- * by defining the same name keeps its callers, and reaches us when it passes a call on.
+ * It patches two things, in this process's memory only. The first is each slot that the dynamic
+ * linker has filled with the function's address. The second is the library's own symbol table,
+ * which serves lazy binding, dlsym, and libraries loaded later. A library that interposes the
+ * function keeps its callers, and reaches us when it forwards a call.
  *
- * Nothing is ever undone. Call these from one thread at a time; others may be running. */
+ * Nothing is ever undone, so the caller's replacements must stay loaded. Call from one thread at a
+ * time; other threads may keep running. */
 #ifndef PYROCTX_ELF_REDIRECT_H
 #define PYROCTX_ELF_REDIRECT_H
 
@@ -46,7 +47,7 @@ static inline elf_library elf_read(const struct dl_phdr_info *loaded) {
         if (it.segments[i].p_type == PT_DYNAMIC)
             entry = (const void *)(it.base + it.segments[i].p_vaddr);
     for (; entry && entry->d_tag != DT_NULL; entry++) {
-        /* Only some C libraries turn these offsets into addresses. */
+        /* Some C libraries relocate these entries to addresses, and others leave offsets. */
         uintptr_t value = entry->d_un.d_ptr;
         void *address = (void *)(value < it.base ? it.base + value : value);
         if (entry->d_tag == DT_SYMTAB)
@@ -71,7 +72,7 @@ static inline bool elf_defines(const elf_library *in, uint32_t index, const char
            strcmp(in->names + symbol->st_name, name) == 0;
 }
 
-/* Unlike dlsym, this never answers with a function of a library that this one depends on. */
+/* Unlike dlsym, this does not search the library's dependencies. */
 static inline Elf64_Sym *elf_symbol(const elf_library *in, const char *name) {
     if (!in->gnu_hash) {
         for (uint32_t index = 0; in->old_hash && index < in->old_hash[1]; index++)
@@ -118,7 +119,7 @@ static inline int elf_search_in(struct dl_phdr_info *loaded, size_t size, void *
     return elf_symbol(search->found, search->function) != NULL;
 }
 
-/* Finds the first loaded library that defines a function, and keeps it loaded for good.
+/* Finds the first loaded library that defines a function, and prevents its unloading.
  * Returns its handle for dlsym, or null if there is none. */
 static inline void *elf_find(const char *function, elf_library *found) {
     if (!dl_iterate_phdr(elf_search_in, &(elf_search){function, found}))
@@ -126,7 +127,7 @@ static inline void *elf_find(const char *function, elf_library *found) {
     return dlopen(*found->path ? found->path : NULL, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-/* Writes a word of a library, and leaves its page protected as it was. */
+/* Writes a word of a library, and then restores the page's protection. */
 static inline bool elf_store(const elf_library *in, uint64_t *word, uint64_t value) {
     uintptr_t size = (uintptr_t)sysconf(_SC_PAGESIZE), page = (uintptr_t)word & -size;
     int rights = 0, sealed = 0;
@@ -151,7 +152,7 @@ static inline bool elf_store(const elf_library *in, uint64_t *word, uint64_t val
 typedef struct {
     const elf_hook *hooks;
     size_t count;
-    uintptr_t lowest, highest; /* of the originals */
+    uintptr_t lowest, highest; /* the range of the original addresses */
     bool whole;
 } elf_changes;
 
@@ -177,9 +178,9 @@ static inline int elf_relink_all(struct dl_phdr_info *loaded, size_t size, void 
     return 0;
 }
 
-/* Redirects those of the functions that the library defines, C++'s virtual calls included. Call it
- * once for a hook. It cannot reach a call that the linker bound inside one library.
- * False if the system refused a write, so that some calls stay as they were. */
+/* Redirects each hook's function, if the library defines it. C++ virtual calls are included, but
+ * not calls that the linker bound inside one library. Call this only once for each hook.
+ * Returns false if the system refused a write, so that some calls are not redirected. */
 static inline bool elf_redirect(const elf_library *library, elf_hook *hooks, size_t count) {
     elf_changes changes = {hooks, count, UINTPTR_MAX, 0, true};
     for (elf_hook *hook = hooks; hook < hooks + count; hook++)
@@ -193,8 +194,8 @@ static inline bool elf_redirect(const elf_library *library, elf_hook *hooks, siz
         changes.whole &= elf_store(library, &elf_symbol(library, hook->name)->st_value,
                                    (uintptr_t)hook->replacement - library->base);
     }
-    /* This waits for another thread's dlopen, whose pages are not yet protected as they will be.
-     * Any later one finds our addresses by itself. */
+    /* dladdr waits for any dlopen on another thread, whose pages do not have their final protection
+     * yet. A later dlopen gets our addresses from the patched symbol table. */
     dladdr(library->symbols, &(Dl_info){0});
     dl_iterate_phdr(elf_relink_all, &changes);
     return changes.whole;
@@ -212,9 +213,9 @@ static inline int elf_match_in(struct dl_phdr_info *loaded, size_t size, void *c
     return elf_holds(match->found, match->map->l_ld);
 }
 
-/* If a library in the global scope has functions of the same names, a later library's calls of its
- * own go to those. This points them back, for the names with a prefix. (RTLD_DEEPBIND would too,
- * but it also parts the library from the program's std::cout and malloc, which crashes.) */
+/* Makes a library call its own functions whose names have `prefix`. Without this, its calls go to
+ * any functions of the same names in the global scope. (RTLD_DEEPBIND would also do that, but it
+ * cuts the library off from the program's std::cout and malloc, which crashes.) */
 static inline void elf_bind_to_own(void *handle, const char *prefix) {
     elf_library it;
     elf_match match = {.found = &it};

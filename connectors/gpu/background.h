@@ -1,5 +1,6 @@
-/* A thread that does a GPU source's slow work now and then, off the program's threads.
- * A zeroed struct is a stopped thread. One thread at a time may start or stop it. */
+/* A thread that periodically does a GPU source's slow work, off the program's threads.
+ * The caller owns the struct; a zeroed one is stopped. One thread at a time may start or stop
+ * it. */
 #ifndef PYROCTX_BACKGROUND_H
 #define PYROCTX_BACKGROUND_H
 
@@ -13,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* How long the end of a tool waits for work that is still running on the device. */
+/* How long a finishing tool waits for work that is still running on the device. */
 #define BACKGROUND_PATIENCE_NS 10000000000u
 
 typedef struct background {
@@ -50,7 +51,7 @@ static inline void background_start(background *self, void (*task)(void *), void
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* Has the task run now. Any thread may call it. */
+/* Makes the task run now. Any thread may call it. */
 static inline void background_wake(background *self) {
     self->woken = 1;
     syscall(SYS_futex, &self->woken, FUTEX_WAKE_PRIVATE, 1);
@@ -63,7 +64,7 @@ static inline void background_stop(background *self) {
     pthread_join(self->thread, NULL);
 }
 
-/* Between two looks at a device that is still busy. */
+/* Sleeps between two polls of a busy device. */
 static inline void background_nap(void) {
     nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }

@@ -1,6 +1,6 @@
-/* The companion `jax`. It hears regions begin and end, and the source tells it what JAX does
- * meanwhile, through the functions at the end. It keeps a record for each path that JAX traced or
- * that started work; docs/formats.md describes the file. */
+/* The companion `jax`. It receives the begins and ends of regions, and the source reports what JAX
+ * does meanwhile through the functions at the end of this file. It keeps a record for each path
+ * that JAX traced or that started work; docs/formats.md describes the file. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,14 +14,14 @@ enum { MAX_PATHS = 1 << 18 }; /* more than the bus has */
 typedef struct {
     uint32_t path;
     uint32_t traced;
-    uint64_t inside_ns; /* from each call's first work to its end */
-    uint64_t after_ns;  /* no call was open, and the work was seen to be unfinished */
+    uint64_t inside_ns; /* time from each call's first work to the call's end */
+    uint64_t after_ns;  /* time with no call open and the work still unfinished */
 } record;
 
 typedef struct {
-    _Atomic uint32_t open;       /* calls, on all threads */
+    _Atomic uint32_t open;       /* open calls, on all threads */
     _Atomic uint64_t started_ns; /* when the open call first started work, or 0 */
-    uint64_t ended_ns;           /* of the last call that started work */
+    uint64_t ended_ns;           /* the end of the last call that started work */
     record *kept;
 } path_state;
 
@@ -126,7 +126,7 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
     return NULL;
 }
 
-/* By this name, samplers know the calling thread for ours. */
+/* Names the calling thread, so that samplers recognize it as ours. */
 PYROCTX_API void pyroctx_jax_name_thread(void) {
     prctl(PR_SET_NAME, "pyroctx-jax");
 }
@@ -136,8 +136,8 @@ PYROCTX_API void pyroctx_jax_set_tracing(int on) {
     tracing = on;
 }
 
-/* The calling thread has handed work to JAX. Returns the path of its innermost region, or 0 if no
- * listener heard that begin. */
+/* Notes that the calling thread has given work to JAX. Returns the path of its innermost region, or
+ * 0 if no listener received that region's begin. */
 PYROCTX_API uint32_t pyroctx_jax_work_started(void) {
     uint32_t path = pyroctx_current_path(), heard = 0;
     if (tracing || !has_own_row(path))
@@ -154,8 +154,8 @@ PYROCTX_API uint32_t pyroctx_jax_work_started(void) {
     return heard;
 }
 
-/* Work that a call of `path` started was still unfinished at `at_ns`. The time since `since_ns`
- * counts, as far as no call of that path was open in it. */
+/* Notes that work started under `path` was still unfinished at `at_ns`. Counts the time since
+ * `since_ns`, but only the part in which no call of that path was open. */
 PYROCTX_API void pyroctx_jax_work_unfinished(uint32_t path, uint64_t since_ns, uint64_t at_ns) {
     pthread_mutex_lock(&lock);
     for (listener *each = listeners; each; each = each->next) {

@@ -1,5 +1,5 @@
 /* The interface between Kokkos and its tools, and the loading of such a tool.
- * Load on one thread at a time; a loaded library is never closed. */
+ * Load on one thread at a time. A loaded library is never closed. */
 #ifndef PYROCTX_KOKKOS_H
 #define PYROCTX_KOKKOS_H
 
@@ -25,7 +25,7 @@ typedef struct {
     void (*unused[31])(void);
 } kokkos_actions;
 
-/* A tuning variable's value. We only pass it on, but by value. */
+/* A tuning variable's value. We never read it, but it is passed by value, so its size matters. */
 typedef struct {
     uint64_t words[10];
 } kokkos_value;
@@ -88,7 +88,7 @@ typedef struct {
     int goal;
 } kokkos_goal;
 
-/* Those for tuning again, with the names of their parameters. */
+/* The tuning callbacks again, with the names of their parameters. */
 #define KOKKOS_TUNING_CALLS(X)                                                                   \
     X(declare_input_type, (const char *text, size_t id, void *about), text, id, about)           \
     X(declare_output_type, (const char *text, size_t id, void *about), text, id, about)          \

@@ -1,5 +1,5 @@
-/* The calls of a marker library. What nests becomes push and pop, and what may overlap becomes
- * start and stop. Any thread may call. */
+/* The functions of a marker library. Nested spans become push and pop, and spans that may overlap
+ * become start and stop. Each tool owns its table, and any thread may call. */
 #ifndef PYROCTX_MARKERS_H
 #define PYROCTX_MARKERS_H
 
@@ -20,7 +20,7 @@ uint64_t markers_begin(pyroctx_tool *tool, const pyroctx_event *event);
 void markers_end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t range);
 void markers_mark(pyroctx_tool *tool, const pyroctx_event *event);
 
-/* Wraps them for a library that has `pause` and `resume`. */
+/* Wraps those callbacks, for a library that has `pause` and `resume`. */
 void pausing_take_over(pyroctx_tool *tool);
 
 #endif

@@ -1,14 +1,14 @@
 /* pause() and resume() for rocprofv3. Its source (rocprofiler-sdk's tool.cpp) sets three rules:
  *
- * 1. Pausing it while it is stopped is fatal, up to ROCm 7.0. It cannot be asked whether it is, so
- *    we keep its state here, once for all connectors of the process.
- * 2. It does not hear a begin while stopped. The end of that span would close another, or be fatal.
- * 3. On ROCm 6 it does not hear an end while stopped, and the next pop closes that span in place of
- *    its own. So we start it for the moment of such an end.
+ * 1. Pausing a stopped profiler is fatal, up to ROCm 7.0. Its state cannot be queried, so we track
+ *    it here, once for all connectors of the process.
+ * 2. A stopped profiler ignores a begin. That span's end would then close another, or be fatal.
+ * 3. On ROCm 6 a stopped profiler also ignores an end, and the next pop closes that span instead
+ *    of its own. So we resume the profiler briefly for such an end.
  *
- * A call into the library must therefore not overlap a change of state. While the profiler runs,
- * a thread only counts itself in and out, and whoever stops the profiler waits for those counts.
- * In any other state it takes the lock. */
+ * A call into the library must therefore not overlap a change of state. While the profiler runs, a
+ * thread only raises a counter during its call, and the pausing thread waits for the counters to
+ * reach zero. In any other state, a call takes the lock. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -20,7 +20,8 @@ enum { SHARDS = 64 };
 #define NOT_SENT ((uint64_t)1 << 63)
 #define SENT_WHILE_WAITING ((uint64_t)1 << 62)
 
-/* WAITING: it started stopped, and we have not resumed it. The program may have, through rocTX. */
+/* WAITING: the profiler started stopped, and we have not resumed it. The program may have resumed
+ * it directly through rocTX. */
 static _Atomic enum { RUNNING, PAUSED, WAITING } state;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -40,8 +41,9 @@ static void leave(const pyroctx_event *event) {
     inside[event->thread_id % SHARDS].threads--;
 }
 
-/* With the lock held. The bus's own state decides, since the events of two threads may arrive in
- * either order, and a resume() in the parent process or between two sessions sends none. */
+/* With the lock held. Makes the profiler match the bus's state. Events alone would not do: two
+ * threads' events may arrive in either order, and a resume() in the parent process or between two
+ * sessions sends none. */
 static void follow_the_bus(const library *calls) {
     bool wanted = pyroctx_enabled();
     if (wanted && state != RUNNING) {

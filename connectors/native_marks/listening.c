@@ -1,4 +1,4 @@
-/* When marks are heard, and sending them to the bus. */
+/* Decides when marks are recorded, and sends them to the bus. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -14,7 +14,8 @@ interface roctx = {.variable = "_PYROCTX_ROCTX_MATCHED"};
 
 static __thread bool muted;
 
-/* Whether this call made the folder, or else nobody could. */
+/* Returns false if the folder exists already or has no path; true otherwise, even if mkdir
+ * fails. */
 static bool make_folder(const interface *api, const char *below) {
     const char *top = getenv(api->variable);
     char path[PATH_MAX];
@@ -36,12 +37,13 @@ void note_once(const interface *api, const char *key, const char *text) {
 
 static bool python_runs(void) {
     int (*is_initialized)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-    dlerror(); /* or the program would find ours */
+    dlerror(); /* clear our error, or the program's dlerror would return it */
     return is_initialized && is_initialized();
 }
 
-/* A Python starts the tools and the instrumenters by itself. Asking it to would take the GIL.
- * pyroctx_initialize holds back other threads until the tools are ready. */
+/* Starts the tools, unless Python is running: Python starts them and the instrumenters by itself,
+ * and asking it to would take the GIL. pyroctx_initialize blocks other threads until the tools are
+ * ready. */
 __attribute__((noinline)) static void start(interface *api) {
     int error = errno, none = 0;
     if (!api->on_bus && !python_runs()) {
@@ -61,7 +63,7 @@ bool is_heard(interface *api) {
     return atomic_load_explicit(&api->listeners, memory_order_relaxed) && pyroctx_enabled();
 }
 
-/* It still gets a frame, or its pop would close the push around it. */
+/* An ignored push still gets a frame, or its pop would close the enclosing push. */
 void send_unheard_push(interface *api, const void *owner) {
     if (atomic_load_explicit(&api->on_bus, memory_order_relaxed))
         pyroctx_begin_named(PYROCTX_REGION, NULL, NULL, owner, NULL);
@@ -102,7 +104,7 @@ void send_mark(interface *api, const char *name) {
 static void add_listeners(interface *api, int change) {
     api->on_bus = true;
     api->listeners += change;
-    api->started = false; /* the next mark counts for the instrumenter that runs by then */
+    api->started = false; /* so that the next mark is credited to the current instrumenter */
 }
 
 PYROCTX_API void pyroctx_nvtx_listen(int change) {

@@ -1,7 +1,8 @@
-/* Marks that native code makes for NVTX or rocTX, on their way to the bus.
+/* Forwards native code's NVTX and rocTX marks to the bus.
  *
- * Any thread may call in, at any time: before the tools start, after they finish, and after a fork.
- * The library is never unloaded, and nothing here runs Python or takes the GIL. */
+ * Any thread may call, at any time: before the tools start, after they finish, and after a fork.
+ * The state is process-wide and the library is never unloaded. Nothing here runs Python or takes
+ * the GIL. */
 #ifndef PYROCTX_NATIVE_MARKS_H
 #define PYROCTX_NATIVE_MARKS_H
 
@@ -22,8 +23,7 @@ typedef struct {
 
 extern interface nvtx, roctx;
 
-/* Whether the tools are to hear the marks. The first call starts them in a program with no Python.
- */
+/* Whether marks go to the tools. In a program with no Python, the first call starts the tools. */
 bool is_heard(interface *api);
 /* `name` may be null. An owner's pop closes only that owner's push. */
 void send_push(interface *api, const void *owner, const char *name);
@@ -31,7 +31,7 @@ void send_unheard_push(interface *api, const void *owner);
 void send_pop(interface *api, const void *owner);
 uint64_t send_start(interface *api, const char *name); /* the bus's id, or 0 */
 void send_mark(interface *api, const char *name);
-/* Prints the text, unless a process of this run has given the note with this key. */
+/* Prints the text, unless a process of this run has already printed a note with this key. */
 void note_once(const interface *api, const char *key, const char *text);
 
 /* ---- names.c. The functions that allocate return null when memory runs out ---- */
@@ -40,7 +40,7 @@ void note_once(const interface *api, const char *key, const char *text);
  * caller to free. Null if it has none. */
 char *name_without_details(const char *name);
 char *name_from_wide(const wchar_t *wide); /* in UTF-8, for the caller to free */
-/* The one copy of this text, which is never freed. */
+/* Returns the interned copy of this text, which is never freed. */
 const char *name_kept(const char *text);
 
 #endif

@@ -60,7 +60,7 @@ static int compare(const void *one, const void *other) {
     return strcmp(one, other);
 }
 
-/* Not the bus's labels: a library may register far more strings than it ever sends. */
+/* Does not use the bus's labels, since a library may register far more strings than it sends. */
 const char *name_kept(const char *text) {
     char *copy = text ? strdup(text) : NULL;
     if (!copy)

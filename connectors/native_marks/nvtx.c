@@ -10,7 +10,7 @@ enum { NO_LEVEL = -2 };
  */
 #define OUR_RANGE ((uint64_t)1 << 62)
 
-/* Each domain has a stack of its own, so it is the owner of its pushes. */
+/* Each domain has its own stack, so the domain is the owner of its pushes on the bus. */
 static const void *owner_of(const char *domain) {
     return domain ? (const void *)domain : &nvtx;
 }
@@ -135,7 +135,7 @@ static const char *register_wide(const char *domain, const wchar_t *wide) {
     return keep_wide(wide);
 }
 
-/* By NvtxCallbackIdCore and NvtxCallbackIdCore2. NVTX makes no-ops of the others. */
+/* Indexed by NvtxCallbackIdCore and NvtxCallbackIdCore2. NVTX makes no-ops of the others. */
 static void *const CORE[] = {
     [1] = mark_event, [2] = mark_ascii, [3] = mark_wide, [4] = start_event,
     [5] = nvtx_start, [6] = start_wide, [7] = nvtx_end,  [8] = push_event,
@@ -156,7 +156,7 @@ static void fill(const nvtx_callbacks *callbacks, int module, void *const *ours,
             *table[id] = (nvtx_function *)ours[id];
 }
 
-/* The tools start at the first mark and not here, where NVTX makes other threads spin. */
+/* The tools start at the first mark, not here, since NVTX makes other threads spin meanwhile. */
 PYROCTX_API int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id)) {
     const nvtx_callbacks *callbacks = export_table(NVTX_CALLBACKS_TABLE);
     if (!callbacks)

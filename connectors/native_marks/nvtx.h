@@ -1,5 +1,5 @@
 /* NVTX's interface for profilers, as nvtxTypes.h, nvtxExtTypes.h and nvToolsExtPayload.h define it.
- * Each struct ends at the last field that we read. */
+ * Each struct ends at the last field that we read. Any thread may call the functions. */
 #ifndef PYROCTX_NVTX_H
 #define PYROCTX_NVTX_H
 

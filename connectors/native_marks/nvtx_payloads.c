@@ -1,5 +1,5 @@
-/* NVTX's payload extension. NCCL pushes with a plain call and pops with one of these, so a profiler
- * that lacked them would leave its ranges open. Of a payload we read only the message. */
+/* NVTX's payload extension. NCCL pushes with a plain call but pops with a payload call, so without
+ * these its ranges would stay open. We read only the message of a payload. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +15,7 @@ typedef struct schema {
 static schema *_Atomic schemas; /* only ever added to, so readers need no lock */
 static _Atomic uint64_t next_id = NVTX_FIRST_DYNAMIC_SCHEMA;
 
-/* An offset of 0 after the first entry leaves it to us to lay out the struct, which we do not. */
+/* Skips a later entry with offset 0, which asks us to compute the struct's layout. We do not. */
 static nvtx_entry find_message(const nvtx_schema *given) {
     nvtx_entry found = {0};
     size_t count = given->fields & NVTX_HAS_COUNT ? given->entry_count : SIZE_MAX;
@@ -110,7 +110,7 @@ static uint8_t is_enabled(const char *domain) {
     return 1;
 }
 
-/* By the NVTX3EXT_CBID_ constants. */
+/* Indexed by the NVTX3EXT_CBID_ constants. */
 static void *const SLOTS[] = {
     [0] = register_schema, [2] = mark, [3] = push,       [4] = pop,
     [5] = start,           [6] = end,  [7] = is_enabled,

@@ -1,5 +1,6 @@
-/* Hearing libroctx64. A process may have several copies, such as PyTorch's and ROCm's. Each has one
- * slot for a tracer's callback, and its own levels and range ids. */
+/* Receives the calls of libroctx64, on any thread. A process may have several copies of it, such as
+ * PyTorch's and ROCm's. Each has one slot for a tracer's callback, and its own levels and range
+ * ids. roctx_slot.c owns the roctx_copy of each. */
 #ifndef PYROCTX_ROCTX_H
 #define PYROCTX_ROCTX_H
 
@@ -20,7 +21,7 @@ typedef struct {
     int number; /* below MAX_COPIES */
     int (*push)(const char *message);
     int (*pop)(void);
-    roctx_callback *_Atomic tracer; /* who would have the slot if we were not here */
+    roctx_callback *_Atomic tracer; /* the callback that would be in the slot without us */
 } roctx_copy;
 
 /* ---- roctx_calls.c ---- */

@@ -1,4 +1,4 @@
-/* What a call of libroctx64 becomes. The library works out its return value by itself. */
+/* Turns libroctx64's calls into bus events. The library computes its own return values. */
 #include "roctx.h"
 
 /* ---- The bus's id for each open range. The library's ids count up from 1 ---- */
@@ -56,7 +56,7 @@ void roctx_note_tracer(void) {
               "native code go to it, and not to pyroctx, for as long as it does.");
 }
 
-/* Under a tracer, what was open before it came still has to end. */
+/* While another tracer is active, a push only gets a frame, so that earlier pushes still end. */
 static void send_beside_tracer(const roctx_copy *copy, uint32_t operation) {
     static _Atomic bool has_noted;
     if (operation == ROCTX_PUSH)
@@ -82,8 +82,8 @@ static void send(const roctx_copy *copy, uint32_t operation, const roctx_call *c
         send_mark(&roctx, call->message);
 }
 
-/* While a call is on the bus, a connector may send it back to the same library. That echo reaches
- * no tracer, and the levels that it adds or takes away are put right before the call returns. */
+/* While the bus delivers a call, a connector may send it back to the same library. That echo is not
+ * passed to any tracer, and its changes to the library's level are undone before we return. */
 static __thread struct {
     const roctx_copy *copy;
     int levels;

@@ -1,8 +1,8 @@
-/* Taking the callback slot of each libroctx64, without taking it from anybody.
+/* Installs our callback in the slot of each libroctx64, and keeps any other tracer working.
  *
- * The slot can only be set. So we find it as the word that changes when we set it, and learn from a
- * copy of the library's data who had it. Whoever sets it later reaches us instead, and we pass
- * every call on to that tracer. */
+ * The library has a setter for the slot, but no getter. So we copy the library's data, set the
+ * slot, and look for the word that changed; the copy has the previous tracer. Later calls of the
+ * setter are redirected to us, and we forward every call to that tracer. */
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,8 +45,8 @@ static roctx_callback *const CALLBACKS[MAX_COPIES] = {callback_0, callback_1, ca
                                                       callback_3};
 static void *const REGISTERS[MAX_COPIES] = {register_0, register_1, register_2, register_3};
 
-/* The slot is zero at first, so it lies in the last writable segment. A sanitizer would object to
- * reading the gaps between that library's variables. */
+/* The slot starts as zero, so it lies in the last writable segment. ASan is off, since this reads
+ * the gaps between that library's variables. */
 __attribute__((no_sanitize("address"))) static void take_slot(attachment *it,
                                                               const elf_library *library) {
     uintptr_t start = 0, end = 0;
@@ -111,8 +111,8 @@ PYROCTX_API void pyroctx_roctx_loaded(const struct dl_phdr_info *loaded) {
         attach(&library);
 }
 
-/* For __init__.py. A tracer that looked the function up before we came goes straight to the slot.
- */
+/* For __init__.py. Warns if a tracer replaced our callback, by using a pointer to the setter that
+ * it got before we redirected it. */
 PYROCTX_API void pyroctx_roctx_check_slots(void) {
     for (int i = 0; i < attached_count; i++)
         if (attached[i].slot && *attached[i].slot != CALLBACKS[i])

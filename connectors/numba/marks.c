@@ -1,8 +1,8 @@
-/* What functions that Numba has compiled call. Any thread may, with or without the GIL.
+/* The marks that Numba-compiled functions call. Any thread may call, with or without the GIL.
  *
- * A name comes as Numba keeps a str: `length` code points of `width` bytes each, with no end mark.
- * A width of 0 means ASCII. Cached machine code calls these by name,
- * so they keep their names and parameters for good. */
+ * A name comes in Numba's str format: `length` code points of `width` bytes each, with no
+ * terminator. A width of 0 means ASCII. Cached machine code calls these by name, so their names and
+ * parameters must never change. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 
 enum { ROOM = 512, WIDEST = 6 }; /* the most bytes for one code point: a surrogate's escape */
 
-/* As Python's marks encode a name: in UTF-8, with escapes for what that cannot hold. */
+/* Encodes a code point as Python's marks do: in UTF-8, with a surrogate as an escape. */
 static char *append(char *into, uint32_t point) {
     if (point >= 0xD800 && point < 0xE000)
         return into + sprintf(into, "\\u%04x", point);
@@ -27,7 +27,7 @@ typedef struct {
     char room[ROOM];
 } copy;
 
-/* With no memory for a long name, its start has to do. */
+/* Returns the name in UTF-8. A long name is truncated if there is no memory for it. */
 static const char *encoded(copy *into, const void *data, int64_t length, int width) {
     into->heap = NULL;
     if (!pyroctx_enabled())

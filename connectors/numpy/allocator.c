@@ -26,7 +26,7 @@ static allocator inner;
 static const pyroctx_label *name, *space;
 static _Atomic bool wanted;
 static const char *_Atomic untracked;
-/* A block that realloc may have given up already, and whose free has not been sent yet. */
+/* The block that realloc is moving. Its address may be reused before its free has been sent. */
 static void *_Atomic moving;
 
 __attribute__((noinline)) static void declare_untracked(void) {
@@ -71,7 +71,7 @@ static void *on_realloc(void *context, void *block, size_t size) {
     return allocated(moved, size);
 }
 
-/* Sent even when no longer `wanted`: a tool that is still running may have heard the allocation.
+/* Sent even when no longer `wanted`: a tool that still runs may have received the allocation.
  * NumPy's `size` is not always the size that it asked for. */
 static void on_free(void *context, void *block, size_t size) {
     pyroctx_deallocate(space, (uintptr_t)block, false);
@@ -82,8 +82,8 @@ static void forked(void) {
     moving = NULL;
 }
 
-/* Once in a process, and for good: arrays keep their handler. Changes `original` itself if
- * `in_place`, and otherwise a copy. Returns the one that sends events. */
+/* Call once per process. It cannot be undone, since arrays keep their handler. Changes `original`
+ * itself if `in_place`, and otherwise a copy. Returns the handler that sends events. */
 PYROCTX_API handler *pyroctx_numpy_wrap(handler *original, bool in_place) {
     static handler copy = {"pyroctx", 1, {0}};
     name = pyroctx_intern("numpy", strlen("numpy"));
@@ -99,7 +99,7 @@ PYROCTX_API handler *pyroctx_numpy_wrap(handler *original, bool in_place) {
     return wrapped;
 }
 
-/* `missed` is null, or a lasting text that becomes metadata at the next allocation. */
+/* `missed` is null, or a text that becomes metadata at the next allocation, and must stay valid. */
 PYROCTX_API void pyroctx_numpy_send(bool on, const char *missed) {
     untracked = missed;
     wanted = on;

@@ -1,5 +1,5 @@
-/* Device work that waits to be taken in the order of its start. A zeroed one is empty.
- * One thread at a time. */
+/* A min-heap of device work, ordered by start time. A zeroed backlog is empty.
+ * The caller owns it. Only one thread at a time may use it. */
 #ifndef PYROCTX_GPU_BACKLOG_H
 #define PYROCTX_GPU_BACKLOG_H
 
@@ -19,7 +19,7 @@ typedef struct {
 
 /* False if it is full. */
 bool backlog_add(backlog *self, work added);
-/* Takes out the earliest, if that started by this time. */
+/* Removes the earliest work, if it started at or before `time_ns`. */
 bool backlog_take(backlog *self, uint64_t time_ns, work *taken);
 void backlog_free(backlog *self);
 

@@ -8,7 +8,7 @@
 #include "rows.h"
 
 typedef struct {
-    uint64_t start_ns; /* a source that ran before we did also sends what happened before */
+    uint64_t start_ns; /* the source may have started before us: drop earlier events */
     bool takes_work, takes_cuda_pairs, takes_other_pairs;
     threads threads;
     idle *idle; /* null if a forked child had no memory for it */
@@ -87,7 +87,8 @@ static void add_covered(pyroctx_tool *tool, const pyroctx_event *call) {
         row->covered++;
 }
 
-/* Work and pairs measure the same time, so a tool records only those of its own back end. */
+/* Whether to record the event. Work records and event pairs measure the same time, so the tool
+ * keeps only those of its chosen back end. */
 static bool takes(const recording *self, const pyroctx_event *event) {
     uint64_t kind = event->kind == PYROCTX_LOST ? event->id : event->kind;
     bool counts_by_its_end = event->kind != PYROCTX_DEVICE_TIME && event->kind != PYROCTX_COVERED;
@@ -152,7 +153,7 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
         row->calls++;
 }
 
-/* Also in a forked child, which leaves its parent's state alone: that may be half written. */
+/* Also runs in a forked child. The parent's state is not freed, since it may be half written. */
 static void start(pyroctx_tool *tool) {
     recording *self = tool->context;
     *self = (recording){.start_ns = pyroctx_now(),

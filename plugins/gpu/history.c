@@ -11,7 +11,7 @@ history *history_create(void) {
         mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (made == MAP_FAILED)
         return NULL;
-    madvise(made, sizeof *made, MADV_NOHUGEPAGE); /* or a thread with one region takes 2 MB */
+    madvise(made, sizeof *made, MADV_NOHUGEPAGE); /* a huge page would cost each thread 2 MB */
     return made;
 }
 
@@ -52,7 +52,7 @@ uint32_t history_at(history *self, uint64_t time_ns, uint64_t *until) {
         uint32_t value = oldest ? FORGOTTEN : 0;
         if (next > oldest)
             value = self->changes[(next - 1) % HISTORY_SIZE].value;
-        if (self->count - oldest < HISTORY_SIZE) { /* or the writer has reached what we read */
+        if (self->count - oldest < HISTORY_SIZE) { /* else the writer overtook us: retry */
             *until = next_ns < *until ? next_ns : *until;
             return value;
         }

@@ -1,5 +1,5 @@
-/* The recent changes of one value, such as a thread's path, in a ring.
- * One thread at a time writes, and never waits. Another may read meanwhile. */
+/* A ring of the recent changes of one value, such as a thread's path. Its creator owns it.
+ * One thread at a time may write, and never waits. One other thread may read meanwhile. */
 #ifndef PYROCTX_GPU_HISTORY_H
 #define PYROCTX_GPU_HISTORY_H
 
@@ -36,9 +36,9 @@ static inline void history_add(history *self, uint64_t time_ns, uint32_t value) 
     atomic_store_explicit(&self->count, count + 1, memory_order_release);
 }
 
-/* The value at a time. Lowers `until` to the next change, if that comes sooner. */
+/* Returns the value at `time_ns`. Lowers `until` to the next change, if that is earlier. */
 uint32_t history_at(history *self, uint64_t time_ns, uint64_t *until);
-/* Whether the value at this time will soon be forgotten. */
+/* Whether the entry for this time will soon be overwritten. */
 bool history_is_fading(const history *self, uint64_t time_ns);
 
 #endif

@@ -1,5 +1,6 @@
-/* Records come late and in no order. They wait in a backlog until the source has caught up, and are
- * then settled in the order of their start: the time since a device's last work ended is a gap. */
+/* Work records arrive late and out of order. They wait in a backlog until the source has caught up,
+ * and are then settled: counted as busy time, in order of their start. The time between the end of
+ * a device's last work and the start of its next is a gap, which counts as idle. */
 #include "idle.h"
 
 #include <pthread.h>
@@ -25,12 +26,13 @@ typedef struct {
 
 typedef struct {
     device_record *record;
-    uint64_t settled_ns;  /* up to here its time is accounted for; 0 before its first work */
-    uint64_t gap_end_ns;  /* of its last gap */
-    uint64_t last_end_ns; /* of all its work so far, settled or not */
-    uint64_t windows;     /* in which it has worked */
+    uint64_t settled_ns;  /* time is accounted for up to here; 0 before the first work */
+    uint64_t gap_end_ns;  /* the end of the last gap */
+    uint64_t last_end_ns; /* the latest end of any work, settled or not */
+    uint64_t windows;     /* the number of windows in which the device has worked */
     launchers recent;
-    /* Time since its last work that had to be shared out early. It is a gap only if more comes. */
+    /* Time since the last work that was attributed early, before the histories could overwrite it.
+     * It counts as idle only if more work follows. */
     device_record held;
     by_path held_ns;
 } device;
@@ -46,7 +48,7 @@ struct idle {
     pthread_mutex_t lock; /* guards all below */
     backlog waiting;
     device *devices[MAX_DEVICES];
-    interval window; /* whose work is coming; zeros if there is none */
+    interval window; /* the window whose records are arriving; zeros if there is none */
     by_path covered; /* an interval: from the first to the last covered call of the window */
 };
 
@@ -88,7 +90,8 @@ static void add_to_row(idle *self, uint32_t path, uint64_t ns) {
         row->idle_ns += ns;
 }
 
-/* In a window, rows take only what falls into their covered calls. */
+/* Returns how much of `piece` the path's row gets. In a window, that is only the part within the
+ * path's covered calls. */
 static uint64_t counted_part(idle *self, uint32_t path, interval piece) {
     if (self->window.until) {
         const interval *covered = item_of(&self->covered, path, sizeof *covered);
@@ -143,9 +146,10 @@ static void release_held(idle *self, device *on) {
     clear(&on->held_ns);
 }
 
-/* Where a device's measured time begins. Work from before a window is not seen, and may still have
- * been running. Windows begin and end at the same point of a step, so we take it to have run on for
- * as long as the window's own work does after the end. */
+/* Returns the time at which a device's measured time begins. Work launched before a window is not
+ * recorded, but may still be running in it. Windows begin and end at the same point of a step, so
+ * we assume that such work runs as far into the window as the window's own work runs past its
+ * end. */
 static uint64_t beginning(const idle *self, const device *on, const work *first) {
     if (!self->window.until)
         return first->start_ns;
@@ -156,7 +160,8 @@ static uint64_t beginning(const idle *self, const device *on, const work *first)
 static void settle(idle *self, const work *next) {
     device *on = self->devices[next->device];
     threads_note_launch(self->threads, on->recent, next->thread_id, next->path, next->start_ns);
-    /* The first window is open during the whole set-up, which would outweigh the sampled steps. */
+    /* Drop the first window's figures when a second one arrives. The first covers the whole set-up,
+     * which would outweigh the sampled steps. */
     if (self->window.until && !on->settled_ns && ++on->windows == 2)
         *on->record = (device_record){.number = next->device};
     if (on->held.idle_ns)
@@ -173,7 +178,8 @@ static void settle_until(idle *self, uint64_t time_ns) {
         settle(self, &next);
 }
 
-/* A gap goes to the thread that ends it, so it is left open for as long as the histories allow. */
+/* A gap is attributed to the thread whose launch ends it, so it stays open as long as possible.
+ * This attributes a gap early only if the histories are about to overwrite its start. */
 static void hold_open_gaps(idle *self, uint64_t time_ns) {
     for (int number = 0; number < MAX_DEVICES; number++) {
         device *on = self->devices[number];
@@ -235,10 +241,10 @@ void idle_work(idle *self, const pyroctx_event *event) {
     pthread_mutex_unlock(&self->lock);
 }
 
-/* Asks the bus, since the events of two threads can reach us in the wrong order. */
+/* Reads the state from the bus, since two threads' events can arrive in the wrong order. */
 static void note_pause(idle *self, uint64_t time_ns, bool resumed) {
     pthread_mutex_lock(&self->pauses_lock);
-    if (resumed && !self->pauses->count) /* we began during that pause */
+    if (resumed && !self->pauses->count) /* the tool started during this pause */
         history_add(self->pauses, self->start_ns, true);
     bool paused = !pyroctx_enabled();
     if (paused != self->pauses->last_value)
@@ -250,7 +256,7 @@ void idle_pause(idle *self, const pyroctx_event *event) {
     note_pause(self, event->time_ns, event->kind == PYROCTX_RESUME);
 }
 
-/* Time in which the source was not looking counts as a pause does. */
+/* Time that the source did not observe is treated as a pause. */
 void idle_lost(idle *self, const pyroctx_event *event) {
     if (event->id != PYROCTX_DEVICE_BUSY)
         return;
@@ -261,7 +267,7 @@ void idle_lost(idle *self, const pyroctx_event *event) {
 }
 
 void idle_caught_up(idle *self, const pyroctx_event *event) {
-    note_pause(self, pyroctx_now(), false); /* a parent process pauses us with no event */
+    note_pause(self, pyroctx_now(), false); /* a pause by the parent process sends no event */
     uint64_t until = greatest(event->time_ns, CLOCK_SLACK_NS) - CLOCK_SLACK_NS;
     pthread_mutex_lock(&self->lock);
     if (self->window.until) {

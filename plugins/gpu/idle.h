@@ -1,6 +1,7 @@
-/* Finds the gaps in each device's work, and gives them to the regions that its launching threads
- * were in meanwhile. Any thread may call. All but `idle_pause` run when the source sends records,
- * and write to the calling thread's rows. */
+/* Finds the gaps in each device's work, and attributes each gap to the regions that the launching
+ * threads were in at the time. The gpu tool owns the state, and any thread may call. The event
+ * functions other than `idle_pause` run when the source sends records, and write to the calling
+ * thread's rows. */
 #ifndef PYROCTX_GPU_IDLE_H
 #define PYROCTX_GPU_IDLE_H
 
@@ -10,7 +11,7 @@ typedef struct idle idle;
 
 /* Null when out of memory. Time before `start_ns` is left out. */
 idle *idle_create(pyroctx_tool *tool, threads *all, uint64_t start_ns);
-/* Settles the work that is left, and frees all. */
+/* Accounts for the remaining work, and frees `self`. */
 void idle_finish(idle *self);
 
 /* Each takes an event of the kind that it is named for. */

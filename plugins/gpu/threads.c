@@ -7,7 +7,7 @@
 typedef struct {
     history *paths;
     tracked *shared;
-    uint32_t id, open; /* the thread, and its open spans */
+    uint32_t id, open; /* the thread's id, and its number of open spans */
 } local;
 
 static __attribute__((noinline)) bool track(threads *all, local *own) {
@@ -24,7 +24,7 @@ static __attribute__((noinline)) bool track(threads *all, local *own) {
 }
 
 uint64_t threads_enter(threads *all, pyroctx_tool *tool, const pyroctx_event *begin) {
-    /* A range is on no stack, and gets no work either. */
+    /* Ranges are skipped: a range is on no stack, and no device work is attributed to it. */
     local *own =
         begin->kind == PYROCTX_RANGE ? NULL : pyroctx_local(tool, begin->thread, sizeof *own);
     if (!own || (!own->paths && !track(all, own)))
@@ -42,10 +42,11 @@ void threads_leave(const pyroctx_event *end, uint64_t entered) {
     local *own = (local *)(uintptr_t)entered;
     if (!own || (end->flags & PYROCTX_ELSEWHERE))
         return;
-    /* A worker's outermost region can have a parent, which another thread is in. */
+    /* Return to the root, not to the parent: the parent of a worker's outermost region can be a
+     * region of another thread. */
     if (!--own->open)
         history_add(own->paths, end->time_ns, PYROCTX_ROOT);
-    /* A generator or a task can end while its thread is somewhere else. */
+    /* A generator's or a task's span can end while its thread is in another region. */
     else if (!(end->flags & PYROCTX_OVERLAPS) || own->paths->last_value == end->path)
         history_add(own->paths, end->time_ns, end->parent);
 }
@@ -75,7 +76,7 @@ void threads_note_launch(threads *all, launchers recent, uint32_t thread_id, uin
     tracked *found = all->first;
     while (found && found->id != thread_id)
         found = found->next;
-    /* A worker with no regions of its own launched for the thread that was in `path`. */
+    /* If the launching thread has no regions, it is a worker. Use the thread that was in `path`. */
     if (!found && path != PYROCTX_ROOT && !was_in(recent[0], path, time_ns))
         for (found = all->first; found && !was_in(found, path, time_ns);)
             found = found->next;

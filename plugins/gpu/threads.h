@@ -1,5 +1,6 @@
-/* Which region each thread was in, and which of them a device was waiting for.
- * A thread writes its own history. One thread at a time may call the functions that read. */
+/* Tracks which region each thread was in, and which thread a device was waiting for.
+ * The gpu tool owns the list. Each thread writes its own history, and one thread at a time may call
+ * the functions that read. */
 #ifndef PYROCTX_GPU_THREADS_H
 #define PYROCTX_GPU_THREADS_H
 
@@ -12,7 +13,7 @@ typedef struct tracked {
     struct tracked *next;
 } tracked;
 
-/* Every thread that has entered a region. A zeroed one is empty. */
+/* The list of all threads that have entered a region. A zeroed list is empty. */
 typedef struct {
     tracked *_Atomic first;
 } threads;
@@ -29,11 +30,12 @@ void threads_move(pyroctx_tool *tool, const pyroctx_event *moved);
 
 /* ---- Reading ---- */
 
-/* Notes who launched work that was given to `path`, and started at this time. */
+/* Moves the thread that launched some work to the front of `recent`. The work was attributed to
+ * `path`, and started at `time_ns`. */
 void threads_note_launch(threads *all, launchers recent, uint32_t thread_id, uint32_t path,
                          uint64_t time_ns);
-/* The path of the first of them that was in a region, or PYROCTX_ROOT, or FORGOTTEN.
- * Lowers `until` to the time when that may change. */
+/* Returns the path of the first thread of `recent` that was in a region at `time_ns`, or
+ * PYROCTX_ROOT, or FORGOTTEN. Lowers `until` to the time when the result may change. */
 uint32_t threads_path_at(launchers recent, uint64_t time_ns, uint64_t *until);
 bool threads_are_fading(const threads *all, uint64_t time_ns);
 void threads_free(threads *all);

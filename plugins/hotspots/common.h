@@ -1,4 +1,4 @@
-/* What every part of the sampler needs. */
+/* Helpers for all parts of the sampler. They keep no state, and any thread may call them. */
 #ifndef HOTSPOTS_COMMON_H
 #define HOTSPOTS_COMMON_H
 
@@ -17,7 +17,7 @@
 
 enum { SECOND = 1000000000 };
 
-/* 0 if the clock cannot be read, as that of a thread that has ended. */
+/* Returns 0 if the clock cannot be read, such as the CPU clock of a thread that has ended. */
 static inline uint64_t read_clock(clockid_t clock) {
     struct timespec now;
     return clock_gettime(clock, &now) ? 0 : (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
@@ -32,7 +32,7 @@ static inline uint32_t own_thread_id(void) {
     return (uint32_t)syscall(SYS_gettid);
 }
 
-/* The kernel counts a thread for a moment longer than pthread_join waits. */
+/* Joins the thread, then waits until the kernel has removed it, which takes a moment longer. */
 static inline void join_wholly(pthread_t thread, const uint32_t *thread_id) {
     pthread_join(thread, NULL);
     for (int i = 0; i < 10000 && cpu_time_of(*thread_id); i++)

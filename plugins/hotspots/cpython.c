@@ -20,7 +20,7 @@
 #endif
 #pragma GCC diagnostic pop
 
-/* ---- What differs between versions. Each takes a copy, or an object of the calling thread ---- */
+/* ---- Version differences. Each function takes a copy, or an object of the calling thread ---- */
 
 typedef _PyInterpreterFrame frame;
 
@@ -53,7 +53,7 @@ static uintptr_t frame_pointer_of(const PyThreadState *state, uintptr_t address)
 #endif
 }
 
-/* False for a frame that the interpreter makes for itself. */
+/* False for the interpreter's internal frames, such as its entry frames. */
 static bool runs_code(const frame *running) {
     return (unsigned char)running->owner <= FRAME_OWNED_BY_FRAME_OBJECT;
 }
@@ -62,7 +62,7 @@ static bool is_alive(const PyObject *object) {
 #ifdef Py_GIL_DISABLED
     return object->ob_ref_local || object->ob_ref_shared >> _Py_REF_SHARED_SHIFT > 0;
 #else
-    /* The allocator keeps a pointer, or null, where a freed object had its count. */
+    /* In a freed object, the allocator overwrites the reference count with a pointer or null. */
     uint64_t count;
     memcpy(&count, object, sizeof count);
     return count && !(uint16_t)(count >> 32);
@@ -121,7 +121,7 @@ static PyThreadState *own_state(void) {
     return python.found && python.is_initialized() ? python.own_state() : NULL;
 }
 
-/* Whether contextlib runs the generator, whose yield then stands for the body of a `with`. */
+/* Whether contextlib is running this generator. If so, its yield is the body of a `with`. */
 static bool is_context_manager(const frame *running) {
     do
         running = running->previous;
@@ -133,14 +133,14 @@ static bool is_context_manager(const frame *running) {
     return !strcmp(text, "__enter__") || !strcmp(text, "__aenter__");
 }
 
-/* For another sort of coroutine, such as Cython's, this reads a word just before its object. */
+/* ASan is off: for other coroutine types, such as Cython's, this reads a word before the object. */
 __attribute__((no_sanitize("address"))) uintptr_t cpython_carrier(bool in_task,
                                                                   bool *is_generator) {
     const PyThreadState *state = own_state();
     const frame *outermost = NULL;
     if (!state)
         return 0;
-    /* Python chains the running generators and coroutines for the exceptions that they handle. */
+    /* Python links the exception states of the running generators and coroutines in a list. */
     for (const _PyErr_StackItem *link = state->exc_info; link && link->previous_item;
          link = link->previous_item) {
         const char *object = (const char *)link - offsetof(PyGenObject, gi_exc_state);
@@ -166,7 +166,8 @@ __attribute__((no_sanitize("address"))) uintptr_t cpython_carrier(bool in_task,
 static int depth_left_at_fork;
 static uint64_t forked_at;
 
-/* Some versions run the hooks of os.register_at_fork before the check, and this runs in those. */
+/* A pending call. Some versions run the hooks of os.register_at_fork before they count threads. If
+ * this runs inside such a hook, it is too early, and queues itself again. */
 static int when_fork_returns(void *then) {
     bool in_hook = python.own_state()->py_recursion_remaining < depth_left_at_fork &&
                    read_clock(CLOCK_MONOTONIC) - forked_at < SECOND;
@@ -176,7 +177,8 @@ static int when_fork_returns(void *then) {
 }
 
 bool cpython_after_fork_check(void (*then)(void)) {
-    /* If another thread forks, the program has threads of its own, and the warning is right. */
+    /* If a thread other than the main one forks, the program has threads, so the warning is
+     * right. */
     const PyThreadState *state = own_thread_id() == (uint32_t)getpid() ? own_state() : NULL;
     if (!state || !python.holds_gil())
         return false;
@@ -212,8 +214,8 @@ typedef struct {
     char bytes[WINDOW];
 } window;
 
-/* Freed code leaves its address to other code, so an entry is checked again, but the less often
- * the longer it has held. */
+/* A cached location. A new code object can reuse a freed one's address, so an entry is checked
+ * again from time to time. The longer it has been valid, the less often it is checked. */
 typedef struct {
     uintptr_t code, instruction;
     location found;
@@ -227,8 +229,8 @@ typedef struct {
 struct cpython_reader {
     store *store;
     uint32_t left_out;
-    uintptr_t newest_thread; /* 0 once a thread has lost its state, whose address may be reused */
-    window windows[2];       /* the top of the frame stack, and what was read last beside that */
+    uintptr_t newest_thread; /* reset when a thread state is freed: its address may be reused */
+    window windows[2];       /* copies of the top of the frame stack, and of the last other page */
     known_instruction known[KNOWN_INSTRUCTIONS];
     known_code codes[KNOWN_CODES];
 };
@@ -291,7 +293,7 @@ void cpython_each_thread(void (*visit)(void *context, uint32_t thread_id, cpytho
 }
 
 static char *append_utf8(char *to, uint32_t character) {
-    if (character >= 0xDC80 && character <= 0xDCFF) { /* a byte of a file's name that is no UTF-8 */
+    if (character >= 0xDC80 && character <= 0xDCFF) { /* an escaped non-UTF-8 byte of a file name */
         *to++ = (char)character;
         return to;
     }
@@ -302,7 +304,7 @@ static char *append_utf8(char *to, uint32_t character) {
     return to;
 }
 
-/* As UTF-8, and cut if it is long. */
+/* Copies a str as UTF-8, and truncates it if it is long. */
 static bool read_text(const PyObject *object, char into[LONGEST_TEXT + 1]) {
     PyUnicodeObject head;
     const PyASCIIObject *base = (const PyASCIIObject *)&head;
@@ -334,8 +336,8 @@ static bool read_text(const PyObject *object, char into[LONGEST_TEXT + 1]) {
     return true;
 }
 
-/* The format is in CPython's InternalDocs/code_objects.md. An instruction with no line of its own
- * gets the one before. */
+/* Decodes a line table, whose format is in CPython's InternalDocs/code_objects.md. An instruction
+ * with no line of its own gets the previous line. */
 static uint32_t line_in(const unsigned char *table, size_t size, uint32_t line, intptr_t index) {
     enum { ONE_LINE = 10, NO_COLUMNS = 13, LONG = 14 };
     for (size_t at = 0; at < size && index >= 0; at++) {
@@ -410,7 +412,7 @@ static bool read_location(cpython_reader *self, const frame *running, uintptr_t 
     if (index < code._co_firsttraceable && running->owner != FRAME_OWNED_BY_GENERATOR)
         return true;
     char name[LONGEST_TEXT + 1], file[LONGEST_TEXT + 1];
-    /* Its texts were whole if the code still holds them afterwards. */
+    /* The strings that we read are valid if the code object still points to them afterwards. */
     if (!read_text(code.co_qualname, name) || !read_text(code.co_filename, file) ||
         !read_line(&code, index, &found->line) || !read_code(address, &again) ||
         again.co_qualname != code.co_qualname || again.co_filename != code.co_filename ||
@@ -420,8 +422,9 @@ static bool read_location(cpython_reader *self, const frame *running, uintptr_t 
     return true;
 }
 
-/* From 3.14 a frame that has just returned has lost its code. If such samples were taken again,
- * short functions would lose their time to their callers. */
+/* Finds the code object that contains an instruction. From 3.14, a frame that has just returned no
+ * longer points to its code. Retrying those samples would move the time of short functions to their
+ * callers. */
 static uintptr_t code_around(const cpython_reader *self, uintptr_t instruction) {
     for (const known_code *each = self->codes; each < self->codes + KNOWN_CODES; each++)
         if (instruction - each->bytecode < each->size)
@@ -445,7 +448,7 @@ static bool locate(cpython_reader *self, const frame *running, uint64_t now, loc
     return true;
 }
 
-/* Callers lie just below a frame, so one read of its page usually brings many. */
+/* A frame's callers lie just below it in memory, so one read of its page usually gets many. */
 static bool read_frame(cpython_reader *self, uintptr_t address, frame *into) {
     const size_t size = offsetof(frame, localsplus);
     window *in = self->windows;
@@ -464,8 +467,9 @@ static bool read_frame(cpython_reader *self, uintptr_t address, frame *into) {
     return true;
 }
 
-/* Gets the state and the top of the frame stack in one call, from where they were the last time.
- * If they have moved, it notes where, and returns false. */
+/* Reads the thread state and the top of the frame stack in one system call, at their previous
+ * addresses. Saves their current addresses, and returns false if the pointer to the innermost frame
+ * has moved. */
 static bool snapshot(cpython_reader *self, cpython_thread *thread, const void *word,
                      uint64_t *word_then, uintptr_t *innermost) {
     PyThreadState state;
@@ -534,7 +538,8 @@ bool cpython_read(cpython_reader *self, cpython_thread *thread, uint64_t now, co
         into->count = into->carrier_count = 0;
         if (!thread->state)
             return true;
-        /* Before 3.13 the pointer moves with each call from C, and may never stand still. */
+        /* Before 3.13, the pointer to the innermost frame moves with each call from C, so
+         * snapshot() may never succeed. A retry then reads the pointer separately. */
         if ((snapshot(self, thread, word, word_then, &innermost) ||
              (i && peek(thread->frame_pointer, &innermost, sizeof innermost))) &&
             walk(self, innermost, now, into))

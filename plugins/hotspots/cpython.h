@@ -1,9 +1,10 @@
-/* All that the sampler knows of CPython's internals: which threads it has, and what they run.
+/* Reads CPython's threads and their stacks. The sampler uses CPython's internals only here.
+ * The sampler owns the reader. The headings below say which thread may call what.
  *
  * The threads are not stopped, and the GIL is not taken. So memory that they may free is read
- * through process_vm_readv, which returns an error where a plain read would crash, and all that is
- * read is checked. In a program with no Python, or with a version other than the one that this was
- * built for, there are no Python threads. */
+ * through process_vm_readv, which returns an error where a plain read would crash, and every value
+ * is checked. If the program has no Python, or a version other than the one that this was built
+ * for, no Python threads are found. */
 #ifndef HOTSPOTS_CPYTHON_H
 #define HOTSPOTS_CPYTHON_H
 
@@ -16,9 +17,9 @@ const void *cpython_address(void);
 
 /* ---- On the program's own threads ---- */
 
-/* The frame that is on the stack whenever the overlapping span that begins now is running: that of
- * its generator, of its task's coroutine, or of its greenlet's first function. 0 if there is none.
- */
+/* Returns the carrier of the overlapping span that begins now, or 0 if it has none. The carrier is
+ * the frame that is on the stack whenever the span runs: the frame of its generator, of its task's
+ * coroutine, or of its greenlet's first function. */
 uintptr_t cpython_carrier(bool in_task, bool *is_generator);
 
 /* From 3.12, os.fork warns if the process has another thread when the system call has returned.
@@ -34,7 +35,7 @@ typedef struct cpython_reader cpython_reader;
 typedef struct {
     uintptr_t state;
     uint64_t id;
-    uintptr_t frame_pointer, window; /* where the last look found the stack */
+    uintptr_t frame_pointer, window; /* the stack's addresses at the last read */
     size_t window_size;
 } cpython_thread;
 
@@ -43,16 +44,16 @@ enum { MOST_FRAMES = 256 };
 typedef struct {
     size_t count, carrier_count;
     location frames[MOST_FRAMES + 1];    /* innermost first */
-    uintptr_t carriers[MOST_FRAMES + 1]; /* the frames that cpython_carrier may return, likewise */
+    uintptr_t carriers[MOST_FRAMES + 1]; /* the frames that can be carriers, innermost first */
 } cpython_stack;
 
-/* Null if there is no Python to read. If the kernel forbids it, `error` says so. */
+/* Null if there is no Python to read. If the kernel forbids reading, `error` gets the errno. */
 cpython_reader *cpython_open(store *store, int *error);
 void cpython_close(cpython_reader *self);
 
 /* Whether Python may have made a thread since the last call. */
 bool cpython_has_new_thread(cpython_reader *self);
-/* Newest first. A thread that is yet to start may have the id of the one that made it. */
+/* Visits the newest first. A thread that has not started yet may show its creator's id. */
 void cpython_each_thread(void (*visit)(void *context, uint32_t thread_id, cpython_thread found),
                          void *context);
 

@@ -19,7 +19,7 @@ static bool read_at(const reading *self, void *into, size_t size, uint64_t offse
     return pread(self->descriptor, into, size, (off_t)offset) == (ssize_t)size;
 }
 
-/* Leaves out what is in no executable segment. */
+/* Adds a function, unless it is outside the executable segments. */
 static void add(reading *self, uint64_t address, uint64_t size, uint32_t name) {
     elf_file *found = &self->found;
     for (const Elf64_Phdr *in = self->segments; in < self->segments + self->header.e_phnum; in++) {
@@ -43,7 +43,7 @@ static bool read_section(const reading *self, size_t index, Elf64_Shdr *into) {
     return read_at(self, into, sizeof *into, self->header.e_shoff + index * sizeof *into);
 }
 
-/* From the full table, or else from that of the exported names. Returns whether it was the full. */
+/* Adds the functions of .symtab, or else those of .dynsym. Returns true if .symtab was used. */
 static bool add_symbols(reading *self) {
     Elf64_Shdr section, table = {0};
     for (size_t i = 0; i < self->header.e_shnum && read_section(self, i, &section); i++)
@@ -65,8 +65,8 @@ static bool add_symbols(reading *self) {
     return table.sh_type == SHT_SYMTAB;
 }
 
-/* A stripped file still lists the start of every function, for unwinding. Without those, the time
- * of a function that is not exported could not be told from that of its neighbours. */
+/* Adds the function starts from .eh_frame_hdr, which a stripped file keeps for unwinding. Without
+ * them, the time of an unexported function could not be told from that of its neighbours. */
 static void add_unnamed(reading *self, const Elf64_Phdr *segment) {
     /* Version 1, and the encodings that every linker writes: 4-byte offsets. */
     static const uint8_t USUAL[] = {1, 0x1B, 0x03, 0x3B};
@@ -89,7 +89,7 @@ static void add_unnamed(reading *self, const Elf64_Phdr *segment) {
     }
 }
 
-/* A radix sort. PyTorch has half a million functions, and no sample is taken meanwhile. */
+/* A radix sort, for speed: PyTorch has half a million functions, and sampling waits for this. */
 static bool sort_by_start(elf_file *file) {
     elf_function *from = file->functions, *to = malloc((file->count + 1) * sizeof *to), *spare = to;
     for (unsigned shift = 0; spare && shift < 32; shift += 8) {
@@ -108,7 +108,7 @@ static bool sort_by_start(elf_file *file) {
     return spare;
 }
 
-/* Of several at one address the first stays, and that has a name if any has. */
+/* Keeps the first function at each address. Named ones were added first, so a name survives. */
 static void drop_aliases(elf_file *file) {
     size_t kept = 0;
     for (size_t i = 0; i < file->count; i++)
@@ -147,7 +147,7 @@ elf_function *elf_function_at(const elf_file *file, uint64_t offset) {
             high = middle;
     }
     elf_function *found = low ? &file->functions[low - 1] : NULL;
-    /* One with no size, as from an assembler, reaches to the next. */
+    /* A function with no size, as from an assembler, extends to the next function. */
     return found && (!found->size || offset - found->start < found->size) ? found : NULL;
 }
 

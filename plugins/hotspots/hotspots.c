@@ -1,13 +1,13 @@
-/* A sampling profiler that knows the regions. This file has the life of its thread.
+/* A sampling profiler that knows the regions. This file starts and stops the sampler's thread.
  *
- *   places.c    the program's threads note which path they are in; nothing else runs on them
- *   sampler.c   our thread looks at each of those (threads.c, proc.c) a few hundred times a second
+ *   places.c    records each thread's path; the only work that a span does on its own thread
+ *   sampler.c   looks at each thread (threads.c, proc.c) a few hundred times a second
  *   cpython.c   reads a thread's Python stack
  *   natives.c   adds the native function, from the kernel's samples (perf.c, symbols.c, elf_file.c)
  *   store.c     counts the stacks in the tool's file
  *
- * The thread is stopped for each fork. So the child inherits no lock that it held and nothing half
- * written, and Python has no extra thread to warn of. */
+ * The thread is stopped for each fork. So the child inherits no held lock and nothing half written,
+ * and Python has no extra thread to warn about. */
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -35,21 +35,22 @@ typedef struct hotspots {
     struct hotspots *next;
 } hotspots;
 
-/* Nested sessions can have one each. The lock guards the list, and starting and stopping. */
+/* Nested sessions can each have a sampler. The lock guards the list, and each start and stop. */
 static hotspots *all;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t main_thread_key;
 
-/* Gives the thread an empty table of descriptors. A program that closes or counts its descriptors
- * then never meets ours. Before Linux 5.9 ours are in the shared table, each for a moment. */
+/* Gives this thread a private, empty table of file descriptors, so that a program that closes or
+ * counts its descriptors never sees ours. Before Linux 5.9 this fails, and ours appear briefly in
+ * the shared table. */
 static void leave_descriptors(void) {
     enum { CLOSE_RANGE = 436, UNSHARE = 2 }; /* older headers lack them */
     syscall(CLOSE_RANGE, 0, ~0u, UNSHARE);
 }
 
-/* If we got a busy core only once the program waits, we would always find it waiting. From Linux
- * 6.12 a thread that asks for short turns gets them sooner; earlier ones favour a sleeper anyway.
- */
+/* Asks the scheduler to wake this thread on time. If it got a busy core only when the program
+ * blocks, every sample would find the program waiting. From Linux 6.12, a thread that asks for
+ * short time slices gets them sooner. Earlier kernels favour a waking thread anyway. */
 static void wake_on_time(void) {
     struct {
         uint32_t size, policy;
@@ -128,7 +129,7 @@ static void before_fork(void) {
 }
 
 static void after_fork(void) {
-    int error = errno; /* that of a fork that failed */
+    int error = errno; /* a failed fork's errno must survive */
     bool any = all;
     pthread_mutex_unlock(&lock);
     if (any && !cpython_after_fork_check(start_all))
@@ -149,8 +150,9 @@ static void in_child(void) {
     start_all();
 }
 
-/* A process whose main thread has left by pthread_exit ends with its last thread, which must not be
- * ours. That is also how the child of a Python thread's os.fork ends. */
+/* Stops sampling when the main thread calls pthread_exit. The process then ends with its last
+ * thread, so the sampler must not keep it alive. The child of a Python thread's os.fork also ends
+ * this way. */
 static void main_thread_ends(void *unused) {
     (void)unused;
     pthread_mutex_lock(&lock);
@@ -158,8 +160,8 @@ static void main_thread_ends(void *unused) {
         each->finished = true;
         stop(each);
     }
-    /* In a child, the bus's own thread may have come from ours, and may be the one to call exit
-     * with no descriptors. */
+    /* Flush now. In a child, the sampler may have started the bus's thread, which then shares its
+     * private descriptor table. If that thread calls exit, it has no stdout to flush to. */
     if (all)
         fflush(stdout);
     pthread_mutex_unlock(&lock);

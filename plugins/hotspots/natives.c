@@ -13,7 +13,7 @@ static native_sample *last_in(natives *self, bool is_worker, uint32_t path) {
 
 static uint32_t function_for(natives *self, const native_thread *thread, const native_look *look,
                              const native_sample *nearest, uint64_t now) {
-    /* A thread that ran for a whole period with no sample was in the kernel when it was due. */
+    /* No sample in a whole period of running means that the thread was in the kernel. */
     bool is_near = distance(nearest, look) < self->period_ns * 6 / 10;
     if (!is_near && (look->kept_core || thread->quiet_cpu_ns > 2 * self->period_ns))
         return store_function(self->store, "(kernel)", "");
@@ -22,7 +22,7 @@ static uint32_t function_for(natives *self, const native_thread *thread, const n
         if (nearest->path != look->path)
             return 0;
     }
-    /* Under a Python line, the interpreter's own functions say nothing more. */
+    /* If the stack has a Python line, hide the interpreter's own functions, which add nothing. */
     const void *hidden = look->in_python ? cpython_address() : NULL;
     return nearest->address ? symbols_function(self->symbols, nearest->address, hidden, now) : 0;
 }

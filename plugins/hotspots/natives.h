@@ -1,9 +1,10 @@
-/* Which native function a running thread was in when the sampler looked at it.
+/* Finds which native function a running thread was in at a look, which is the sampler's reading of
+ * one thread at one tick.
  *
- * The kernel takes its samples on a clock of its own (perf.h). A look gets the function of the
- * nearest one, so it is counted one tick late, when the next has come too. If the thread was in
- * another path by then, the look gets the last function that was seen in its own path.
- * For the sampler's thread. */
+ * The kernel takes its samples on its own clock (perf.h). A look gets the function of the nearest
+ * sample, so it is counted one tick late, once the following sample has arrived. If the nearest
+ * sample is in another path, the look gets the last function seen in the look's own path.
+ * The sampler owns this state, and only its thread may call. */
 #ifndef HOTSPOTS_NATIVES_H
 #define HOTSPOTS_NATIVES_H
 
@@ -21,13 +22,14 @@ typedef struct {
     perf_ring *ring;
     bool refused;
     native_sample latest;
-    uint64_t quiet_cpu_ns; /* the CPU time for which no sample has come */
+    uint64_t quiet_cpu_ns; /* CPU time since the thread's last sample */
 } native_thread;
 
 /* A look at a running thread. */
 typedef struct {
-    uint64_t samples, time_ns; /* no samples: there is none */
-    uint32_t node, path;       /* the path by the thread's own spans, or its caller's */
+    uint64_t samples, time_ns; /* `samples` is 0 if no look is pending */
+    /* `path` comes from the thread's nested spans, or for a worker from its caller's. */
+    uint32_t node, path;
     bool in_python, is_worker, kept_core;
 } native_look;
 
@@ -35,11 +37,11 @@ typedef struct {
     store *store;
     symbols *symbols;
     uint64_t period_ns;
-    native_sample by_path[2][1024]; /* the second is for workers */
+    native_sample by_path[2][1024]; /* the last sample in each path; [1] is for workers */
 } natives;
 
-/* Reads the thread's new samples, and counts the look, if there is one. `marks` tells the path of a
- * sample, and may be null. The thread has used `cpu_ns` since the last call. */
+/* Reads the thread's new samples, and counts the pending look, if any. `marks` is used to find each
+ * sample's path, and may be null. `cpu_ns` is the thread's CPU time since the last call. */
 void natives_settle(natives *self, native_thread *thread, native_look *look, const place *marks,
                     uint64_t cpu_ns, uint64_t now);
 

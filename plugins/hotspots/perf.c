@@ -10,7 +10,7 @@ static size_t ring_size(void) {
 }
 
 perf_ring *perf_open(uint32_t thread_id, uint64_t period_ns) {
-    /* What needs no privilege: one's own thread, a software clock, and user space. */
+    /* These settings need no privilege: our own thread, a software clock, and user space only. */
     struct perf_event_attr wanted = {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof wanted,
@@ -26,8 +26,8 @@ perf_ring *perf_open(uint32_t thread_id, uint64_t period_ns) {
     if (event < 0)
         return NULL;
     void *ring = mmap(NULL, ring_size(), PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
-    int error = errno == EPERM ? ENOMEM : errno; /* there it means the limit on locked memory */
-    close(event);                                /* the mapping keeps it running */
+    int error = errno == EPERM ? ENOMEM : errno; /* mmap's EPERM is the locked-memory limit */
+    close(event);                                /* the mapping keeps the event alive */
     errno = error;
     return ring == MAP_FAILED ? NULL : ring;
 }

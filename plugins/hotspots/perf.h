@@ -1,5 +1,6 @@
-/* Where in its machine code a thread runs. The kernel notes that in a ring, once in each period of
- * the thread's CPU time, but not while the thread is in the kernel. For the sampler's thread. */
+/* Samples a thread's instruction pointer with perf events. The kernel writes a sample to a ring
+ * once per period of the thread's CPU time, but not while the thread is in the kernel.
+ * The caller owns each ring. Only the sampler's thread may call. */
 #ifndef HOTSPOTS_PERF_H
 #define HOTSPOTS_PERF_H
 
@@ -16,15 +17,15 @@ perf_ring *perf_open(uint32_t thread_id, uint64_t period_ns);
 bool perf_next(perf_ring *ring, perf_sample *into);
 void perf_close(perf_ring *ring);
 
-/* A machine's first ring takes the kernel tens of milliseconds. So that Python is sampled
- * meanwhile, a thread of its own waits for that. Zeroed when new. */
+/* Opening the first ring on a machine takes tens of milliseconds. A helper thread does that, so
+ * that Python sampling goes on meanwhile. Zeroed when new. */
 typedef struct {
     bool started, done;
     pthread_t thread;
     uint32_t thread_id;
 } perf_warm_up;
 
-/* Starts it at the first call, and returns whether it is done. */
+/* Starts the helper thread on the first call. Returns whether it has finished. */
 bool perf_is_warm(perf_warm_up *self);
 void perf_join(perf_warm_up *self);
 

@@ -7,7 +7,8 @@
 
 enum { WAYS = 16 };
 
-/* What a begin hands to its end: the path to go back to, and for an overlapping span these. */
+/* The value that a begin passes to its end. The low 32 bits are the path to restore. An overlapping
+ * span adds its carrier's index and these flags. */
 enum { CARRIER_SHIFT = 32 };
 static const uint64_t CARRIED = 1ull << 62, BY_GENERATOR = 1ull << 63;
 
@@ -42,7 +43,7 @@ static const carrier *find_carrier(const places *all, uintptr_t frame) {
     return NULL;
 }
 
-/* Only the thread that runs a frame makes its entry. Null if there is no room. */
+/* Finds or adds a frame's entry; null if there is no room. Only the frame's own thread adds it. */
 static carrier *claim_carrier(places *all, uintptr_t frame) {
     carrier *found = (carrier *)find_carrier(all, frame), *ways = &all->carriers[first_way(frame)];
     for (carrier *each = ways; !found && each < ways + WAYS; each++)
@@ -53,7 +54,8 @@ static carrier *claim_carrier(places *all, uintptr_t frame) {
 
 __attribute__((noinline)) static uint64_t begin_carried(places *all, place *own,
                                                         const pyroctx_event *event) {
-    /* The rest of a generator's span may begin before the generator runs again. */
+    /* A generator's span may continue under a new path before the generator runs again. Its frame
+     * is not on the stack then, so it comes from `moving`. */
     bool is_generator = own->moving_count > 0;
     uintptr_t frame = is_generator ? own->moving[--own->moving_count]
                                    : cpython_carrier(event->track != 0, &is_generator);
@@ -123,7 +125,8 @@ void place_trim(place *own) {
 }
 
 uint32_t place_path_at(const place *own, uint64_t time_ns) {
-    /* Times are kept modulo 4 seconds, so only a change that is just after it counts as later. */
+    /* Times are stored modulo 2^32 ns (about 4 s). So a change counts as later than `time_ns` only
+     * if it lies between then and now. */
     uint32_t age = (uint32_t)(read_clock(CLOCK_MONOTONIC) - time_ns) + SECOND / 1000;
     uint64_t count = ACQUIRE(own->change_count), at = count;
     uint32_t path = PYROCTX_ROOT;

@@ -1,8 +1,9 @@
-/* Which path each thread is in. The program's threads write this as their spans begin and end, and
- * the sampler reads it with no lock.
+/* Records which path each thread is in. The tool owns the table. The program's threads write it as
+ * their spans begin and end, and the sampler reads it with no lock.
  *
- * A task, a greenlet or a generator sends no event when it yields. So its path is kept under the
- * address of its Python frame, and holds whenever a sample finds that frame on a stack. */
+ * A task, a greenlet or a generator sends no event when it yields. So its path is stored under the
+ * address of its Python frame, its carrier, and applies to any sample that has that frame on its
+ * stack. */
 #ifndef HOTSPOTS_PLACES_H
 #define HOTSPOTS_PLACES_H
 
@@ -12,15 +13,15 @@ enum { CHANGES = 1 << 11, CARRIERS = 1 << 16, UNKNOWN_PATH = INT32_MAX };
 
 /* A thread's block from pyroctx_local. A later thread may inherit it. */
 typedef struct place {
-    _Atomic uint64_t path; /* a whole word, as the kernel may copy less byte by byte */
+    _Atomic uint64_t path; /* a whole word, since the kernel may copy a smaller one bytewise */
     _Atomic uint32_t thread_id;
     _Atomic uint64_t change_count;
     pyroctx_thread *thread;
     struct place *next;
-    bool trimmed; /* the sampler's */
+    bool trimmed; /* used only by the sampler */
     uint32_t moving_count;
-    uintptr_t moving[8]; /* the generators whose spans are about to go on under another path */
-    /* The last changes of path: the low half of the time, then the new path. */
+    uintptr_t moving[8]; /* frames of generators whose spans are about to move to another path */
+    /* A ring of path changes. Each has the time's low 32 bits, above the new path. */
     _Atomic uint64_t changes[CHANGES];
 } place;
 
@@ -41,12 +42,12 @@ uint64_t places_begin(pyroctx_tool *tool, const pyroctx_event *event);
 void places_end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data);
 void places_forked(places *all);
 
-/* Gives back most of the memory of a thread that has ended. A later one can still use it. */
+/* Releases most of an ended thread's block. The block stays valid for a later thread. */
 void place_trim(place *own);
-/* Where the thread was a moment ago, or UNKNOWN_PATH if it has marked too much since. */
+/* The thread's path at a recent time, or UNKNOWN_PATH if the ring has overwritten it. */
 uint32_t place_path_at(const place *own, uint64_t time_ns);
-/* The path of a thread whose own spans say `nested`, and that runs these frames, innermost first.
- */
+/* Returns a thread's path, with its tasks and generators taken into account. `nested` is the path
+ * from its nested spans, and `frames` are the carriers on its stack, innermost first. */
 uint32_t places_path_of(const places *all, uint32_t nested, const uintptr_t *frames, size_t count);
 
 #endif

@@ -8,7 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* Not with stdio: the program's exit or fflush would touch our stream, with its own descriptors. */
+/* Avoids stdio. The program's exit or fflush would act on our stream from another thread, where its
+ * descriptor number means another file. */
 void proc_each_line(const char *path, void (*visit)(void *context, const char *line),
                     void *context) {
     char text[2 * PATH_MAX];
@@ -61,7 +62,7 @@ bool proc_is_our_thread(uint32_t thread_id) {
     return read_about(thread_id, "comm", name) && !strncmp(name, "pyroctx-", 8);
 }
 
-/* The calls in which programs wait. Those that do the same job share a name. */
+/* Names the system calls in which programs wait. Calls that do the same job share a name. */
 static const char *name_of_call(long number) {
     static const struct {
         long number;
@@ -106,7 +107,7 @@ static const char *name_of_call(long number) {
         {SYS_munmap, "munmap"},
         {SYS_rt_sigtimedwait, "sigwait"},
         {SYS_rt_sigsuspend, "pause"},
-#ifdef SYS_poll /* newer processors have only the calls above */
+#ifdef SYS_poll /* newer architectures have only the calls above */
         {SYS_poll, "poll"},
         {SYS_select, "select"},
         {SYS_epoll_wait, "epoll"},
@@ -130,7 +131,7 @@ proc_state proc_state_of(uint32_t thread_id, const char **call) {
         *call = name_of_call(atol(text));
         return PROC_WAITING;
     }
-    /* A process that has changed its user may not read that file. */
+    /* A process that has changed its user cannot read `syscall`, so use `stat`. */
     const char *name_end = read_about(thread_id, "stat", text) ? strrchr(text, ')') : NULL;
     if (!name_end)
         return PROC_UNKNOWN;

@@ -10,8 +10,8 @@
 #include "threads.h"
 
 enum {
-    /* The CPU time that we may use in a period: on a core that is free, and on one that the program
-     * needs. Beyond it, as with many threads, ticks are left out and the others count for more. */
+    /* The sampler's CPU budget per period: with a free core, and when the program needs all cores.
+     * Over budget, as with many threads, ticks are skipped and the rest weigh more. */
     FREE_BUDGET_NS = 100000,
     SHARED_BUDGET_NS = 30000,
     LONGEST_STRIDE = 64,
@@ -41,9 +41,9 @@ struct sampler {
     cpython_stack stack;
 
     uint64_t counted_until, due, ticks;
-    size_t cores, running; /* those that we may use; the threads that ran at the last tick */
+    size_t cores, running; /* the usable cores; the threads that ran at the last tick */
     uint64_t own_cpu_ns, cost_ns, latency_ns; /* the last two are moving averages */
-    const place *caller;                      /* whom the workers work for, or null */
+    const place *caller;                      /* the thread that the workers run for, or null */
 };
 
 sampler *sampler_create(pyroctx_tool *tool, const places *places, uint64_t period_ns, bool native,
@@ -125,7 +125,7 @@ static void start_native(sampler *self, thread *running) {
     }
 }
 
-/* The program's threads never write this tool's rows, so the sampler may write those of each. */
+/* The program's threads never write this tool's rows, so the sampler may write any thread's row. */
 static void add_to_row(sampler *self, const thread *seen, bool waiting, uint64_t samples) {
     row *figures = seen->place && seen->path != PYROCTX_ROOT
                        ? pyroctx_row(self->tool, seen->place->thread, seen->path)
@@ -138,7 +138,8 @@ static uint32_t waiting_in(sampler *self, uint32_t stack, const char *call) {
     return store_waiting(self->store, stack, store_function(self->store, call, ""));
 }
 
-/* Sets its path, and `node` to its stack. Returns the path by its own nested spans. */
+/* Sets `seen->path` and, unless the thread is a worker, `seen->node`. Returns the path from its
+ * nested spans alone. */
 static uint32_t read_stack(sampler *self, thread *seen, uint64_t samples) {
     static const _Atomic uint64_t outside = PYROCTX_ROOT;
     const _Atomic uint64_t *path = seen->place ? &seen->place->path : &outside;
@@ -162,7 +163,8 @@ static uint32_t read_stack(sampler *self, thread *seen, uint64_t samples) {
 }
 
 static bool is_waiting(const sampler *self, const thread *seen, uint64_t used, const char **call) {
-    /* Asking costs more than all else. It need not be done if only we can have had its core. */
+    /* Reading /proc is the most expensive step. Skip it if the thread was off its core for so short
+     * a time that the sampler's own work explains it. */
     uint64_t slight = self->period_ns / 40;
     if (seen->off_core_ns < (self->cost_ns < slight ? self->cost_ns : slight) + slight / 5)
         return false;
@@ -170,8 +172,8 @@ static bool is_waiting(const sampler *self, const thread *seen, uint64_t used, c
     return state == PROC_UNKNOWN ? seen->off_core_ns > used : state == PROC_WAITING;
 }
 
-/* After Ctrl-Z or a batch system's suspend, one look stands for a long time in which nothing ran.
- * Counts that as a wait, and returns the samples that are left. */
+/* After Ctrl-Z or a batch system's suspend, one look covers a long time in which nothing ran. This
+ * counts that time as waiting, and returns the remaining samples. */
 static uint64_t without_stop(sampler *self, const thread *seen, uint64_t samples, uint64_t used) {
     uint64_t ran = used / self->period_ns + 1;
     if (samples * self->period_ns < STOPPED_NS || samples <= 2 * ran)
@@ -195,7 +197,7 @@ static void look(sampler *self, thread *seen, uint64_t samples) {
     seen->cpu_ns = cpu_ns;
     seen->looked_at = now;
 
-    /* The stack first, as the tick was timed to meet the kernel's sample. */
+    /* Read the stack first, since the tick was timed to coincide with the kernel's sample. */
     const char *call = "";
     uint32_t nested = PYROCTX_ROOT;
     bool is_as_before = seen->waiting && !has_moved && seen->place == seen->place_then &&
@@ -216,7 +218,7 @@ static void look(sampler *self, thread *seen, uint64_t samples) {
     if (seen->ended || (seen->waiting && seen->is_worker))
         return;
     if (seen->waiting) {
-        /* What it ran before it waited says nothing of the line that it runs afterwards. */
+        /* Drop the native sample from before the wait: the thread may run another line next. */
         if (in_python)
             seen->native.latest = (native_sample){.path = UNKNOWN_PATH};
         store_count(self->store, seen->node, samples);
@@ -235,7 +237,7 @@ static void look(sampler *self, thread *seen, uint64_t samples) {
                       .kept_core = seen->native.ring && seen->off_core_ns < passed / 10};
 }
 
-/* The thread that most likely gave the workers their work. */
+/* Guesses which thread called the library that the workers belong to. */
 static const thread *find_caller(const threads *all) {
     const thread *best = NULL;
     int best_score = -1;
@@ -256,7 +258,7 @@ static void place_workers(sampler *self, const thread *caller) {
     for (thread *each = all->each; each < all->each + all->count; each++) {
         if (!each->is_worker || !each->pending.samples)
             continue;
-        /* Looking at many threads takes a while, in which the caller may have gone on. */
+        /* A tick over many threads is slow, and the caller may have changed path during it. */
         uint32_t nested =
             self->caller ? place_path_at(self->caller, each->looked_at) : PYROCTX_ROOT;
         bool by_frames = caller && (caller->waiting || caller->path != caller->pending.path);
@@ -267,20 +269,20 @@ static void place_workers(sampler *self, const thread *caller) {
 }
 
 static void add_to_average(uint64_t *average, uint64_t value) {
-    /* One slow tick, such as one that reads a library's names, must not move it far. */
+    /* Cap the value, so that one slow tick, such as one that reads symbols, has little effect. */
     uint64_t most = 2 * *average + 20000;
     *average = (7 * *average + (value < most ? value : most)) / 8;
 }
 
-/* A Python line and its native function are seen by different means, and belong together only if
- * they are seen at the same moment. So the ticks fall in step with the kernel's samples of one
- * thread, while that has a core to itself. */
+/* Returns the time of the next tick. The Python line and the native function are sampled
+ * separately, and match only if they are sampled at the same moment. So ticks are aligned with the
+ * kernel's samples of one thread, `leader`, while that thread keeps its core. */
 static uint64_t next_tick(sampler *self, const thread *leader, uint64_t now) {
     uint64_t due = self->due;
     uint64_t period = self->period_ns;
     if (++self->ticks % COSTED_TICKS == 0) {
         uint64_t cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
-        if (cpu_ns > self->own_cpu_ns) /* or it is a new thread's, after a fork */
+        if (cpu_ns > self->own_cpu_ns) /* else a fork has restarted the sampler's thread */
             add_to_average(&self->cost_ns, (cpu_ns - self->own_cpu_ns) / COSTED_TICKS);
         self->own_cpu_ns = cpu_ns;
     }
@@ -291,8 +293,8 @@ static uint64_t next_tick(sampler *self, const thread *leader, uint64_t now) {
         add_to_average(&self->latency_ns, leader->looked_at - due);
         uint64_t last = leader->native.latest.time_ns;
         if (now - last < 2 * period) {
-            /* If we share its core, its clock stands still while we run. We then come just after
-             * the kernel's sample, which would else find it in the kernel, switching to us. */
+            /* If we share the leader's core, its CPU clock stops while we run. Then tick just after
+             * the kernel's sample, which would otherwise hit the context switch to us. */
             uint64_t off_core = leader->off_core_ns;
             uint64_t start = off_core > self->cost_ns / 2 ? last + off_core + MARGIN_NS
                                                           : last - self->latency_ns;
@@ -319,7 +321,7 @@ uint64_t sampler_due(const sampler *self) {
 
 void sampler_tick(sampler *self) {
     uint64_t now = read_clock(CLOCK_MONOTONIC), period = self->period_ns;
-    /* A tick stands for all periods since the last, so that the samples add up to the wall time. */
+    /* A tick counts for all periods since the last one, so that samples add up to wall time. */
     uint64_t samples = (now + period / 2 - self->counted_until) / period;
     self->counted_until += samples * period;
     if (!samples || !pyroctx_enabled() || !prepare(self)) {
@@ -344,7 +346,7 @@ void sampler_tick(sampler *self) {
     self->running = 0;
     for (size_t i = 0; i < all->count; i++) {
         self->running += all->each[i].pending.samples > 0;
-        /* The main thread's ring keeps the kernel ready for those of later threads. */
+        /* The main thread always gets a ring: while one is open, later ones open quickly. */
         if (all->each[i].pending.samples || all->each[i].id == all->main_id)
             start_native(self, &all->each[i]);
     }

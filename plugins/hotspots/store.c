@@ -8,7 +8,7 @@ enum { PATH_NODE, PYTHON_NODE, NATIVE_NODE, WAITING_NODE };
 enum {
     BLOCK_NODES = 256,
     MOST_NODES = 1 << 17,
-    /* The rest is kept for stacks with no callers, so that a hot line still shows. */
+    /* The last quarter is for stacks stored without callers, so that a hot line still shows. */
     MOST_WITH_CALLERS = MOST_NODES / 4 * 3,
     MOST_FUNCTIONS = 1 << 15,
     MOST_TEXT = 8 << 20,
@@ -33,7 +33,7 @@ typedef struct {
     char text[];
 } function;
 
-/* Finds numbers by the hash of what they stand for. It is never more than half full. */
+/* An open-addressed hash table of node or function numbers. It grows when it is half full. */
 typedef struct {
     uint32_t *slots;
     uint32_t mask;
@@ -144,7 +144,7 @@ static uint32_t hash_of_node(const store *self, uint32_t number) {
     return hash_of_key(node_at(self, number)->key);
 }
 
-/* Makes the node if there are fewer than `most`. */
+/* Finds the node, or adds it if there are fewer than `most` nodes. Returns 0 on failure. */
 static uint32_t find_node(store *self, node_key key, uint32_t most) {
     hash_index *index = &self->node_index;
     if ((key.sort != PATH_NODE && !(key.parent && key.what)) ||
@@ -175,7 +175,7 @@ uint32_t store_stack(store *self, uint32_t path, bool other_thread, const locati
                      size_t count, uint64_t samples) {
     uint32_t root = find_node(self, (node_key){0, path, other_thread, PATH_NODE}, MOST_NODES);
     uint32_t stack = root;
-    /* A function that calls itself stands once, or each depth would be a new stack. */
+    /* Direct recursion is collapsed to one frame, or each depth would be a new stack. */
     for (size_t i = count; stack && i-- > 0;)
         if (!i || frames[i].function != frames[i - 1].function)
             stack = python_node(self, stack, frames[i], MOST_WITH_CALLERS);

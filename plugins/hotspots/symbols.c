@@ -22,7 +22,7 @@ typedef struct library {
 typedef struct {
     uintptr_t start, end;
     uint64_t offset;
-    library *library; /* null for code that the program made as it ran */
+    library *library; /* null for code generated at run time */
 } mapping;
 
 struct symbols {
@@ -101,8 +101,8 @@ static const mapping *mapping_of(const symbols *self, uintptr_t address) {
                                   : NULL;
 }
 
-/* A library may have been loaded since, or closed and another put in its place. The program cannot
- * map memory while the list is read, so that is kept to a small share of the time. */
+/* Rereads the mappings, since libraries may have been loaded or replaced. The program cannot map
+ * memory during the read, so rereads are limited to a small share of the time. */
 static void keep_current(symbols *self, uintptr_t address, uint64_t now) {
     uint64_t patience = self->reading_ns * (mapping_of(self, address) ? 2000 : 20);
     if (now - self->read_at < patience)
@@ -114,7 +114,8 @@ static void keep_current(symbols *self, uintptr_t address, uint64_t now) {
     self->reading_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - began;
 }
 
-/* The C library picks a version of each of these for the processor, and strips that one's name. */
+/* Names the C library's functions that have a variant for each processor (IFUNC). The chosen
+ * variant's own symbol is stripped. */
 static const char *picked_name(uintptr_t start) {
 #define NAMED(function)                \
     {                                  \

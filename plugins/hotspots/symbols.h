@@ -1,7 +1,8 @@
-/* From an address in machine code to a function of the store. Names are found while the process
- * runs, so that a run can be read where its libraries are not. For the sampler's thread.
+/* Maps an address in machine code to a function of the store. Names are resolved while the process
+ * runs, so that the run can be read on a machine without its libraries.
+ * The sampler owns this state, and only its thread may call.
  *
- * It asks /proc, and never the dynamic loader, whose lock the program may hold for long. */
+ * It reads /proc and never asks the dynamic loader, whose lock the program may hold for long. */
 #ifndef HOTSPOTS_SYMBOLS_H
 #define HOTSPOTS_SYMBOLS_H
 

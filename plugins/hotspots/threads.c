@@ -7,8 +7,8 @@
 #include "proc.h"
 
 enum {
-    THOROUGH = 256, /* once in this many updates all is looked up, in case a change gave no sign */
-    SELDOM = 8,     /* and in this many the threads are counted, if none has come or gone of late */
+    THOROUGH = 256, /* updates between full rescans, which catch changes that gave no sign */
+    SELDOM = 8,     /* updates between thread counts, if no thread has started or ended lately */
 };
 
 static size_t position_of(const threads *self, uint32_t id) {
@@ -28,7 +28,7 @@ static thread *find(threads *self, uint32_t id) {
     return at < self->count && self->each[at].id == id ? &self->each[at] : NULL;
 }
 
-/* Adds it if it is new. Null if it has ended. */
+/* Finds the thread, or adds it. Null if it has ended, or when out of memory. */
 static thread *thread_of(threads *self, uint32_t id) {
     thread *known = find(self, id);
     if (known)
@@ -57,7 +57,7 @@ static void add_python(void *context, uint32_t id, cpython_thread found) {
     threads *self = context;
     thread *known = thread_of(self, id);
     self->unsettled |= !known || (known->python.state && known->python.id != found.id);
-    /* Of two that claim a thread, the older one is running on it. */
+    /* If two thread states have the same thread id, the older state is the one that runs there. */
     if (known && (!known->python.state || found.id < known->python.id))
         known->python = found;
 }
@@ -66,7 +66,8 @@ static void add_places(threads *self, const places *places) {
     for (size_t i = 0; i < self->count; i++)
         self->each[i].place = NULL;
     for (place *each = ACQUIRE(places->first); each; each = each->next) {
-        /* Most are of threads that have ended, so the kernel is asked only if it gave no list. */
+        /* Most places belong to ended threads, so probe the id only if /proc gave no thread
+         * list. */
         thread *known = (self->error ? thread_of : find)(self, ACQUIRE(each->thread_id));
         if (!known)
             place_trim(each);

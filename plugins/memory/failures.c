@@ -16,8 +16,8 @@ static uint32_t list_holders(ledger *book, failure *record) {
     return count;
 }
 
-/* A search for the largest batch fails again and again, so a record is used until it is too small.
- */
+/* A space's record is reused while it is large enough, since a search for the largest batch size
+ * fails many times. */
 void failures_add(pyroctx_tool *tool, failures *all, ledger *book, const pyroctx_event *event) {
     failure **last = all->last;
     while (*last && (*last)->space != event->space->id)

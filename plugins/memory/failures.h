@@ -1,7 +1,6 @@
-/* For each space, the last allocation that failed, and what each path held at that moment. The
- * peak cannot say that: it may have come earlier, and the error frees much as it unwinds.
- * The memory tool owns the records, and calls with its lock held. docs/formats.md describes them.
- */
+/* For each space, records the last allocation that failed, and what each path held at that moment.
+ * The peak cannot show that: it may have come earlier, and unwinding the error frees memory. The
+ * memory tool owns the records, and calls with its lock held. docs/formats.md describes them. */
 #ifndef PYROCTX_MEMORY_FAILURES_H
 #define PYROCTX_MEMORY_FAILURES_H
 
@@ -11,7 +10,7 @@ enum { FAILING_SPACES = 32 };
 
 typedef struct {
     uint32_t space, path;
-    uint64_t count; /* of the space's failures so far; 0 while the record is being written */
+    uint64_t count; /* the space's failures so far; 0 while the record is being written */
     uint64_t time_ns, nbytes;
     uint32_t holder_count, capacity;
     struct {
@@ -19,7 +18,7 @@ typedef struct {
     } holders[];
 } failure;
 
-/* A zeroed one has none. */
+/* A zeroed one is empty. */
 typedef struct {
     failure *last[FAILING_SPACES];
 } failures;

@@ -63,7 +63,7 @@ ledger *ledger_create(pyroctx_tool *tool, uint32_t number, uint32_t space, ledge
     for (uint32_t path = 0; model && path < model->path_limit; path++) {
         const account *original = ledger_find(model, path);
         if (original && !append_account(tool, made, path, original))
-            break; /* no account may be without its parent */
+            break; /* stop, so that no account lacks its parent */
     }
     if (model) {
         made->names = model->names;

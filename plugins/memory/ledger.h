@@ -31,9 +31,9 @@ typedef struct {
 typedef struct {
     uint32_t ledger : 8, parent : 24;
     uint32_t path;
-    uint64_t allocated, allocations, held; /* of this very path */
-    /* So that a new peak need not visit every account, each saves what it held at the peak just
-     * before it next changes. */
+    uint64_t allocated, allocations, held; /* of this path alone, without its children */
+    /* Saved lazily, so that a new peak need not visit every account: an account saves what it held
+     * at the peak just before its next change. */
     uint64_t held_at_peak, saved_for_peak;
     _Atomic int64_t since_entry; /* bytes gained since the path was entered, children included */
     int64_t peak;
@@ -70,7 +70,7 @@ static inline account *ledger_account(pyroctx_tool *tool, ledger *book, uint32_t
     return UNLIKELY(!found) ? ledger_add_account(tool, book, path) : found;
 }
 
-/* The root is no path's parent: it stands for what is outside all regions. */
+/* Null for an outermost path. The root is not a parent: it holds what is outside all regions. */
 static inline account *ledger_parent(ledger *book, const account *child) {
     return child->parent ? PEEK(book->accounts[child->parent]) : NULL;
 }
@@ -112,7 +112,8 @@ static inline int64_t account_move(account *each, uint64_t change) {
     return since_entry;
 }
 
-/* Returns the account of the event's path if its level, or one around it, passed its peak. */
+/* Counts an allocation. Returns the account of the event's path if `since_entry` passed the peak
+ * there or in an ancestor, and otherwise null. */
 static inline account *ledger_allocate(pyroctx_tool *tool, ledger *book,
                                        const pyroctx_event *event) {
     account *owner = ledger_account(tool, book, event->path);
@@ -135,7 +136,8 @@ static inline account *ledger_allocate(pyroctx_tool *tool, ledger *book,
     return passed ? owner : NULL;
 }
 
-/* Lowers the level of the paths around the allocation, and of those around the free. */
+/* Counts a free. Lowers `since_entry` once in the allocating path, the freeing path and each of
+ * their ancestors. */
 static inline void ledger_free(pyroctx_tool *tool, ledger *book, const pyroctx_event *event) {
     account *owner = ledger_find(book, event->path);
     uint64_t nbytes = event->nbytes;
@@ -146,7 +148,7 @@ static inline void ledger_free(pyroctx_tool *tool, ledger *book, const pyroctx_e
     account *freer = NULL;
     if (event->parent != event->path && event->parent != PYROCTX_ROOT)
         freer = ledger_account(tool, book, event->parent);
-    /* A path's id is above its parent's, so the two chains meet if the greater goes first. */
+    /* A path's id is above its parent's, so stepping the greater id finds the common ancestor. */
     while (freer && freer != owner) {
         account **inner = owner && owner->path > freer->path ? &owner : &freer;
         account_move(*inner, -nbytes);

@@ -1,8 +1,8 @@
-/* Memory for each path, each space and the process.
+/* Records memory use for each path, each space and the process.
  *
- * An exact peak needs the allocations of all threads in one order, so they take the tool's lock.
- * A span writes only to its own thread's row, unless its path's last call left the level changed.
- */
+ * An exact peak needs the allocations of all threads in one order, so they take the tool's lock. A
+ * span writes only to its own thread's row. Its begin takes the lock only for a new row, or to
+ * reset the path's `since_entry` after a call that changed it. */
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@
 
 #define COLUMNS "allocated_bytes:tree peak_bytes:max allocations:tree _open:sum _entered:max"
 
-/* The first ledger is for all spaces together. The last is shared once the others are taken. */
+/* The first ledger is for all spaces together. Spaces past the limit share the last one. */
 enum { LEDGERS = 34 };
 /* Small blocks come too often to read the clock for each, and hardly show on the timeline. */
 enum { LARGE_BLOCK = 16 << 10, BLOCKS_PER_CLOCK = 32 };
@@ -32,7 +32,7 @@ typedef struct row_link {
 typedef struct {
     _Atomic uint64_t next_reading_ns;
     _Atomic uint32_t ledger_count;
-    /* The first covers all spaces. While there is only one space, it has no other ledger. */
+    /* The first covers all spaces. While there is only one space, it is that space's ledger too. */
     ledger *ledgers[LEDGERS];
     _Atomic bool locked; /* not on the cache line of the count, which every span reads */
     bool forked;
@@ -40,7 +40,7 @@ typedef struct {
     uint64_t start_ns;
     timeline *timeline;
     row_link **rows_by_path; /* the rows of the threads that have entered the path */
-    uint32_t path_limit;     /* every path in it is below this */
+    uint32_t path_limit;     /* every path in `rows_by_path` is below this */
     watcher watcher;
     failures failures;
 } tracker;
@@ -62,7 +62,8 @@ static void advance(tracker *self, uint64_t now_ns, const resident *fresh) {
     POKE(self->next_reading_ns, timeline_advance(self->timeline, now_ns, held, fresh));
 }
 
-/* On the watcher's thread, which never waits for the program's: a fork waits for it. */
+/* Runs on the watcher's thread. It must not wait for the lock, since a fork waits for the
+ * watcher. */
 static void keep_reading(void *context, const resident *fresh) {
     tracker *self = context;
     if (!atomic_exchange_explicit(&self->locked, true, memory_order_acquire)) {
@@ -148,8 +149,8 @@ static ledger *ledger_for(pyroctx_tool *tool, uint32_t space) {
     return add_ledger(tool, space, NULL);
 }
 
-/* Raises the peak of each open path. If a filter or a sampler hid a path's begin, its level at
- * entry is unknown, so it gets no peak. */
+/* Raises the peak of each open path. If a filter or sampling hid a path's begin, the bytes held at
+ * entry are unknown, so the path gets no peak. */
 __attribute__((noinline)) static void raise_peaks(pyroctx_tool *tool, ledger *book, account *each,
                                                   pyroctx_thread *thread) {
     tracker *self = tool->context;
@@ -185,7 +186,7 @@ __attribute__((noinline)) static ledger *apply_to_space(pyroctx_tool *tool,
     return self->ledgers[0];
 }
 
-/* Calls of one path that overlap count as one, so only the first of them sets the level. */
+/* Overlapping calls of one path count as one, so only the first resets `since_entry`. */
 __attribute__((noinline)) static void enter_with_lock(tracker *self, row *own, uint32_t path) {
     lock(self);
     if (!own->linked)
@@ -260,7 +261,8 @@ __attribute__((noinline)) static void note_metadata(pyroctx_tool *tool,
     unlock(self);
 }
 
-/* While the watcher moves the timeline on, a block is in its right place to within a period. */
+/* Whether to read the clock for this block. A new peak needs it. A large block needs it only
+ * without the watcher, which otherwise keeps the timeline right to within one period. */
 static inline bool is_worth_timing(const tracker *self, const pyroctx_event *event,
                                    bool allocates) {
     const ledger_totals *all = self->ledgers[0]->totals;
@@ -310,7 +312,7 @@ static void mark(pyroctx_tool *tool, const pyroctx_event *event) {
         note_metadata(tool, event);
 }
 
-/* Another thread may have been half way through a change, so nothing is freed. */
+/* Frees nothing, since another thread may have been half way through a change at the fork. */
 static void forked(pyroctx_tool *tool) {
     *(tracker *)tool->context = (tracker){.forked = true, .start_ns = pyroctx_now()};
 }

@@ -13,7 +13,7 @@
 
 /* close_range and its flag CLOSE_RANGE_UNSHARE, from Linux 5.9, which older headers lack. */
 enum { CLOSE_RANGE = 436, UNSHARE = 2 };
-/* A process that climbs to a new peak may be about to be killed, so it is read more often. */
+/* Read more often while the peak is rising, since the process may be about to be killed. */
 enum { CLIMB_BYTES = 1 << 20, CLIMBING_PERIOD_NS = 2000000 };
 
 static watcher *watchers; /* those that have started */
@@ -31,14 +31,14 @@ static int open_status(void) {
 
 /* Takes some 20 microseconds. */
 static bool read_status(int file, resident *reading) {
-    char status[8192]; /* a user's groups come before the figures, and there may be hundreds */
+    char status[8192]; /* the list of groups comes before the figures, and can be long */
     ssize_t size = pread(file, status, sizeof status - 1, 0);
     status[size > 0 ? size : 0] = '\0';
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     *reading = (resident){bytes_after(status, "\nVmRSS:"), bytes_after(status, "\nVmHWM:"),
                           (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec};
-    if (reading->peak < reading->bytes) /* a kernel may give no peak */
+    if (reading->peak < reading->bytes) /* some kernels report no peak */
         reading->peak = reading->bytes;
     return reading->bytes;
 }
@@ -53,7 +53,7 @@ bool resident_read(resident *reading) {
     return known;
 }
 
-/* The readings fail once the main thread has exited, so this thread keeps no process alive. */
+/* Readings fail once the main thread has exited, so this thread never keeps the process alive. */
 static void *watch(void *argument) {
     watcher *self = argument;
     self->thread_id = (int)syscall(SYS_gettid);
@@ -70,7 +70,7 @@ static void *watch(void *argument) {
         syscall(SYS_futex, &self->stopping, FUTEX_WAIT_PRIVATE, 0, &period);
     }
     *self->watching = 0;
-    return NULL; /* the file closes with the thread's table */
+    return NULL; /* the file is closed with this thread's private descriptor table */
 }
 
 void watcher_start(watcher *self, watcher_callback *callback, void *context,
@@ -98,8 +98,8 @@ static void stop(watcher **link) {
     *link = self->next;
     self->stopping = 1;
     syscall(SYS_futex, &self->stopping, FUTEX_WAKE_PRIVATE, 1);
-    /* The kernel still counts a thread for a moment after it was joined. A debugger can draw that
-     * moment out, so the wait is bounded. */
+    /* The kernel still counts a thread for a moment after it was joined, so wait for that to end. A
+     * debugger can prolong it, so the wait is bounded. */
     if (pthread_join(self->thread, NULL) == 0)
         for (int i = 0; i < 1000 && syscall(SYS_tgkill, getpid(), self->thread_id, 0) == 0; i++)
             nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);

@@ -1,10 +1,11 @@
-/* The process's resident memory, as the kernel counts it, and a thread that keeps reading it.
+/* Reads the process's resident memory, either once or periodically on a watcher thread.
+ * The caller owns the watcher. Any thread may call.
  *
- * The out-of-memory killer strikes in the middle of a long native call as often as not, when no
- * event has come for a while. Only a thread of our own has a recent reading then.
+ * The out-of-memory killer often strikes during a long native call, when no event has come for a
+ * while. Only a thread of our own has a recent reading then.
  *
  * The program must not notice that thread. It blocks all signals, and has its own table of file
- * descriptors. It also ends before each fork, since Python warns of a fork beside any thread. */
+ * descriptors. It also ends before each fork, since Python warns about forking with threads. */
 #ifndef PYROCTX_MEMORY_RESIDENT_H
 #define PYROCTX_MEMORY_RESIDENT_H
 
@@ -20,12 +21,12 @@ typedef struct {
     uint64_t bytes, peak, time_ns;
 } resident;
 
-/* Any thread may call. False if the kernel does not say. */
+/* False if the kernel gives no figure. */
 bool resident_read(resident *reading);
 
 typedef void watcher_callback(void *context, const resident *reading);
 
-/* A zeroed one is stopped. Its fields are resident.c's. */
+/* A zeroed watcher is stopped. Its fields are private to resident.c. */
 typedef struct watcher {
     watcher_callback *callback;
     void *context;

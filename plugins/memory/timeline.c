@@ -28,7 +28,7 @@ uint64_t timeline_advance(timeline *line, uint64_t now_ns, uint64_t tracked,
         line->resident_peak = larger(line->resident_peak, fresh->peak);
         line->read_ns = fresh->time_ns;
     }
-    /* The first reading stands for the time before it, as each later one does for its gap. */
+    /* The first reading fills the slots before it, and each later one fills the gap before it. */
     timeline_slot *slot = &line->slots[line->last_slot];
     if (!slot->resident)
         slot->resident = line->resident;

@@ -1,5 +1,5 @@
-/* Tracked and resident memory over time, in a record of fixed size: when its slots are used up,
- * each pair of them becomes one. The memory tool owns it, and calls with its lock held. */
+/* Tracked and resident memory over time, in a record of fixed size. When the slots run out,
+ * neighbouring slots are merged in pairs. The memory tool owns it, and calls with its lock held. */
 #ifndef PYROCTX_MEMORY_TIMELINE_H
 #define PYROCTX_MEMORY_TIMELINE_H
 
@@ -8,7 +8,7 @@
 enum { TIMELINE_SLOTS = 256 };
 
 typedef struct {
-    uint64_t tracked, resident; /* the most of each during the slot */
+    uint64_t tracked, resident; /* the maximum of each during the slot */
 } timeline_slot;
 
 typedef struct {
@@ -16,11 +16,11 @@ typedef struct {
     uint64_t resident, resident_peak; /* the newest reading */
     timeline_slot slots[TIMELINE_SLOTS];
     uint64_t read_ns;         /* when that reading was taken; 0 before the first */
-    _Atomic uint64_t watched; /* 1 while a watcher keeps it recent */
+    _Atomic uint64_t watched; /* 1 while a watcher supplies readings */
 } timeline;
 
-/* Brings a zeroed or running timeline up to `now_ns`. `tracked` has been the level since the last
- * event. `fresh` is null, or a new reading. Returns when to call again. */
+/* Advances a zeroed or running timeline to `now_ns`. `tracked` is the bytes held since the last
+ * event. `fresh` is null, or a new reading. Returns the time at which to call again. */
 uint64_t timeline_advance(timeline *line, uint64_t now_ns, uint64_t tracked, const resident *fresh);
 
 static inline void timeline_raise(timeline *line, uint64_t tracked) {

@@ -12,12 +12,13 @@ typedef struct {
     uint64_t wait_ns, sent_bytes, calls, waiting, on_device;
 } row;
 
-/* All of a thread's calls so far. Only it writes them, but a range may end on another thread. */
+/* A thread's running totals. Only that thread writes them, but a range that ends on another thread
+ * reads them. */
 typedef struct {
     _Atomic uint64_t wait_ns, sent_bytes;
 } totals;
 
-/* A range has no children, so it gets what its thread's totals grow by while it is open. */
+/* A range has no children, so it gets the growth of its thread's totals while it is open. */
 typedef struct {
     const totals *thread;
     uint64_t wait_ns, sent_bytes;
@@ -93,7 +94,8 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
     }
 }
 
-/* Waiting during a pause is not heard, so that time must not pass for work. */
+/* Calls are not delivered during a pause, so paused time is left out, or it would look like
+ * work. */
 static void stop_clock(recording *self, uint64_t now) {
     uint64_t since = atomic_exchange(&self->since_ns, 0);
     self->heard_ns += since && now > since ? now - since : 0;

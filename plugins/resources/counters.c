@@ -76,8 +76,8 @@ static bool read_group(counters *group, unsigned count, counts *into, uint64_t *
     struct {
         uint64_t count, enabled_ns, running_ns, values[MOST_EVENTS];
     } got;
-    /* Checked each time: if the number were now a pipe of the program's, this would eat its data.
-     */
+    /* Check before each read: if the number is now the program's pipe, a read would eat its
+     * data. */
     if (!descriptor_check(&group->each[0]))
         return false;
     long size = syscall(SYS_read, group->each[0].number, &got, sizeof got);

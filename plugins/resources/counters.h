@@ -1,4 +1,5 @@
-/* One thread's perf events, as one group that a single read covers. */
+/* One thread's perf events, opened as a group so that one read gets them all.
+ * The thread's meter owns the group, and only that thread may read it. */
 #ifndef RESOURCES_COUNTERS_H
 #define RESOURCES_COUNTERS_H
 
@@ -14,24 +15,25 @@ typedef struct {
     } each[MOST_EVENTS];
 } event_list;
 
-/* From the text that events.py makes: the four numbers of each event, by spaces. */
+/* Parses the text from events.py: four numbers for each event, separated by spaces. */
 void events_parse(const char *text, event_list *into);
 
 typedef struct {
     descriptor each[MOST_EVENTS];
     uint64_t openings;
-    uint64_t retry_ns; /* after a failure, the time of the next attempt to open them */
+    uint64_t retry_ns; /* after a failure, the time of the next attempt to open the events */
     int error;
 } counters;
 
 /* Two readings can be subtracted if they have the same `opening` and `idle_ns`. */
 typedef struct {
     uint64_t opening; /* counts start from 0 each time that the events are opened */
-    uint64_t idle_ns; /* for how long the kernel had given the hardware's counters to others */
+    uint64_t idle_ns; /* the time for which multiplexing gave the hardware counters to others */
     uint64_t values[MOST_EVENTS];
 } counts;
 
-/* Opens them for the calling thread if need be. Adds the bytes that it read to `own_bytes`. */
+/* Reads the calling thread's events, and opens them first if needed. Adds the size of the read to
+ * `own_bytes`. */
 bool counters_read(counters *group, const event_list *events, counts *into, uint64_t *own_bytes);
 void counters_close(counters *group);
 

@@ -12,17 +12,17 @@
 #include <unistd.h>
 
 enum {
-    /* Above those that a program gets first, and below 64: to grow the kernel's table past that
-     * stalls a process with threads for milliseconds. */
+    /* Above the numbers that a program gets first, but below 64: growing the kernel's table past 64
+     * stalls a threaded process for milliseconds. */
     FIRST_NUMBER = 32,
     OPENS_BEFORE_KEEPING = 32,
     MOST_TEXT = 112,
-    /* No program appends to a file that it only reads, so this tells our /proc files from its. */
+    /* No program opens a read-only file for appending, so these flags identify our /proc files. */
     PROC_FLAGS = O_RDONLY | O_APPEND,
 };
 
-/* The most that are kept, and the most as a part of the process's limit. Together they stay well
- * below 1,024, which is as far as the program's select() reaches. */
+/* Limits on kept descriptors: an absolute one, and a fraction of RLIMIT_NOFILE. The total stays
+ * well below 1,024, so that the program's own descriptors still fit select(). */
 static const struct {
     rlim_t most, one_in;
 } ROOM[] = {[PROC_FILE] = {32, 32}, [PERF_EVENT] = {512, 8}};
@@ -93,11 +93,11 @@ static bool parse(const char *text, const proc_layout *layout, uint64_t *numbers
     return true;
 }
 
-/* A read at an offset takes nothing from the program, should the number have become its own: it
- * moves no file's position, and pipes, sockets and terminals refuse it. */
+/* pread is harmless even if the program has reused the descriptor number: it moves no file
+ * position, and pipes, sockets and terminals refuse it. */
 static bool read_numbers(proc_file *file, int number, const proc_layout *layout, uint64_t *numbers,
                          uint64_t *own_bytes) {
-    char text[MOST_TEXT + 16]; /* with room to compare past its end */
+    char text[MOST_TEXT + 16]; /* the slack lets memcmp read past the end of the text */
     long size = syscall(SYS_pread64, number, text, (size_t)MOST_TEXT, 0L);
     if (size < 0)
         return false;
@@ -112,8 +112,8 @@ static bool read_numbers(proc_file *file, int number, const proc_layout *layout,
 bool proc_read(proc_file *file, const proc_layout *layout, uint64_t *numbers, uint64_t *own_bytes) {
     descriptor *kept = &file->kept;
     if (kept->number) {
-        /* After the program has closed it, the number may have gone to the same file of another
-         * thread, which reads just as well. */
+        /* If the program closed the descriptor, we may have reused its number for another thread's
+         * file, which parses just as well. So check it if any was kept since. */
         if (read_numbers(file, kept->number, layout, numbers, own_bytes) &&
             (kept->checked == ever_kept || descriptor_check(kept)))
             return true;

@@ -1,11 +1,11 @@
-/* Descriptors that stay open inside a program that does not know of them.
+/* File descriptors that we keep open without the program's knowledge.
  *
- * The program may close one at any time, and get its number for a file of its own. So each is
- * checked before it is closed, and they are few, so that the program never runs out because of us.
- * One thread at a time may use a descriptor.
+ * The program may close one at any time, and reuse its number for another file. So each is checked
+ * before it is closed. Only a few are kept, so that the program never runs out because of us. A
+ * thread's meter owns its descriptors, and one thread at a time may use them.
  *
- * This folder makes its system calls through syscall(): the C library's wrappers would be points
- * where a thread can be cancelled, and an I/O profiler would take them for the program's. */
+ * This folder makes its system calls through syscall(): the C library's wrappers are cancellation
+ * points, and an I/O profiler would count them as the program's. */
 #ifndef RESOURCES_DESCRIPTORS_H
 #define RESOURCES_DESCRIPTORS_H
 
@@ -23,7 +23,7 @@ typedef struct {
 
 /* Keeps a copy of `opened`, which the caller still has to close. False if there is no room. */
 bool descriptor_keep(descriptor *into, descriptor_kind kind, int opened);
-/* Whether it is still ours, for one or two system calls. If not, it is forgotten. */
+/* Whether the descriptor is still ours. If not, it is forgotten. Costs one or two system calls. */
 bool descriptor_check(descriptor *kept);
 void descriptor_close(descriptor *kept);
 
@@ -32,7 +32,7 @@ enum { MOST_NUMBERS = 5 };
 typedef struct {
     const char *path;
     int count;
-    const char *before[MOST_NUMBERS]; /* the text before each number that it starts with */
+    const char *before[MOST_NUMBERS]; /* the text before each of the file's first numbers */
 } proc_layout;
 
 /* A small file of /proc. It is kept open once it has been read often. */
@@ -40,7 +40,7 @@ typedef struct {
     descriptor kept;
     unsigned opens;
     uint64_t size; /* of the last read */
-    int error;     /* why it could not be read, the last time */
+    int error;     /* the errno of the last read, or 0 */
 } proc_file;
 
 /* Fills in `numbers`. Adds the bytes that it read to `own_bytes`.

@@ -19,8 +19,8 @@ const proc_layout PROC_LAYOUTS[EVENTS] = {
 enum { ALL_TICKS_CLOCK = -4, USER_TICKS_CLOCK = -3 };
 
 enum {
-    BRIEF_NS = 5000,    /* too short a time to give back more than a few pages */
-    ADJACENT_NS = 2000, /* from one mark to the next, with next to nothing between them */
+    BRIEF_NS = 5000,    /* in less time, a thread can release only a few pages */
+    ADJACENT_NS = 2000, /* two marks this close have almost nothing between them */
     QUIET_READINGS = 64,
     UNDISTURBED_NS = 50000, /* our own system calls take less, unless the thread loses its core */
     CHECK_EVERY_NS = 100000000,
@@ -48,8 +48,8 @@ static bool read_file(meter *self, source which, uint64_t *numbers) {
         proc_read(&self->files[which], &PROC_LAYOUTS[which], numbers, &self->own_bytes));
 }
 
-/* What is neither CPU time nor a wait for a core is time blocked, if the thread slept at all.
- * If it did not, a hypervisor or an interrupt had the core. */
+/* Time neither on a core nor waiting for one counts as blocked, if the thread slept at all. If it
+ * did not sleep, a hypervisor or an interrupt had the core. */
 static void note_sleep(meter *self, int64_t asleep_ns) {
     if (self->sleeps != self->asleep_count && asleep_ns > self->asleep_ns)
         self->used.blocked_ns += asleep_ns - self->asleep_ns;
@@ -61,19 +61,19 @@ static void read_scheduler(meter *self, int64_t time_ns, bool switched) {
     enum { RAN, WAITED, TURNS };
     uint64_t numbers[3];
     int64_t cpu_ns, at_ns;
-    /* Asking for the CPU time makes the kernel see that the thread's turn is over, so a wait for a
-     * core is likely just here. The time and schedstat must both be from after it. */
+    /* Reading the CPU clock makes the kernel notice an expired time slice, so preemption is likely
+     * right here. Retry until the clock and schedstat are both read after the preemption. */
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         int64_t before_ns = now_ns();
         cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
         at_ns = now_ns();
         if (!attempt) {
-            /* The CPU time since the event is not the region's, as its time is not. */
+            /* Subtract the CPU time since the event, which is outside the span's wall time too. */
             bool ran = before_ns - time_ns < UNDISTURBED_NS || !switched;
             self->used.cpu_ns = cpu_ns - (ran ? before_ns - time_ns : 0);
         }
         if (!switched && at_ns - time_ns < UNDISTURBED_NS && (self->used.known >> SCHEDSTAT & 1)) {
-            /* It has kept its core, so schedstat is as it was. */
+            /* The thread has kept its core, so schedstat has not changed. */
             self->asleep_ns += at_ns - cpu_ns - self->cpu_origin_ns;
             self->cpu_origin_ns = at_ns - cpu_ns;
             return;
@@ -82,7 +82,7 @@ static void read_scheduler(meter *self, int64_t time_ns, bool switched) {
             break;
     }
     self->cpu_origin_ns = at_ns - cpu_ns;
-    if ((self->used.known >> SCHEDSTAT & 1) && !numbers[TURNS]) { /* the kernel does not count */
+    if ((self->used.known >> SCHEDSTAT & 1) && !numbers[TURNS]) { /* the kernel keeps no count */
         self->files[SCHEDSTAT].error = ENODATA;
         set_known(self, SCHEDSTAT, false);
     }
@@ -99,17 +99,17 @@ static void read_ticks(meter *self) {
     self->used.ticks_ns = ticks_ns;
 }
 
-/* The kernel brings this up to date at each tick of the thread's own core. So for as long as it
- * stands still, the clocks that count ticks do too, and need not be read. */
+/* The kernel updates this time at each tick of the thread's core. While it is unchanged, so are the
+ * clocks that count ticks, and they need not be read. */
 static int64_t accounted_time_us(const struct rusage *counted) {
     return (counted->ru_utime.tv_sec + counted->ru_stime.tv_sec) * INT64_C(1000000) +
            counted->ru_utime.tv_usec + counted->ru_stime.tv_usec;
 }
 
-/* The kernel walks all threads for this, and adds to a running one's time only at each tick. */
+/* The kernel sums over all threads for this, and updates a running thread's time only at ticks. */
 static void read_other_threads(meter *self) {
     int64_t others_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
-    others_ns -= read_clock(CLOCK_THREAD_CPUTIME_ID); /* second, so never too little */
+    others_ns -= read_clock(CLOCK_THREAD_CPUTIME_ID); /* read second, to not overstate the others */
     if (others_ns > self->used.other_threads_ns + UNDISTURBED_NS)
         self->used.other_threads_ns = others_ns;
 }
@@ -119,7 +119,7 @@ __attribute__((flatten)) static void read_io(meter *self) {
     uint64_t numbers[2];
     if (!read_file(self, IO, numbers))
         return;
-    /* The kernel counts a read once it is over, so the file does not have this one yet. */
+    /* The kernel counts a read when it returns, so the figure excludes the read just made. */
     self->used.read_bytes = (int64_t)(numbers[0] - (self->own_bytes - self->files[IO].size));
     self->used.written_bytes = (int64_t)numbers[1];
 }
@@ -130,10 +130,11 @@ static void read_resident(meter *self) {
         self->used.resident_bytes = (int64_t)pages[1] * getpagesize();
 }
 
-/* All that cannot have changed in a brief time, unless the kernel stepped in. */
+/* Reads the figures that change only over a longer time, or with a tick, a switch or a fault. */
 __attribute__((noinline)) static void read_the_rest(meter *self, int64_t time_ns, bool ticked,
                                                     bool switched, int64_t accounted_us) {
-    /* A file of the program's under one of our numbers is nearly always told by its text. */
+    /* A rare check suffices: if the program reuses one of our numbers, parsing nearly always
+     * fails. */
     if (time_ns - self->checked_ns > CHECK_EVERY_NS) {
         self->checked_ns = time_ns;
         for (source each = SCHEDSTAT; each < EVENTS; each++)
@@ -175,7 +176,7 @@ void meter_read(meter *self, uint64_t event_ns) {
         read_the_rest(self, time_ns, ticked, switched, accounted_time_us(&counted));
     read_io(self);
     self->quiet_readings = counted_so_far(self) == before ? self->quiet_readings + 1 : 0;
-    self->last_ns = now_ns(); /* our own system calls give back no memory */
+    self->last_ns = now_ns(); /* taken last: our own system calls release no memory */
 }
 
 bool meter_reuse(meter *self, uint64_t event_ns) {

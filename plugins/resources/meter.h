@@ -1,7 +1,7 @@
-/* What a thread has used so far, by the kernel's counts. Only differences have a meaning.
+/* Reads a thread's resource usage from the kernel's counters. Only differences are meaningful.
  *
- * A system call costs more than all else in an event, so a reading asks the kernel only for what
- * can have changed since the last one. A meter belongs to one thread. */
+ * System calls are most of an event's cost, so a reading asks the kernel only for what can have
+ * changed since the last one. A meter belongs to one thread. */
 #ifndef RESOURCES_METER_H
 #define RESOURCES_METER_H
 
@@ -16,18 +16,18 @@ typedef struct {
     /* CPU time as the kernel's ticks have sampled it: all of it, and that in user mode. */
     int64_t ticks_ns, user_ticks_ns;
     int64_t page_faults, read_bytes, written_bytes, resident_bytes;
-    uint64_t schedstat_gaps; /* `blocked_ns` holds between readings that have the same number */
+    uint64_t schedstat_gaps; /* `blocked_ns` is comparable only while this stays the same */
 } usage;
 
 typedef struct {
     usage used;
-    uint64_t own_bytes;    /* that this tool has read, which are none of the program's */
-    int64_t tick, last_ns; /* of the last reading */
+    uint64_t own_bytes;    /* bytes read by this tool, which are not charged to the program */
+    int64_t tick, last_ns; /* the coarse clock and the time, at the last reading */
     int64_t checked_ns;    /* when its descriptors were last checked */
     int64_t accounted_us;  /* getrusage's CPU time when the ticks were last known */
     long sleeps, preemptions;
-    uint64_t quiet_readings; /* in a row that found no new page fault, read or write */
-    int64_t cpu_origin_ns; /* while the thread keeps its core, its CPU time is the time less this */
+    uint64_t quiet_readings; /* consecutive readings with no new page fault, read or write */
+    int64_t cpu_origin_ns;   /* while the thread keeps its core, CPU time = clock - this */
     /* When schedstat was last read: the time neither on a core nor waiting for one, and `sleeps`.
      */
     int64_t asleep_ns;
@@ -40,10 +40,10 @@ extern const proc_layout PROC_LAYOUTS[EVENTS];
 
 /* Brings `used` up to `time_ns`, the time of the event that is being delivered. */
 void meter_read(meter *self, uint64_t time_ns);
-/* The same with no system call, if the last reading is only just over, and the thread has long
- * been doing nothing but compute. Returns false if meter_read is needed. */
+/* Like meter_read, but with no system call. Works only just after a reading, in a thread that has
+ * had no I/O or page fault for many readings. Returns false if meter_read is needed. */
 bool meter_reuse(meter *self, uint64_t time_ns);
-/* Closes its descriptors. Any thread may call this while the meter's own makes no reading. */
+/* Closes the meter's descriptors. Any thread may call, unless the owner is taking a reading. */
 void meter_close(meter *self);
 
 #endif

@@ -70,9 +70,9 @@ static void read_usage(pyroctx_tool *tool, meter *own, uint64_t time_ns) {
             note_failure(tool, each, own->files[each].error);
 }
 
-/* Whether its begin may share the reading of the event just before. That halves the system calls
- * of a tight loop. A read or write that was squeezed in between would count for this row, which
- * then shares no more. Ends never share, so no span loses anything that happened inside it. */
+/* Whether a begin of this row may reuse the previous event's reading, which halves the system calls
+ * of a tight loop. A read or write between the two events would be charged to this row, which then
+ * stops reusing. Ends never reuse, so no span loses anything that happened inside it. */
 static bool only_computes(const row *row) {
     return row->calls >= QUIET_CALLS && !row->read_bytes && !row->written_bytes;
 }
@@ -102,8 +102,8 @@ static int64_t within(int64_t value, int64_t most) {
     return value < 0 ? 0 : value < most ? value : most;
 }
 
-/* CPU time, runnable and blocked add up to the elapsed time, though the readings are made a little
- * after the events. */
+/* Keeps CPU, runnable and blocked time adding up to the elapsed time, although the readings are
+ * taken a little after the events. */
 static void add_usage(row *row, const usage *first, const usage *last, int64_t elapsed_ns) {
     unsigned known = first->known & last->known;
     int64_t cpu_ns = within(last->cpu_ns - first->cpu_ns, elapsed_ns);
@@ -143,7 +143,7 @@ static void measure(pyroctx_tool *tool, row *row, meter *own, const reading *fir
     add_usage(row, &first->used, &own->used, (int64_t)event->elapsed_ns);
 }
 
-/* Otherwise the thread's counts have other work in them, or lack some of the span's. */
+/* If not, the thread's counters include other work, or miss some of the span's. */
 static bool had_thread_to_itself(const pyroctx_event *end) {
     return end->flags & PYROCTX_UNINTERRUPTED ||
            !(end->flags & (PYROCTX_OVERLAPS | PYROCTX_ELSEWHERE));

@@ -93,7 +93,7 @@ static void after_fork(void) {
     pthread_mutex_unlock(&lock);
 }
 
-/* The descriptors that a child inherits tell of its parent's threads. */
+/* The descriptors that a child inherits describe its parent's threads, so close them. */
 static void in_child(void) {
     reset_meters();
     if ((all = pthread_getspecific(own_key))) {

@@ -5,12 +5,12 @@
 
 /* A stopwatch that runs while any outermost task region or range is open. */
 typedef struct {
-    /* Twice its reading while it stands. While it runs, twice the clock's lead over it, plus one.
-     * One word, so that a nested span can read it with no lock. */
+    /* Stopped: 2 * reading. Running: 2 * (clock - reading) + 1. It is one word, so that a nested
+     * span can read it with no lock. */
     _Atomic int64_t watch;
     pthread_mutex_t lock;
     uint64_t open;
-    int64_t credited_ns; /* the part of its reading that spans have been given when they ended */
+    int64_t credited_ns; /* the part of the reading already credited to ended spans */
 } coverage;
 
 atomic_bool overlaps_seen;
@@ -27,8 +27,8 @@ static bool is_outermost(const pyroctx_event *event) {
     return event->parent == PYROCTX_ROOT;
 }
 
-/* A generator outside all tasks is timed only while it runs, and nothing else on its thread does.
- */
+/* True for tasks and ranges. A generator outside any task is not concurrent: it is timed only while
+ * it runs, and nothing else runs on its thread then. */
 static bool is_concurrent(const pyroctx_event *event) {
     return event->flags & PYROCTX_OVERLAPS && (event->track || event->kind == PYROCTX_RANGE);
 }
@@ -51,7 +51,7 @@ void overlaps_begin(pyroctx_tool *tool, overlap_columns *row, const pyroctx_even
     }
 }
 
-/* How much of the span's time no span that ended before it has been given. */
+/* Returns the part of the span's time that was not already credited to spans that ended earlier. */
 static int64_t credit(coverage *all, const pyroctx_event *event) {
     pthread_mutex_lock(&all->lock);
     int64_t now = reading(all, event), share = now - all->credited_ns;

@@ -1,6 +1,7 @@
-/* Tasks and ranges run at the same time as other outermost spans, so their totals add up to more
- * than the time that they cover. This counts the excess, from which reports get the time outside
- * all regions. Any thread may call these; a nested span takes no lock. */
+/* Counts the time that outermost spans count twice. Tasks and ranges run at the same time as other
+ * outermost spans, so their totals exceed the time that they cover. Reports need the excess to get
+ * the time outside all regions.
+ * The timer owns the state. Any thread may call; a nested span takes no lock. */
 #ifndef TIMER_OVERLAPS_H
 #define TIMER_OVERLAPS_H
 
@@ -20,7 +21,7 @@ extern atomic_bool overlaps_seen;
 void overlaps_begin(pyroctx_tool *tool, overlap_columns *row, const pyroctx_event *event);
 void overlaps_end(pyroctx_tool *tool, overlap_columns *row, const pyroctx_event *event);
 
-/* Takes the tool's `context`, `forked` and `close`. False when out of memory. */
+/* Sets the tool's `context`, `forked` and `close`. False when out of memory. */
 bool overlaps_open(pyroctx_tool *tool);
 
 #endif

@@ -9,7 +9,7 @@
 #define COLUMNS                                                                           \
     "calls:sum total_ns:sum:inclusive min_ns:min _squares:real open:sum _open_since:sum " \
     "unclosed:sum _durations:histogram:ns _first:min:wide _slowest:max:wide " OVERLAP_COLUMNS
-enum { DURATIONS = 7 }; /* its place in COLUMNS */
+enum { DURATIONS = 7 }; /* its index in COLUMNS */
 
 typedef struct {
     uint64_t calls, total_ns, inverted_min_ns;
@@ -28,8 +28,9 @@ typedef struct {
     uint64_t optional[]; /* cpu_ns and _skip_ns, each only if it was asked for */
 } row;
 
-/* What the end of a call must know of its begin. A nested call's end can work it out. One that
- * overlaps may rest at a yield, come in parts, or end after calls that began later. */
+/* The state that a call's end needs from its begin. For a nested call, the end computes it. An
+ * overlapping call stores it, since it may be suspended at a yield, come in parts, or end after
+ * calls that began later. */
 typedef struct {
     uint64_t began;
     uint64_t earlier_ns; /* the time of its earlier parts on this path */
@@ -37,7 +38,8 @@ typedef struct {
     uint64_t cpu_began;
 } call;
 
-/* Set in what `begin` returns, if that is the call of a nested span that had earlier parts. */
+/* A tag bit in `begin`'s result: it points to the `call` of a nested span that had earlier
+ * parts. */
 enum { RESUMED = 1 };
 
 static const pyroctx_label *_Atomic bytes; /* the count that a copy adds to */
@@ -89,7 +91,7 @@ static __attribute__((noinline)) uint64_t begin_with_call(pyroctx_tool *tool, ro
     return (uintptr_t)begun | (begun && !(event->flags & PYROCTX_OVERLAPS) ? RESUMED : 0);
 }
 
-/* Returns the row of a nested span, the call of one that overlaps or goes on, or 0 when out of
+/* Returns the row for a nested span, a `call` for an overlapping or resumed span, or 0 when out of
  * memory. */
 static uint64_t begin(pyroctx_tool *tool, const pyroctx_event *event) {
     row *row = pyroctx_row(tool, event->thread, event->path);
@@ -107,7 +109,7 @@ static inline call nested_call(const row *row, const pyroctx_event *event) {
     return (call){event->time_ns - event->elapsed_ns, 0, row->calls + row->open, 0};
 }
 
-/* Works for any span, also one that began on another thread, whose row is not ours to write to. */
+/* Ends any span, even one that began on another thread, whose row this thread must not write. */
 static __attribute__((noinline)) void end_anywhere(pyroctx_tool *tool, const pyroctx_event *event,
                                                    uint64_t data) {
     bool has_call = (event->flags & PYROCTX_OVERLAPS) || (data & RESUMED);
@@ -165,8 +167,9 @@ static void end_with_cpu(pyroctx_tool *tool, const pyroctx_event *event, uint64_
     end(tool, event, data & RESUMED ? data : (uintptr_t)row);
 }
 
-/* Readers take a call's time off the self time of its parent's path. If the parent's call was
- * skipped, that is wrong: the time must come off the nearest call around it that we heard. */
+/* Readers subtract a call's time from its parent path's self time. That is wrong if the parent's
+ * call was skipped. _skip_ns moves the subtraction to the nearest enclosing call that was
+ * recorded. */
 static void end_with_skip(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
     bool cpu = tool->begin == begin_with_cpu;
     (cpu ? end_with_cpu : end)(tool, event, data);

@@ -23,8 +23,8 @@ typedef struct summary {
 
 typedef struct block {
     _Atomic uint32_t count;
-    _Atomic uint32_t uses;  /* lets the reader of a running job see that it was reused */
-    _Atomic uint32_t epoch; /* of its last write */
+    _Atomic uint32_t uses;  /* incremented on reuse, so that a live reader can detect it */
+    _Atomic uint32_t epoch; /* the store's epoch at the block's last write */
     uint32_t held;
     uint64_t unused;
     record records[BLOCK_RECORDS];
@@ -63,7 +63,7 @@ void store_close(store *store) {
     pthread_mutex_unlock(&store->lock);
 }
 
-/* The tag comes last, so that neither a reader nor SIGKILL can meet half a record. */
+/* The tag is written last, so that a live reader or a killed run never shows half a record. */
 static void fill(slot *into, record with) {
     into->record.time_ns = with.time_ns;
     into->record.value = with.value;
@@ -107,7 +107,7 @@ static slot *take_slot(store *store) {
 }
 
 static slab *add_slab(store *store) {
-    /* The rest of the cap is for names, and for the steps in which the bus grows the file. */
+    /* Part of the cap is reserved for names, and for the steps in which the bus grows the file. */
     uint64_t budget = store->cap - clamp(store->cap / 4, LEAST_RESERVE, LARGEST_RESERVE);
     uint32_t count = (uint32_t)clamp(store->size / 64 / sizeof(block), 1, LARGEST_SLAB);
     if (store->slab_count > 1 && store->size + count * sizeof(block) > budget)
@@ -138,7 +138,8 @@ static bool enter_next_slab(store *store) {
     return true;
 }
 
-/* A slow thread may have written lately into a block that it took long ago. */
+/* Whether the block was written lately. A slow thread may still use a block that it took long
+ * ago. */
 static bool is_recent(const store *store, const block *used) {
     return PEEK(used->count) && PEEK(store->epoch) - PEEK(used->epoch) <= store->slab_count / 2;
 }
@@ -182,7 +183,7 @@ static void empty(store *store, block *old) {
 }
 
 static block *take_block(store *store) {
-    /* Every block has aged after one lap, so the second fails only if all are being written. */
+    /* After one lap no block is recent, so a second lap fails only if all are being written. */
     for (uint32_t entered = 0; entered <= 2 * store->slab_count;) {
         if (!store->slab || store->next_block == store->slab->count) {
             if (!enter_next_slab(store))
@@ -203,7 +204,7 @@ static block *take_block(store *store) {
 
 static void retire(store *store, block *filled) {
     filled->held = false;
-    /* Its writer has brought it back into memory, if the ring had moved on. */
+    /* If the ring has moved to another slab, the writer has paged this block back in: evict it. */
     const slab *current = store->slab;
     if (current->count >= EVICTED_SLAB &&
         (uintptr_t)filled - (uintptr_t)current->blocks >= current->count * sizeof(block))
@@ -271,7 +272,7 @@ void store_write_level(store *store, record change, int64_t nbytes) {
     pthread_mutex_lock(&store->lock);
     memory_space *space = store->closed ? NULL : space_of(store, change.tag >> NAME_SHIFT);
     if (space) {
-        /* Threads read the clock before they get here, and times must keep the levels' order. */
+        /* Threads read the clock before they take the lock, so force the times to increase. */
         space->time_ns = change.time_ns = clamp(change.time_ns, space->time_ns + 1, UINT64_MAX);
         space->level = (int64_t)((uint64_t)space->level + (uint64_t)nbytes);
         change.value = space->level < 0 ? 0 : clamp(space->level, 0, (1ull << DEVICE_SHIFT) - 1);

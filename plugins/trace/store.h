@@ -1,8 +1,8 @@
-/* Where the trace's records go. docs/formats.md describes the file.
+/* Stores the trace's records. docs/formats.md describes the file.
  *
- * Finished events fill a ring of blocks, which grows up to the cap and then reuses the oldest.
- * What must outlast that, such as an open span, stands in a slot. The bus owns the memory of both.
- * Any thread may call, with its own writer. */
+ * Finished events fill a ring of blocks, which grows up to the cap and then reuses the oldest. A
+ * record that must not be overwritten, such as an open span, is kept in a slot. The bus owns the
+ * memory of both. Any thread may call, with its own writer. */
 #ifndef PYROCTX_TRACE_STORE_H
 #define PYROCTX_TRACE_STORE_H
 
@@ -11,10 +11,10 @@
 
 #include "pyroctx.h"
 
-/* A record has four bits for its kind. The other numbers are the bus's own. */
+/* A record has four bits for its kind. Kinds not listed here keep the bus's numbers. */
 enum {
-    COUNT = PYROCTX_METADATA, /* which the bus writes into the file itself */
-    OTHER_SPAN = 14, /* a span whose kind has no number here; its path's definition has the kind */
+    COUNT = PYROCTX_METADATA, /* this number is free, since the bus itself writes metadata */
+    OTHER_SPAN = 14, /* a span whose kind does not fit; its path's definition has the kind */
     DETAIL = 15,     /* continues the record before it */
 };
 enum { KIND_MASK = 15, FLAGS_SHIFT = 4, NAME_SHIFT = 8, DEVICE_SHIFT = 56 };
@@ -31,7 +31,7 @@ typedef struct slot {
 } slot;
 
 typedef struct writer {
-    /* Raised by the owner while it writes, and by a thread that takes its idle block away. */
+    /* Set by the owner while it writes, or by a thread that is taking its idle block away. */
     atomic_bool busy;
     bool listed;
     uint32_t shared_writes, spare_count;
@@ -43,7 +43,7 @@ typedef struct writer {
 typedef struct {
     int64_t level;
     uint64_t time_ns;
-    slot *baseline; /* the newest of its records that the ring has dropped */
+    slot *baseline; /* the space's newest record that the ring has dropped */
 } memory_space;
 
 typedef struct {
@@ -55,7 +55,7 @@ typedef struct {
     bool closed, full;
     uint64_t size;
     struct summary *summary;
-    struct slab *slab; /* the current one, in a circle */
+    struct slab *slab; /* the current slab; the slabs form a circular list */
     uint32_t slab_count, next_block;
     writer shared, *writers;
     slot *spare;
@@ -72,7 +72,7 @@ void store_write(store *store, writer *writer, const record *records, uint32_t c
 /* Appends an allocation or a free, whose value becomes the bytes then held in its space. */
 void store_write_level(store *store, record change, int64_t nbytes);
 
-/* Shows a record as open until its slot is released, on any thread. Null when out of memory. */
+/* Keeps a record in a slot until any thread releases the slot. Null when out of memory. */
 slot *store_hold(store *store, writer *writer, record open);
 void store_release(store *store, writer *writer, slot *held);
 

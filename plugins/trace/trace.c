@@ -1,11 +1,12 @@
-/* Every event as a record. A span is written once, at its end, so that dropping old records leaves
- * no end without its begin. Until then it stands in a slot, where a killed run shows it as open. */
+/* Writes every event as a record. A span is written once, at its end, so that dropping old records
+ * leaves no end without its begin. Until then it is kept in a slot, so a killed run shows it as
+ * open. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "store.h"
 
-/* A record's flags. The others are the bus's, under their own numbers. */
+/* A record's flags: IN_TASK is ours, and the others keep the bus's values. */
 enum { IN_TASK = 4, KEPT_FLAGS = PYROCTX_OVERLAPS | PYROCTX_UNCLOSED | PYROCTX_CONTINUES };
 
 static inline uint32_t tag(uint32_t kind, uint32_t flags, uint32_t name) {
@@ -87,7 +88,7 @@ static void forked(pyroctx_tool *tool) {
     store_reset(inherited, tool, inherited->cap);
 }
 
-/* The store itself stays: a thread that the bus gave up waiting for may still come for its lock. */
+/* The store is not freed: a thread that the bus gave up waiting for may still take its lock. */
 static void close_store(pyroctx_tool *tool) {
     store_close(tool->context);
 }
@@ -100,7 +101,7 @@ const char *pyroctx_tool_open(pyroctx_tool *tool) {
         return "out of memory";
     store_reset(tool->context, tool, strtoull(cap, NULL, 10));
     tool->abi = PYROCTX_ABI;
-    /* An instant needs a number of its own. */
+    /* Subscribe only to the instants whose kind fits a record's four bits. */
     tool->kinds = PYROCTX_SPANS | PYROCTX_BIT(PYROCTX_COUNT) |
                   ((PYROCTX_BIT(OTHER_SPAN) - 1) & ~PYROCTX_BIT(COUNT));
     tool->flags = PYROCTX_NEEDS_FENCES;

@@ -1,5 +1,5 @@
-/* What we use of CUPTI 12 and 13, so that building needs none of its headers.
- * Each struct is the start of CUPTI's, which later versions only extend.
+/* The declarations that we need from CUPTI 12 and 13, so that the build needs no CUPTI headers.
+ * Each struct is a prefix of CUPTI's struct, which later versions only extend.
  * tests/connectors/gpu/test_headers.py checks all of it against the real headers. */
 #ifndef PYROCTX_CUPTI_ABI_H
 #define PYROCTX_CUPTI_ABI_H
@@ -39,7 +39,7 @@ typedef struct {
     const char *name;
 } kernel_record;
 
-/* A memset's too, where copyKind is part of the value. */
+/* Also used for a memset's record, where copyKind overlays part of the value. */
 typedef struct {
     uint32_t kind;
     uint8_t copyKind;
@@ -80,7 +80,7 @@ typedef struct {
     size_t *pPitch, WidthInBytes, Height;
 } alloc_pitch_params;
 
-/* A free has only the first. */
+/* The arguments of a free have only `ptr`. */
 typedef struct {
     uint64_t ptr;
     size_t size;
@@ -91,7 +91,7 @@ typedef void buffer_request(uint8_t **buffer, size_t *size, size_t *most_records
 typedef void buffer_return(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                            size_t valid);
 
-/* Each is the function of that name with "cupti" before it, and returns 0 for success. */
+/* Each member is the CUPTI function of that name, less the prefix "cupti". 0 means success. */
 typedef struct {
     int (*Subscribe)(void **subscriber, callback_function *callback, void *user);
     int (*Unsubscribe)(void *subscriber);

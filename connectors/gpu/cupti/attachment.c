@@ -1,17 +1,17 @@
-/* Attaching CUPTI to the driver, and detaching it.
+/* Attaches CUPTI to the driver, and detaches it.
  *
- * CUPTI slows every launch until cuptiFinalize, even with nothing enabled. Its header wants that
- * call in the exit callback of a driver call, where it can hold the other threads back.
+ * CUPTI slows every launch until cuptiFinalize, even with nothing enabled. Its header says to make
+ * that call in the exit callback of a driver call, where CUPTI can block the other threads.
  *
- * It records until then, since cuptiActivityDisable is not safe in a running program. On an H100,
- * CUPTI 12 hung in it while another thread captured a graph. With CUPTI 13, a graph that is
- * launched between it and cuptiFinalize ends the context at its next launch. So does one that
- * another thread launches during cuptiFinalize. */
+ * Recording stays on until then, since cuptiActivityDisable is not safe in a running program. On an
+ * H100, CUPTI 12 hung in cuptiActivityDisable while another thread captured a graph. With CUPTI 13,
+ * a graph launched between cuptiActivityDisable and cuptiFinalize kills the context at its next
+ * launch. So does a graph that another thread launches during cuptiFinalize. */
 #include "../background.h"
 #include "parts.h"
 
-/* Versions of CUPTI's API. Before 12.6, a program with CUDA graphs may crash when CUPTI comes back,
- * and nobody sees a graph that is made while it is away. */
+/* Versions of CUPTI's API. Before 12.6, a program with CUDA graphs may crash when CUPTI attaches
+ * again, and we cannot see a graph that is created while CUPTI is detached. */
 enum { CUPTI_12_6 = 24, CUPTI_13_0_1 = 130001 };
 
 static const uint32_t kinds[] = {ACTIVITY_KIND_CONCURRENT_KERNEL, ACTIVITY_KIND_MEMCPY,
@@ -23,12 +23,12 @@ static _Atomic int finalizing; /* threads that may be in cuptiFinalize */
 static bool allocations;
 static uint32_t version;
 static const char *_Atomic why_stay;
-static _Atomic pthread_t graph_thread; /* the one that uses graphs, or 0 */
+static _Atomic pthread_t graph_thread; /* the thread that uses graphs, or 0 */
 static _Atomic pthread_t standing_still;
-static const char *why_never; /* as why_stay, and for later sessions too */
+static const char *why_never; /* like why_stay, but it also holds for later sessions */
 static _Atomic clockid_t clock_id;
 
-/* CUPTI keeps this function for good, so it falls back to CUPTI's own clock when we leave. */
+/* CUPTI keeps this callback for good. So when we leave, `clock_id` goes back to CUPTI's default. */
 static uint64_t timestamp(void) {
     struct timespec now;
     clock_gettime(clock_id, &now);
@@ -102,7 +102,7 @@ static const char *subscribe(void) {
     return result ? explain(result) : NULL;
 }
 
-/* In the relaxed mode, what CUPTI asks of the driver on this thread breaks no stream's capture. */
+/* In relaxed mode, CUPTI's driver calls on this thread cannot break a stream capture. */
 static int swap_capture_mode(int mode) {
     cuda.capture_mode(&mode);
     return mode;
@@ -140,7 +140,7 @@ void attachment_call_returns(void) {
 }
 
 bool attachment_detach(pthread_t still) {
-    /* CUPTI 12.9 once aborted the process when several threads met in cuptiFinalize. */
+    /* CUPTI 12.9 once aborted the process when several threads were in cuptiFinalize. */
     if (version < CUPTI_13_0_1 && standstill_held_any())
         attachment_stay("several threads launch at once, which needs CUPTI 13.0 update 1 or later");
     if (!attachment_may_detach(still))
@@ -150,8 +150,9 @@ bool attachment_detach(pthread_t still) {
     cupti.EnableDomain(1, subscriber, CB_DOMAIN_DRIVER_API);
     standing_still = still;
     finalize_wanted = true;
-    standstill_hold_others(0);      /* they go on into cuptiFinalize, which waits for them */
-    cuda.current_context(&context); /* any call, for its exit callback */
+    /* Release the other threads: they go on into cuptiFinalize, which waits for them. */
+    standstill_hold_others(0);
+    cuda.current_context(&context); /* any call will do: we need its exit callback */
     finalize_wanted = false;
     while (finalizing)
         background_nap();
@@ -162,7 +163,7 @@ bool attachment_detach(pthread_t still) {
     }
     clock_id = CLOCK_REALTIME;
     buffers_give_up();
-    launches_clear(); /* it may number them afresh */
+    launches_clear(); /* CUPTI may restart its correlation ids */
     return true;
 }
 

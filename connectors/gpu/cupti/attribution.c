@@ -17,10 +17,10 @@
 
 enum { STREAM_BITS = 10, NAME_SIZE = 16 };
 
-/* Never freed, since others point to it; a later thread takes it over. */
+/* A launching thread. Never freed, since other threads point to it; a later thread reuses it. */
 typedef struct caller {
     _Alignas(64) _Atomic uint32_t path;
-    _Atomic uint32_t steps; /* counts its regions and launches, so it is constant while it waits */
+    _Atomic uint32_t steps; /* counts regions and launches, so it is constant during a wait */
     uint32_t id;
     enum { UNKNOWN, PROGRAM_THREAD, WORKER } role;
     struct caller *client, *next_free;
@@ -90,8 +90,9 @@ void attribution_prepare(void) {
 static bool started_by_a_library(void) {
     char own[NAME_SIZE] = "", main[NAME_SIZE];
     prctl(PR_GET_NAME, own);
-    /* Python 3.14 gives each of its threads a name, so a name alone proves nothing. JAX's workers
-     * are unknown to Python; PyTorch's backward threads are known to it. */
+    /* The name alone proves nothing, since Python 3.14 names each of its threads. JAX's workers
+     * have no Python thread state. PyTorch's backward threads have one, so they are found by
+     * name. */
     if (python_thread)
         return !python_thread() || !strncmp(own, "pt_autograd", strlen("pt_autograd"));
     /* With no Python, the program's own threads inherit the main thread's name. */

@@ -1,5 +1,5 @@
-/* The buffers that CUPTI fills, and the records in them. CUPTI may return a buffer on any thread
- * and with its locks held, so it only joins a queue there. */
+/* Manages the buffers that CUPTI fills, and reads their records. CUPTI may return a buffer on any
+ * thread and with its locks held, so that callback only queues the buffer. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@ enum { BUFFER_BYTES = 1 << 20, MAX_BUFFERS = 256 };
 typedef struct {
     uint8_t *bytes;
     size_t valid;
-    uint64_t turn; /* the order of their return */
+    uint64_t turn; /* the order in which CUPTI returned the buffers */
     enum { FREE, LENT, FULL } state;
     uint64_t lent_ns;
 } buffer;
@@ -23,7 +23,8 @@ static buffer buffers[MAX_BUFFERS];
 static size_t count;
 static uint64_t turns;
 
-/* The first in this state; of the full ones, the first to have come back. With the lock held. */
+/* With the lock held. Returns the first buffer in this state; for FULL, the first to be
+ * returned. */
 static buffer *first(unsigned state) {
     buffer *found = NULL;
     for (buffer *each = buffers; each < buffers + count; each++)
@@ -142,7 +143,7 @@ static void read_record(const void *record, void (*each)(pyroctx_event *, uint32
 
 void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns)) {
     pthread_mutex_lock(&lock);
-    /* Not those that come back meanwhile, of which there may be no end. */
+    /* Skip buffers that are returned during the loop, or it might never end. */
     uint64_t until = turns;
     for (buffer *full; (full = first(FULL)) && full->turn < until; full->state = FREE) {
         pthread_mutex_unlock(&lock);

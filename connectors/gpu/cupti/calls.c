@@ -1,4 +1,4 @@
-/* The program's calls of the driver. This runs on the program's threads, twice for each launch. */
+/* The callback for the program's driver calls. It runs on the calling thread, twice per launch. */
 #include <stdatomic.h>
 #include <string.h>
 
@@ -15,10 +15,10 @@ typedef enum {
     GRAPH_LAUNCH,
     GRAPH_CHANGE, /* as unsafe during a detach as a launch */
     GRAPH_MADE,
-    LOAD, /* of code, which must not be under way during a detach */
+    LOAD, /* loads code, which must not overlap a detach */
     BEGIN_CAPTURE,
     END_CAPTURE,
-    /* Watched only on request, from here on. */
+    /* The roles from here on are watched only if allocations are wanted. */
     ALLOC,
     ALLOC_PITCH,
     FREE,
@@ -26,7 +26,7 @@ typedef enum {
     UNMAP,
 } role;
 
-/* Matched by prefix, so that each release's new variants are found. The first match holds. */
+/* Matched by prefix, so that each release's new variants are found. The first match wins. */
 static const struct {
     const char *prefix;
     role role;
@@ -62,10 +62,10 @@ static const struct {
 };
 
 static uint8_t roles[MAX_CALLBACK_ID];
-/* A launch into a graph that is being captured runs nothing, so it needs no record. */
+/* The number of open stream captures. A captured launch runs nothing, so it needs no record. */
 static _Atomic int captures;
 static _Atomic uint32_t attachments; /* how often CUPTI was attached */
-static uint32_t attachments_before;  /* those of earlier sessions */
+static uint32_t attachments_before;  /* the attachments of earlier sessions */
 static _Atomic int under_way;        /* threads that are in a watched call */
 static void *_Atomic first_context;
 static _Atomic bool wants_allocations, wants_loads;
@@ -124,7 +124,7 @@ bool calls_capturing(void) {
     return captures;
 }
 
-/* A capture may have begun while CUPTI was away. The default stream is never captured. */
+/* Detects a capture that began while CUPTI was detached. The default stream is never captured. */
 static void look_for_capture(void *stream) {
     static __thread struct {
         void *stream;
@@ -139,7 +139,8 @@ static void look_for_capture(void *stream) {
         atomic_compare_exchange_strong(&captures, &(int){0}, 1);
 }
 
-/* One thread may have to launch on a second device before the work on the first can end. */
+/* Forbids detaching once a second context is used. A detach waits for the device, and one device's
+ * work may depend on a launch that a blocked thread has yet to make on another. */
 static void note_context(void *context) {
     void *first = first_context;
     if (first != context && context &&
@@ -170,10 +171,10 @@ static void launching(role what, const callback_data *call) {
 
 static void end_capture(void) {
     if (atomic_fetch_sub(&captures, 1) <= 0)
-        captures++; /* it began before we did */
+        captures++; /* the capture began before we attached */
 }
 
-/* Frees come before the call, since another thread may get the address as soon as it is free. */
+/* A free is sent before the call, since another thread may get the address once it is free. */
 static void entering(role what, const callback_data *call) {
     const map_params *block = call->functionParams;
     if (what == GRAPH_LAUNCH || what == GRAPH_CHANGE || what == GRAPH_MADE || what == BEGIN_CAPTURE)
@@ -217,10 +218,10 @@ void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) 
     const callback_data *call = data;
     if (domain != CB_DOMAIN_DRIVER_API)
         return;
-    /* Every call comes here just before a detach. */
+    /* Just before a detach, the callback is enabled for every call, not only the watched ones. */
     role what = id < MAX_CALLBACK_ID && is_watched(roles[id]) ? roles[id] : IGNORED;
-    /* A call may make others, as we do ourselves. One that an attach has cut in two is forgotten.
-     */
+    /* Calls can nest, and our own callbacks make some, so track the depth. A new attach resets it,
+     * which forgets a call that was in progress. */
     static __thread struct {
         uint32_t attachment, depth;
         bool capturing;
@@ -242,7 +243,7 @@ void calls_callback(void *user, uint32_t domain, uint32_t id, const void *data) 
         if (own.depth && !--own.depth) {
             windows_call_returns();
             under_way--;
-            if (!own.capturing) /* the detach waits for the end of that */
+            if (!own.capturing) /* the detach waits for this capture, so do not block it */
                 standstill_call_returns();
         }
     }

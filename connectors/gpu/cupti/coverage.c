@@ -1,7 +1,7 @@
-/* The calls that begin in a window, and which of them it covers whole.
+/* Tracks the calls that begin in a window, and decides which are whole: covered from begin to end.
  *
- * A launch is tied to a call by its thread and its path. Where those do not tell two calls apart,
- * as for tasks that take turns in one region, neither counts as whole. */
+ * A launch is matched to a call by its thread and its path. If two calls have the same thread and
+ * path, such as tasks that take turns in one region, neither counts as whole. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -12,22 +12,22 @@ enum { MAX_CALLS = 1 << 17, NONE = 0 };
 typedef struct {
     uint64_t begin_ns, elapsed_ns;
     uint32_t path, thread_id;
-    uint32_t parent, next_open; /* calls; a parent comes before its children */
-    uint32_t earlier;           /* the part of the same call that this one goes on with */
-    uint32_t outside;           /* the innermost path around it whose call is not whole */
+    uint32_t parent, next_open; /* indices in `calls`; a parent comes before its children */
+    uint32_t earlier;           /* the previous part of the same call */
+    uint32_t outside;           /* the innermost enclosing path whose call is not whole */
     bool ended, continues, first, spoiled, launched, whole;
 } call;
 
-/* Of one path, in one window. */
+/* The calls of one path in one window. */
 typedef struct {
     uint32_t window, open_count;
     uint32_t open;    /* the first in the list of its open calls */
-    uint32_t resting; /* a part whose rest has not begun */
-    bool repeated;    /* a call after its first has ended */
+    uint32_t resting; /* a part whose continuation has not begun */
+    bool repeated;    /* a call other than the path's first has ended */
 } path_calls;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static call calls[MAX_CALLS]; /* from 1 */
+static call calls[MAX_CALLS]; /* indexed from 1 */
 static path_calls *paths;
 static uint32_t count, open_count, window;
 static bool is_open, hears_all_calls;
@@ -57,7 +57,8 @@ void coverage_close(void) {
     pthread_mutex_unlock(&lock);
 }
 
-/* The thread's own call; or another's that it works for, if no call from before is open. */
+/* Returns the thread's own open call of `path`. Otherwise returns another thread's, for which it
+ * may be working, unless a call from before the window is still open. */
 static uint32_t open_call(uint32_t path, uint32_t thread_id) {
     const path_calls *of = calls_of(path);
     for (uint32_t each = of->open; each; each = calls[each].next_open)
@@ -66,7 +67,7 @@ static uint32_t open_call(uint32_t path, uint32_t thread_id) {
     return steps_open(path) <= (int)of->open_count ? of->open : NONE;
 }
 
-/* The innermost call around `path`, whose own name a filter may hide from us. */
+/* The innermost open call at `path` or above it, since a filter may hide `path` itself from us. */
 static uint32_t call_around(uint32_t path, uint32_t thread_id) {
     uint32_t found = NONE;
     for (; !found && path != PYROCTX_ROOT; path = pyroctx_parent_path(path))
@@ -140,7 +141,7 @@ uint32_t coverage_of_launch(uint32_t path, uint32_t thread_id) {
     pthread_mutex_lock(&lock);
     uint32_t found = is_open ? call_around(path, thread_id) : NONE;
     calls[found].launched = true;
-    /* Sampling kept this call from us, and its work must not count for the calls that we heard. */
+    /* Sampling hid this call from us, so its work must not count for the call that we did find. */
     if (!hears_all_calls && calls[found].path != path && path < MAX_FOLLOWED_PATHS &&
         steps_begun(path))
         calls[found].spoiled = true;
@@ -178,7 +179,7 @@ void coverage_send(void) {
     judge_children_first();
     for (call *each = calls + 1; each <= calls + count; each++) {
         const call *parent = &calls[each->parent];
-        /* A first call warms up, and would weigh far more in a sample than in the whole run. */
+        /* A first call includes warm-up, which would weigh far more in a sample than in the run. */
         if (each->first && !parent->whole && calls_of(each->path)->repeated)
             each->whole = false;
         each->outside = parent->whole ? parent->outside : pyroctx_parent_path(each->path);

@@ -1,8 +1,8 @@
-/* Launches by correlation id, in bounded memory.
+/* Looks up launches by correlation id, in bounded memory.
  *
- * Ids rise, with gaps of any size, and wrap around. So launches stand in a ring in the order of
- * their ids, and are found by bisection. One that leaves the ring before its record has come, as a
- * long kernel may, goes on into a second ring. */
+ * Ids increase, with gaps of any size, and wrap around. So launches are kept in a ring, sorted by
+ * id, and found by binary search. A launch that leaves the ring before its record arrives, as a
+ * long kernel may, moves to a second ring. */
 #include <pthread.h>
 
 #include "parts.h"
@@ -26,14 +26,14 @@ static uint64_t oldest(const ring *ring) {
     return ring->count > RING_SIZE ? ring->count - RING_SIZE : 0;
 }
 
-/* How long ago an id was given. It rises towards the oldest launch even when ids have wrapped. */
+/* How much older `id` is than `newest`. Unlike the ids, ages stay in order after a wrap. */
 static uint32_t age(uint32_t id, uint32_t newest) {
     return newest - id;
 }
 
 static void insert(ring *ring, launch made) {
     uint64_t index = ring->count++;
-    /* Threads get here in nearly the order in which they got their ids. */
+    /* An insertion sort: threads get here in nearly the order of their ids. */
     for (; index > oldest(ring) && (int32_t)age(made.id, at(ring, index - 1)->id) > 0; index--)
         *at(ring, index) = *at(ring, index - 1);
     *at(ring, index) = made;

@@ -13,7 +13,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t *mappings;
 static size_t count, capacity;
 
-/* While the source `torch` runs, it knows better what PyTorch's blocks are for. */
+/* If the source `torch` is running, it accounts for PyTorch's blocks, since it knows their use. */
 static bool (*torch_takes_over)(const pyroctx_label *space, uint64_t address, uint64_t nbytes);
 
 void memory_prepare(const char *torch_source) {
@@ -37,7 +37,7 @@ void memory_allocated(const char *call, uint64_t address, uint64_t nbytes) {
     pyroctx_release(name);
 }
 
-/* Any device may be current, but no two share an address. */
+/* Tries every device, since the current one may not be the block's. No two share an address. */
 void memory_freed(uint64_t address) {
     for (int device = 0; device < DRIVER_MAX_DEVICES; device++)
         if (spaces[device])

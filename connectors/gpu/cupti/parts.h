@@ -1,8 +1,8 @@
 /* The parts of the source `gpu` on CUPTI.
  *
- * A callback on each launch notes the region under the launch's correlation id. CUPTI later fills
- * buffers with records of finished work, which carry that id. All state here is the process's,
- * since CUPTI takes one subscriber. Any thread may call, unless a comment says otherwise. */
+ * A callback on each launch saves the region under the launch's correlation id. CUPTI later fills
+ * buffers with records of finished work, which carry that id. All state is process-wide, since
+ * CUPTI allows one subscriber. Any thread may call, unless a comment says otherwise. */
 #ifndef PYROCTX_CUPTI_PARTS_H
 #define PYROCTX_CUPTI_PARTS_H
 
@@ -19,32 +19,33 @@ enum { MAX_FOLLOWED_PATHS = 1 << 18 };
 
 extern cupti_calls cupti;
 extern driver cuda;
-/* After each attach, so that the source stops before the handlers that CUPTI has set for exit(). */
+/* Call after each attach, so that at exit() the source stops before CUPTI's own handlers run. */
 void subscription_watch_exit(void);
 
-/* ---- attachment.c: attaching CUPTI, and detaching it. One thread at a time, but for those
- * after attachment_release. `still` is a thread that is sure to launch nothing, or 0 ---- */
+/* ---- attachment.c: attaching and detaching CUPTI ----
+ * One thread at a time may call the functions up to attachment_release, and any thread the rest.
+ * `still` is a thread that is sure to launch nothing, or 0. */
 
 void attachment_prepare(void);
 void attachment_watch_allocations(void);
-/* Has CUPTI record all work from now on. Null, or what failed. `driver_runs` is false where the
- * driver may still be starting, and must not be called. */
+/* Makes CUPTI record all work from now on. Returns null, or what failed. Pass false for
+ * `driver_runs` if the driver may still be starting, and must not be called. */
 const char *attachment_attach(bool driver_runs);
-/* While other threads are held. Records that were not read are lost. False if it did not detach. */
+/* Call while the other threads are held. Unread records are lost. False if it did not detach. */
 bool attachment_detach(pthread_t still);
-/* These two leave CUPTI to the next profiler, where we do not detach it. */
+/* These two free CUPTI for the next profiler without a detach. */
 void attachment_stop_recording(void);
 void attachment_release(void);
 bool attachment_held(void);
 /* Whether CUPTI is attached, and a detach would be safe now. */
 bool attachment_may_detach(pthread_t still);
-/* Whether it is another thread that must stand still for that, since it uses CUDA graphs. */
+/* Whether a detach needs a thread other than `still` to wait, because that thread uses graphs. */
 bool attachment_needs_other_thread(pthread_t still);
-/* The calling thread launches a graph, or else makes one. */
+/* Notes that the calling thread launches or changes a graph (`launched`), or creates one. */
 void attachment_saw_graph(bool launched);
 /* From the exit callback of each driver call. */
 void attachment_call_returns(void);
-/* Forbids any later detach. The first reason is kept, and must last. */
+/* Forbids any later detach. The first reason is kept, and its text must stay valid. */
 void attachment_stay(const char *why);
 const char *attachment_why_stay(void);
 
@@ -55,9 +56,9 @@ void calls_prepare(bool detaches);
 /* After each attach. */
 void calls_start(void);
 void calls_watch(void *subscriber, bool allocations);
-/* After a detach that did not happen. It misses none of the watched calls meanwhile. */
+/* Call after a failed detach. Disables the extra callbacks, and leaves the watched ones on. */
 void calls_watch_no_others(void *subscriber);
-/* Whether this is a later attach than the source's first. */
+/* Whether CUPTI has been attached again since the source's first attach. */
 bool calls_came_back(void);
 /* Whether a thread is in a launch, or is loading code. */
 bool calls_under_way(void);
@@ -69,8 +70,8 @@ bool calls_capturing(void);
 void attribution_prepare(void);
 /* Says that the calling thread is now inside this path. */
 void attribution_enter(uint32_t path);
-/* The path for a launch by the calling thread. `key` stands for its stream; 0 if unknown. The
- * owner is the thread whose region that is. */
+/* Returns the path for a launch by the calling thread. `key` identifies its stream; 0 if unknown.
+ * `owner_id` gets the thread that is in that path. */
 uint32_t attribution_of_launch(uintptr_t key, uint32_t *thread_id, uint32_t *owner_id);
 void attribution_forked(void);
 
@@ -79,14 +80,14 @@ void attribution_forked(void);
 typedef struct {
     uint32_t id, path, thread_id;
     uint32_t call;     /* as coverage.c numbers them */
-    bool outside;      /* of every window */
-    bool heard;        /* neither that, nor made during a pause */
-    bool needs_record; /* if none comes, it was lost */
+    bool outside;      /* launched outside every window */
+    bool heard;        /* launched neither outside a window nor during a pause */
+    bool needs_record; /* if no record arrives, it counts as lost */
     bool done;         /* its record has come, or none will */
 } launch;
 
 void launches_add(launch made);
-/* Marks it as done, and copies it into `found`. Leaves that alone if the id is unknown. */
+/* Marks the launch as done, and copies it to `found`. An unknown id leaves `found` unchanged. */
 void launches_finish(uint32_t id, launch *found);
 /* The id of the last launch. */
 uint32_t launches_last(void);
@@ -99,19 +100,20 @@ void launches_forked(void);
 
 buffer_request buffers_lend;
 buffer_return buffers_take_back;
-/* Whether CUPTI still has one from before then. After a flush, that means work is under way. */
+/* Whether CUPTI still holds a buffer lent by `before_ns`. After a flush, that means work is
+ * running. */
 bool buffers_lent(uint64_t before_ns);
 bool buffers_half_used(void);
-/* After a detach. CUPTI may still write into one that it has not returned, so that is not lent
- * again, nor freed. */
+/* Call after a detach. CUPTI may still write to a buffer that it has not returned, so such buffers
+ * are neither reused nor freed. */
 void buffers_give_up(void);
 /* A label that needs no release. Once the table is full, it is the overflow label. */
 const pyroctx_label *buffers_label(const char *text);
-/* `now`, or when the oldest unread buffer was lent. CUPTI takes a record's room at the launch, so
- * all work that started before then has been read. */
+/* Returns `now`, or the time at which the oldest unread buffer was lent. CUPTI reserves a record's
+ * space at the launch, so all work that started before that time has been read. */
 uint64_t buffers_read_until(uint64_t now);
-/* Reads the buffers that have come back. `work` has its name, place and times; its end is 0 if
- * CUPTI could not time it. One thread at a time. */
+/* Reads the returned buffers. `work` has its name, device, stream and start. `end_ns` is 0 if CUPTI
+ * could not time it. One thread at a time. */
 void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns));
 
 /* ---- records.c: sending finished work to the bus ---- */
@@ -119,13 +121,13 @@ void buffers_read(void (*each)(pyroctx_event *work, uint32_t id, uint64_t end_ns
 /* With `windows`, only records_finish sends anything. */
 void records_start(bool windows);
 void records_send_finished(void);
-/* Between windows. `forced` takes the records of unfinished work too. */
+/* Drops the records made between windows. `forced` also drops those of unfinished work. */
 void records_discard(bool forced);
-/* Whether all work that was launched before then is done. */
+/* Whether all work that was launched before `before_ns` is done. */
 bool records_have_arrived(uint64_t before_ns);
 /* Waits for all work that is under way, for a limited time. One thread at a time. */
 void records_wait(void);
-/* Declares the names of the devices that have worked, for a tool that started after that. */
+/* Declares the names of the devices used so far again, for a tool that started later. */
 void records_name_devices_again(void);
 /* Sends what is left, and counts what never came. */
 void records_finish(bool forced);
@@ -135,8 +137,8 @@ void records_forked(void);
 
 typedef struct {
     double duty;          /* 1 to measure all the time */
-    uint64_t window_ns;   /* the least; 0 to choose it */
-    bool detaches;        /* without a duty it never does, not even in a pause */
+    uint64_t window_ns;   /* the shortest window; 0 to choose it automatically */
+    bool detaches;        /* false without a duty: CUPTI then stays attached even in a pause */
     bool hears_all_calls; /* no filter samples the source's spans */
 } windows_options;
 
@@ -146,7 +148,7 @@ double windows_duty(void);
 /* Once the driver has started. Null, or what failed. */
 const char *windows_start(void);
 void windows_watch_allocations(void);
-/* What the begin returns goes to the end. Its top bit is 0. */
+/* Pass the result to windows_end. Its top bit is 0. */
 uint64_t windows_begin(const pyroctx_event *span);
 void windows_end(const pyroctx_event *span, uint64_t token);
 /* Fills in `call`, `outside` and `heard`. */
@@ -159,24 +161,24 @@ void windows_flush(void);
 void windows_stop(bool process_exits);
 void windows_forked(bool usable);
 
-/* ---- standstill.c: the program waits for the background thread ---- */
+/* ---- standstill.c: blocking the program while the background thread attaches or detaches ---- */
 
 struct background;
 typedef enum { OPEN, DETACH } wish;
 typedef struct {
     wish what;
-    pthread_t thread;  /* that waits however long it takes, or 0 */
-    uint64_t until_ns; /* how long the device may be waited for */
+    pthread_t thread;  /* the asking thread, if it waits with no time limit; or 0 */
+    uint64_t until_ns; /* the deadline for waiting for the device */
 } request;
 
 void standstill_reset(void);
 bool standstill_under_way(void);
-/* Waits for the answer; or, where another thread has asked first, for the answer to that. */
+/* Asks the worker, and waits until it is done. If another thread asked first, waits for that. */
 void standstill_ask(struct background *worker, wish what, uint64_t until_ns);
 /* These two for the background thread. */
 bool standstill_asked(request *found);
 void standstill_over(void);
-/* Until then, or until a call with 0, a thread waits in standstill_call_returns. */
+/* Makes threads block in standstill_call_returns until `until_ns`, or until a call with 0. */
 void standstill_hold_others(uint64_t until_ns);
 bool standstill_held_any(void);
 void standstill_call_returns(void);
@@ -188,18 +190,18 @@ typedef enum { NO_STEP, NEW_STEP, KNOWN_STEP } step_sort;
 bool steps_prepare(void);
 step_sort steps_begin(const pyroctx_event *span, uint64_t window_ns);
 void steps_end(const pyroctx_event *span);
-/* The calls of any path: all so far, and those that are open. */
+/* The number of a path's calls that have begun so far, and the number that are open. */
 uint64_t steps_begun(uint32_t path);
 int steps_open(uint32_t path);
 uint64_t steps_last_ns(uint32_t path);
-/* Whether a step is open that is worth waiting for, after so long a wait. `except` may be null. */
+/* Whether an open step is still worth waiting for after `waited_ns`. `except` may be null. */
 bool steps_under_way(uint64_t waited_ns, uint64_t window_ns, bool (*except)(uint32_t path));
 
 /* ---- schedule.c: when windows open and close ---- */
 
 void schedule_start(double duty, uint64_t window_ns);
 uint64_t schedule_window_ns(void);
-/* What an attach and a detach took together. */
+/* Reports the time that one attach and one detach took together. */
 void schedule_switch_took(uint64_t ns);
 /* The first window's time runs from the first launch. */
 void schedule_launched(void);
@@ -209,7 +211,7 @@ void schedule_new_step(uint32_t path, bool in_window, uint64_t now);
 /* One thread at a time, for these two. */
 void schedule_opened(uint64_t now);
 void schedule_closed(uint64_t now, bool stays_attached);
-/* Whether a new step is waiting for its first window. */
+/* Whether a newly found step has yet to get its first window. */
 bool schedule_is_owed(void);
 /* Whether to stop waiting for the begin of a step. */
 bool schedule_no_step_came(uint64_t since, uint64_t now);
@@ -221,7 +223,7 @@ bool schedule_closes_by_clock(uint64_t now);
 /* ---- pauses.c: which pauses are long ---- */
 
 void pauses_start(uint64_t least_ns);
-/* At the program's pause() and resume(). The first says whether it will likely be long. */
+/* Call these at the program's pause() and resume(). The first predicts whether it will be long. */
 bool pauses_begin(void);
 void pauses_end(void);
 bool pauses_in_own_one(void);
@@ -232,7 +234,7 @@ bool pauses_in_long_one(uint64_t now);
 bool coverage_prepare(bool hears_all_calls);
 void coverage_open(void);
 void coverage_close(void);
-/* After steps_begin. It returns a token for the end, or 0. `full` says that no more calls fit. */
+/* Call after steps_begin. Returns a token for the end, or 0. Sets `full` if no more calls fit. */
 uint64_t coverage_begin(const pyroctx_event *span, bool *full);
 void coverage_end(const pyroctx_event *span, uint64_t token);
 /* The number of the call around a launch, or 0. */
@@ -240,15 +242,15 @@ uint32_t coverage_of_launch(uint32_t path, uint32_t thread_id);
 /* Whether the window has a call of this path from begin to end, other than the path's first. */
 bool coverage_has(uint32_t path);
 bool coverage_any_open(void);
-/* These two in this order, between a close and the next open. The second gives the `parent` of
- * work that was launched under `path` in that call. */
+/* Call these two in this order, between a close and the next open. The second returns the `parent`
+ * for work that was launched under `path` in that call. */
 void coverage_send(void);
 uint32_t coverage_outside(uint32_t call, uint32_t path);
 void coverage_forked(void);
 
 /* ---- memory.c: device allocations ---- */
 
-/* Once, before the others, with the path of the library of the source `torch`. */
+/* Call once, before the others, with the path of the source `torch`'s library. */
 void memory_prepare(const char *torch_source);
 void memory_allocated(const char *call, uint64_t address, uint64_t nbytes);
 void memory_freed(uint64_t address);

@@ -1,17 +1,18 @@
-/* Which pauses are long enough to be worth a detach. That must happen in pause() itself, so it is
- * foreseen from the last two. A program that pauses briefly in each step detaches only once. */
+/* Decides which pauses are long enough to be worth a detach. The detach must happen in pause()
+ * itself, so a pause's length is predicted from the last two. A program that pauses briefly in each
+ * step detaches only once. */
 #include <stdatomic.h>
 
 #include "parts.h"
 
 enum {
     LONG_NS = 500000000,
-    GROWTH = 50, /* CUPTI leaks at each attach, so after so many a pause must be twice as long */
+    GROWTH = 50, /* CUPTI leaks at each attach, so the threshold doubles over this many pauses */
 };
 
 static uint64_t asked_ns;
 static _Atomic uint64_t since_ns, ended, long_ones;
-static _Atomic unsigned were_long; /* a bit for each, the latest lowest */
+static _Atomic unsigned were_long; /* a bit for each past pause; bit 0 is the latest */
 static _Atomic bool own;
 
 void pauses_start(uint64_t least_ns) {

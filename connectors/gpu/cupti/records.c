@@ -8,7 +8,7 @@ enum { GRACE_NS = 200000000 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t named_devices, dropped_so_far;
 static bool any_arrived;
-/* With a duty, a window's records wait for its end, when it is known which calls it covers. */
+/* With a duty, records are held until their window ends, when its covered calls are known. */
 static bool in_windows;
 
 void records_start(bool windows) {
@@ -27,7 +27,7 @@ static void send_work(pyroctx_event *work, uint32_t id, uint64_t end_ns) {
     launch from = {.heard = true};
     launches_finish(id, &from);
     any_arrived = true;
-    /* A launch that was under way at the attach has a record, and had no callback. */
+    /* A launch that was in progress at the attach has a record, but we got no callback for it. */
     if (from.outside || (in_windows && !from.thread_id && calls_came_back()))
         return;
     if (!work->time_ns || end_ns < work->time_ns) {
@@ -82,11 +82,11 @@ bool records_have_arrived(uint64_t before_ns) {
 
 /* Waits without a synchronising call, which could break a capture or hang on an endless kernel. */
 void records_wait(void) {
-    static uint32_t given_up_at; /* a launch, so that an endless kernel is waited for only once */
+    static uint32_t given_up_at; /* a launch's id: we wait only once for an endless kernel */
     uint64_t began = pyroctx_now();
     uint32_t last = launches_last();
     while (!records_have_arrived(UINT64_MAX)) {
-        /* There is no end to wait for while another thread goes on launching. */
+        /* Wait only briefly while another thread keeps launching, since the work may never end. */
         bool patient = launches_last() == last && (!last || last != given_up_at);
         if (driver_faulted(&cuda) ||
             pyroctx_now() - began > (patient ? BACKGROUND_PATIENCE_NS : GRACE_NS)) {
@@ -105,7 +105,8 @@ void records_name_devices_again(void) {
 
 void records_finish(bool forced) {
     send(forced ? ACTIVITY_FLAG_FLUSH_FORCED : 0);
-    /* This also finds what CUPTI does not count, as when another profiler took the buffers. */
+    /* This also finds losses that CUPTI does not count, as when another profiler took the
+     * buffers. */
     uint64_t missing = launches_take_missing();
     pthread_mutex_lock(&lock);
     send_lost(missing > dropped_so_far ? missing - dropped_so_far : 0);

@@ -1,9 +1,9 @@
-/* When a window is to open, and when to close.
+/* Decides when windows open and close.
  *
- * A window runs from one begin of a step to a later one, so it holds whole turns of the program's
- * loop. The gap after it is as long as the duty demands. A program with no steps gets its windows
- * by the clock. The first window opens at the start, and each new step gets one at once, so that a
- * short job has figures too. */
+ * A window runs from the begin of one step to the begin of a later one, so it holds whole
+ * iterations of the program's loop. The duty sets the length of the gap after it. In a program with
+ * no steps, windows open and close by the clock. The first window opens at the start, and each new
+ * step gets one at once, so that a short job has figures too. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -13,22 +13,24 @@
 enum {
     SHORTEST_NS = 100000000,
     LONGEST_FOR_SWITCH_NS = 2000000000,
-    /* So that attaching and detaching cost a small part of the duty. The first launches after an
-     * attach are slow too, which about doubles what we measure. */
+    /* A window is this many times as long as an attach plus a detach, so that they cost a small
+     * part of the duty. The slow first launches after an attach about double their measured
+     * cost. */
     TIMES_THE_SWITCH = 20,
-    /* CUPTI leaks up to 200 kB at each attach. So a window is at least this part of all before it,
-     * and their number grows only as the logarithm of the job's time. */
+    /* CUPTI leaks up to 200 kB at each attach. So a window is at least 1/GROWTH of all earlier
+     * windows together, and their number grows only with the logarithm of the job's time. */
     GROWTH = 50,
-    EARLY_WINDOWS = 4, /* for new steps, besides those that are further out than any before */
+    EARLY_WINDOWS = 4, /* extra windows for new steps; a new outermost step always gets one */
 };
-/* Until a span repeats, any that is open may be the first step, or the whole of a short job. */
+/* The limit for the first window. Until a span repeats, any open span may be the first step, or the
+ * whole of a short job. */
 #define LONGEST_FIRST_NS 10000000000u
 
 static double duty;
 static uint64_t asked_ns, quickest_ns, switches;
 static _Atomic uint64_t charged_ns, first_launch_ns;
 static _Atomic uint64_t window_ns;
-static _Atomic uint64_t since_ns; /* of the open window; 0 until the program's first launch */
+static _Atomic uint64_t since_ns; /* the open window's start; 0 until the first launch */
 static _Atomic uint64_t due_ns;
 static _Atomic bool is_first, has_steps, owed;
 static _Atomic int early_windows, outermost_depth;
@@ -44,7 +46,7 @@ void schedule_start(double share, uint64_t least_ns) {
     since_ns = due_ns = 0;
     early_windows = 0;
     outermost_depth = INT32_MAX;
-    /* The ranks of a job wait for each other, so they should measure at the same times. */
+    /* A fixed seed: the ranks of a job wait for each other, so they should measure together. */
     seed = 1;
 }
 
@@ -56,7 +58,7 @@ static uint64_t greater(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
-/* The quickest counts, since the rest is mostly the wait for a device that is doing useful work. */
+/* Uses the quickest switch, since slower ones mostly waited for the device to do useful work. */
 void schedule_switch_took(uint64_t ns) {
     quickest_ns = switches++ && quickest_ns < ns ? quickest_ns : ns;
     uint64_t for_switch = switches > 1 ? TIMES_THE_SWITCH * quickest_ns : 0;
@@ -107,7 +109,8 @@ void schedule_closed(uint64_t now, bool stays_attached) {
     uint64_t length = atomic_exchange(&is_first, false) ? 0 : after(since_ns, now);
     length = greater(length, window_ns);
     charged_ns += length;
-    /* Even gaps could keep time with something that the program does every few steps. */
+    /* Add jitter: equal gaps could fall in step with something that the program does
+     * periodically. */
     double uneven = 0.75 + 0.5 * rand_r(&seed) / RAND_MAX;
     /* With CUPTI attached, a gap would save nothing. */
     double gap = stays_attached ? 0 : (double)length * (1 / duty - 1) * uneven;

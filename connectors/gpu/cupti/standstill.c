@@ -1,9 +1,9 @@
-/* Keeps the program's threads still while the background thread attaches or detaches.
+/* Blocks the program's threads while the background thread attaches or detaches CUPTI.
  *
- * CUPTI waits for all work on the device at both. In the middle of a step that could wait for ever,
- * as for a receive whose peer needs our next send. So a thread of the program asks for it at a
- * place that is safe, and waits. It gives up after a while, since it may hold a lock that the
- * device's work needs, such as the GIL. Other threads wait at the end of their next launch. */
+ * In both operations, CUPTI waits for all work on the device. In the middle of a step that could
+ * deadlock, as on a receive whose peer needs our next send. So a thread of the program requests the
+ * operation at a safe point, and waits. It gives up after a while, since it may hold a lock that
+ * the device's work needs, such as the GIL. Other threads block at the end of their next launch. */
 #include "../background.h"
 #include "parts.h"
 
@@ -30,7 +30,7 @@ bool standstill_under_way(void) {
 void standstill_ask(struct background *worker, wish what, uint64_t until_ns) {
     int expected = FREE;
     bool own = atomic_compare_exchange_strong(&slot, &expected, FILLING);
-    /* The thread that uses graphs must not go on into a detach that has begun. */
+    /* The thread that uses graphs waits with no time limit: it must not launch during a detach. */
     bool stays = own && what == DETACH && attachment_needs_other_thread(0);
     if (own) {
         current = (request){what, stays ? pthread_self() : 0, until_ns};

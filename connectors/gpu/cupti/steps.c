@@ -1,7 +1,7 @@
-/* Finds the program's steps, at whose begins a window opens and closes.
+/* Finds the program's steps. Windows open and close at the begin of a step.
  *
- * A step is the outermost span that is called again and again, whatever its name. A long loop
- * around other calls, such as an epoch, is none: covering it whole would take too long. */
+ * A step is the outermost span that is called repeatedly, whatever its name. A long loop around
+ * other calls, such as an epoch, is not a step: covering it whole would take too long. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -9,8 +9,8 @@
 
 enum {
     MAX_STEPS = 64,
-    LOOP_CALLS = 64, /* of one child for each call of its parent, which is then a loop */
-    OFTEN = 20,      /* a loop that is called so often is a step all the same */
+    LOOP_CALLS = 64, /* a path is a loop if a child has more calls than this for each of its own */
+    OFTEN = 20,      /* a loop with more calls than this is a step all the same */
 };
 
 typedef struct {
@@ -83,7 +83,7 @@ bool steps_under_way(uint64_t waited_ns, uint64_t window_ns, bool (*except)(uint
     for (uint32_t i = 0; i < step_count && i < MAX_STEPS; i++) {
         uint32_t path = steps[i];
         const history *of = &histories[path];
-        /* The rest of one call and all of the next, with room for one that is slower. */
+        /* Allow for the rest of one call and all of the next, with a margin for slower calls. */
         bool in_time = waited_ns < 4 * of->last_ns + window_ns;
         if (of->open > 0 && in_time && is_step(path, window_ns) && !(except && except(path)))
             return true;

@@ -1,11 +1,11 @@
-/* The source takes CUPTI once the program has started the driver, and lets it go when it closes,
- * for the next profiler.
+/* Subscribes to CUPTI once the program has started the driver, and releases CUPTI for the next
+ * profiler when the source closes.
  *
- * Not sooner: CUPTI starts a thread, for which a forked child would wait for ever. Until then, a
- * variable asks the driver to call InitializeInjection when it starts.
+ * Subscribing sooner is unsafe: CUPTI starts a thread, for which a forked child would wait for
+ * ever. So a variable asks the driver to call InitializeInjection when it starts.
  *
- * A session with other options opens this library a second time. Both then share the subscription,
- * so each event is sent once. */
+ * A session with other options opens this library a second time. Both users then share the
+ * subscription, so each event is sent once. */
 #include "parts.h"
 
 #include <pthread.h>
@@ -17,7 +17,7 @@ enum { IDLE, WAITING /* for the driver */, COLLECTING, UNUSABLE /* after a fork 
 
 #define INJECTION "CUDA_INJECTION64_PATH"
 
-/* In what `begin` returns: windows.c has heard this span. */
+/* Set in `begin`'s result if the span was passed to windows.c. */
 #define FOLLOWED ((uint64_t)1 << 63)
 
 cupti_calls cupti;
@@ -29,14 +29,14 @@ static int users;
 static char *own_path;
 static _Atomic int phase;
 static _Atomic bool ever_subscribed;
-static const pyroctx_tool *_Atomic leader; /* the user whose spans windows.c hears */
+static const pyroctx_tool *_Atomic leader; /* the user whose spans go to windows.c */
 
 static void stop_collecting(bool process_exits) {
     windows_stop(process_exits);
     phase = IDLE;
 }
 
-/* A program may call exit() with the tools running. We must be done before CUPTI is. */
+/* A program may call exit() with the tools running. We must stop before CUPTI shuts down. */
 static void at_exit(void) {
     pthread_mutex_lock(&lock);
     if (phase == COLLECTING)
@@ -68,7 +68,7 @@ static void start_collecting(void) {
     phase = COLLECTING;
 }
 
-/* The driver calls it from cuInit; also in a program that only inherited the variable. */
+/* The driver calls this from cuInit, even in a program that only inherited the variable. */
 PYROCTX_API int InitializeInjection(void) {
     pthread_mutex_lock(&lock);
     if (phase == WAITING)

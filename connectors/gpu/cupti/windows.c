@@ -1,18 +1,18 @@
-/* Switches the measuring on and off: for the windows of a duty, and for a long pause. A background
- * thread does it, mostly while a thread of the program stands still at the begin of a step, or in
- * pause() or resume(). */
+/* Switches measuring on and off, for the windows of a duty and for a long pause. A background
+ * thread does the switching, mostly while a thread of the program waits at the begin of a step, or
+ * in pause() or resume(). */
 #include "../background.h"
 #include "parts.h"
 
 enum {
-    READ_MS = 250,              /* for readers of a running job, and for a job that is killed */
-    PAUSE_WAITS_NS = 250000000, /* for the device; if that is still busy, CUPTI stays */
+    READ_MS = 250,              /* how often records are read, for live readers and killed jobs */
+    PAUSE_WAITS_NS = 250000000, /* the wait for the device; if still busy, CUPTI stays attached */
     STANDS_STILL_NS = 1000000000,
     MAX_VAIN_WAITS = 3,
     MAX_LAUNCHES = 200000, /* fewer than launches.c can hold */
 };
 
-/* With no step for so long, the begin of any span will do. */
+/* If no step has come for this long, the begin of any span serves as one. */
 #define OVERDUE_NS 10000000000u
 
 #define ENDLESS "some device work has not ended, and a detach would wait for it"
@@ -20,14 +20,14 @@ enum {
 enum {
     STOPPED,   /* the driver has not started, or the source has finished */
     MEASURING, /* without a duty, this is one long window */
-    DRAINING,  /* the window has closed, and the device may still be at its work */
-    RESTING,   /* all is sent, and CUPTI is detached as soon as that is safe */
+    DRAINING,  /* the window has closed, but its work may still be running */
+    RESTING,   /* everything is sent; CUPTI is detached as soon as that is safe */
 };
 
-/* Guards all that is not atomic, and each change of the state but that from MEASURING. */
+/* Guards the non-atomic variables, and every change of `state` except that from MEASURING. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int state;
-static _Atomic bool sampling; /* by a duty */
+static _Atomic bool sampling; /* true with a duty below 1 */
 static _Atomic uint64_t closed_ns, launch_count;
 static _Atomic bool tried_to_detach;
 /* Launches of the window that have not returned, and so may have no record yet. */
@@ -35,10 +35,10 @@ static _Atomic int launching;
 static __thread bool launches_here;
 static windows_options options;
 static uint64_t opened_ns, settled_ns, number, attach_ns;
-/* Since when a detach or an attach has been waiting for a step; or 0. */
+/* The time since which a detach or an attach has been waiting for a step; or 0. */
 static _Atomic uint64_t no_step_since_ns;
 static _Atomic bool gave_up_waiting;
-static int vain_waits; /* in a row, for the device to fall idle */
+static int vain_waits; /* consecutive waits in which the device did not become idle */
 static bool announced, said_stays, said_taken;
 static _Atomic bool locked_out; /* by another profiler, until the next resume */
 static background worker;
@@ -73,7 +73,7 @@ static const char *why_attached(void) {
     return why;
 }
 
-/* Without the lock, so that a step never waits for it. */
+/* Does not take `lock`, so that a step never waits for it. */
 static void close_window(void) {
     static pthread_mutex_t closing = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&closing);
@@ -110,7 +110,7 @@ static void open_window(void) {
     tried_to_detach = false;
     if (sampling)
         coverage_open();
-    else /* an attach waits for the device, so this can end long after the pause */
+    else /* an attach waits for the device, so the lost time can end long after the pause */
         pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_LOST,
                                       .id = PYROCTX_DEVICE_BUSY,
                                       .time_ns = closed_ns,
@@ -118,8 +118,8 @@ static void open_window(void) {
     state = MEASURING;
 }
 
-/* Null if we may detach. Else the sentence that says why not, which a window takes to the report.
- * With no windows it is printed, once. */
+/* Returns why CUPTI must stay attached, or null if it may detach. With a duty, the window's event
+ * carries the text to the report. With no duty, it is printed once. */
 static const char *say_why_attached(void) {
     static char text[256];
     const char *why = why_attached();
@@ -133,7 +133,8 @@ static const char *say_why_attached(void) {
     return text;
 }
 
-/* A job that is killed early, or a session between two windows, has unknown times and not zeros. */
+/* Sends an empty window, so that a job killed early, or a session between two windows, reports
+ * unknown times and not zeros. */
 static void announce(void) {
     const char *stays = say_why_attached();
     pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_WINDOW,
@@ -159,7 +160,8 @@ static void send_window(bool forced) {
     state = RESTING;
 }
 
-/* Whether all that we must send is there. If so, a window has been sent too. */
+/* Returns whether all records that must be sent have arrived. If so, it also sends a closed
+ * window. */
 static bool drain(void) {
     if (!sampling)
         return records_have_arrived(UINT64_MAX);
@@ -182,12 +184,13 @@ static bool is_quiet(void) {
     return !buffers_lent(UINT64_MAX);
 }
 
-/* A buffer comes back only when all its work is done, so later launches have to wait. */
+/* Blocks other threads' launches until `done` or the deadline. CUPTI returns a buffer only when all
+ * its work is done, so new launches would delay that. */
 static bool hold_others_until(bool (*done)(void), uint64_t until_ns) {
     bool is_done;
     standstill_hold_others(until_ns + STANDS_STILL_NS);
     do
-        background_nap(); /* the first lets busy threads come to a stop */
+        background_nap(); /* the first nap lets busy threads reach their stop */
     while (!(is_done = done()) && pyroctx_now() < until_ns);
     return is_done;
 }
@@ -203,7 +206,7 @@ static void detach(request asked) {
     bool detached = quiet && attachment_detach(asked.thread);
     standstill_hold_others(0);
     if (!detached) {
-        tried_to_detach = !quiet; /* a capture is soon over */
+        tried_to_detach = !quiet; /* if only a capture was in the way, retry: it ends soon */
         return;
     }
     if (!sampling)
@@ -222,8 +225,9 @@ static void grant(request asked) {
         detach(asked);
 }
 
-/* For a program that has no steps, or has left them. It never attaches or detaches: on an H200,
- * doing so while PyTorch was starting up on another thread corrupted the heap. */
+/* Opens and closes windows by time, for a program that has no steps, or has left them. It never
+ * attaches or detaches: on an H200, doing so while PyTorch was starting up on another thread
+ * corrupted the heap. */
 static void go_by_the_clock(uint64_t now) {
     if (state == MEASURING) {
         if (pauses_in_long_one(now) || buffers_half_used() || schedule_closes_by_clock(now))
@@ -312,7 +316,7 @@ void windows_pause(void) {
     standstill_ask(&worker, DETACH, pyroctx_now() + PAUSE_WAITS_NS);
 }
 
-/* With no windows, no launch may come before CUPTI is back. */
+/* With no duty, the program must not launch anything before CUPTI is attached again. */
 static void wait_until_measuring(void) {
     uint64_t until = pyroctx_now() + BACKGROUND_PATIENCE_NS;
     while ((state > MEASURING || standstill_under_way()) && !locked_out && worker.running &&
@@ -330,13 +334,14 @@ void windows_resume(void) {
         standstill_ask(&worker, OPEN, now + STANDS_STILL_NS);
 }
 
-/* At the begin of a span between windows. */
+/* Requests a detach or a new window, if one is due. Call at the begin of a span between windows. */
 static void switch_here(const pyroctx_event *span) {
     int found = state;
     if (found <= MEASURING || standstill_under_way() ||
         attachment_needs_other_thread(pthread_self()))
         return;
-    /* The device may be a step or two behind. If it is further, it is waited for only once. */
+    /* Allow for a device that is a step or two behind. If that times out, the detach is not
+     * retried. */
     uint64_t until = span->time_ns + STANDS_STILL_NS + 2 * steps_last_ns(span->path);
     if (!schedule_is_owed() && attachment_may_detach(pthread_self()) &&
         !atomic_exchange(&tried_to_detach, true))
@@ -399,7 +404,7 @@ void windows_launch(launch *made, uint32_t owner_id) {
     made->heard = pyroctx_enabled();
     if (!sampling)
         return;
-    launching += !launches_here; /* before the state is read */
+    launching += !launches_here; /* must come before `state` is read */
     launches_here = true;
     if ((made->outside = state != MEASURING)) {
         made->heard = false;
@@ -419,7 +424,7 @@ void windows_call_returns(void) {
     launches_here = false;
 }
 
-/* Sends the window that is open, or not sent yet. */
+/* Closes the current window if it is open, and sends it if it has not been sent. */
 static void finish_window(void) {
     close_window();
     uint64_t until = pyroctx_now() + BACKGROUND_PATIENCE_NS;
@@ -437,7 +442,7 @@ void windows_flush(void) {
     if (state != STOPPED)
         records_name_devices_again();
     if (sampling && state != STOPPED) {
-        /* More than one window has gone by, and it never got to detach. */
+        /* Several windows have passed with no chance to detach, so the report should say so. */
         gave_up_waiting |= no_step_since_ns && number > 1 && attachment_held();
         announce();
         finish_window();

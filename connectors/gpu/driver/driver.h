@@ -1,6 +1,6 @@
-/* The calls that CUDA's driver and HIP share but for their names, which drivers.py gives as
- * settings. Each returns 0 for success. None of them starts the driver or creates a context, once
- * `driver_context` has found one. Any thread may call. */
+/* The calls that CUDA's driver and HIP share under different names, which drivers.py passes as
+ * settings. Each returns 0 for success. Once `driver_context` has found a context, none of them
+ * starts the driver or creates a context. The source owns the table, and any thread may call. */
 #ifndef PYROCTX_DRIVER_H
 #define PYROCTX_DRIVER_H
 
@@ -25,11 +25,11 @@ typedef struct {
     int (*event_elapsed)(float *ms, void *begin, void *end);
     int (*is_capturing)(void *stream, int *status);
     int (*capture_mode)(int *mode);
-    /* Null for CUDA. Any HIP call starts the runtime, so the layer below it is asked first. */
+    /* Null for CUDA. Asks the layer below HIP, since any HIP call would start HIP's runtime. */
     int (*system_info)(int attribute, void *value);
-    /* Null for CUDA. The thread's last error, which the second also clears. */
+    /* Null for CUDA. Both return the thread's last error, and `take_error` also clears it. */
     int (*peek_error)(void), (*take_error)(void);
-    unsigned timing_flags; /* for an event that only takes the time. An old HIP refuses them */
+    unsigned timing_flags; /* flags for a timing-only event; an old HIP refuses them */
 } driver;
 
 static inline void *driver_symbol(const pyroctx_tool *tool, void *library, const char *role,
@@ -76,14 +76,14 @@ static inline void *driver_context(const driver *calls, int *device) {
     return calls->context_state(*device, &flags, &active) == 0 && active ? context : NULL;
 }
 
-/* Whether a kernel's fault has ended the calling thread's context. Any call there says so. */
+/* Whether a kernel's fault has killed the calling thread's context. Any call would report it. */
 static inline bool driver_faulted(const driver *calls) {
     int status, result = calls->is_capturing(NULL, &status);
     return result >= DRIVER_FIRST_FAULT && result <= DRIVER_LAST_FAULT;
 }
 
-/* Names the device in the run's metadata, unless its bit in `named` is set. Not from a tool's
- * begin or end, where the bus would drop it. */
+/* Puts the device's name in the run's metadata, unless its bit in `named` is set. Do not call this
+ * from a tool's begin or end, where the bus would drop the event. */
 static inline void driver_declare(const driver *calls, uint32_t device, uint64_t *named) {
     char key[32], name[256];
     if (device >= DRIVER_MAX_DEVICES || *named >> device & 1)
@@ -101,7 +101,7 @@ static inline void driver_declare_again(const driver *calls, uint64_t named) {
         driver_declare(calls, device, &done);
 }
 
-/* Returns null for pyroctx_tool_open to return, since an error from there would stop the job. */
+/* Warns, and returns null for pyroctx_tool_open to return, since an error would stop the job. */
 static inline const char *driver_warn_unusable(const char *cause) {
     pyroctx_warn("gpu cannot run here, and the job goes on without it: %s.", cause);
     return NULL;

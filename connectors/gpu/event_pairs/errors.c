@@ -5,8 +5,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-/* A thread that makes calls for others, one at a time. It starts at the first unread error, and
- * stays: since HIP 7, an error that the program never reads is there for every later region. */
+/* The deputy is a thread that makes HIP calls for other threads, one at a time. It starts at the
+ * first unread error, and is kept: since HIP 7, an error that the program never reads is still
+ * there at every later region. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool deputy_started;
 static sem_t asked, answered;
@@ -69,7 +70,7 @@ bool errors_guard(const driver *calls, void *context, errors_task *task, void *a
     return result;
 }
 
-/* A call that fails, and then one that succeeds. */
+/* Makes a call that fails, then one that succeeds, and returns whether the error is still set. */
 static bool try_keeping_an_error(const driver *calls, void *unused) {
     (void)unused;
     unsigned flags;
@@ -93,7 +94,7 @@ void *errors_context(const driver *calls, int *device) {
         return driver_context(calls, device);
     if (!driver_started(calls))
         return NULL;
-    /* These queries fail only where every call does, so they leave no error of their own. */
+    /* These queries fail only when every HIP call would, so they add no error of their own. */
     if (!calls->peek_error() || success_keeps_errors(calls)) {
         last_device = 0;
         last_context = driver_context(calls, &last_device);

@@ -1,6 +1,7 @@
-/* The source `gpu` on event pairs, for HIP and CUDA alike: an event on the default stream at each
- * end of a span. The program's threads only record events. A thread of ours reads them once they
- * have passed, so nothing waits, and HIP's "not ready" never becomes the program's last error. */
+/* The source `gpu` on event pairs, for both HIP and CUDA: it records an event on the default stream
+ * at each end of a span. The program's threads only record events. A background thread reads them
+ * once they have completed, so the program never waits, and HIP's "not ready" never becomes its
+ * last error. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +11,7 @@
 
 enum { PERIOD_MS = 20, MAX_TIMES = 64 };
 
-/* Calls that got no pair. Their begins tell a tool that started later which are not its own. */
+/* Calls that got no pair. A tool that started later uses the begin times to skip earlier calls. */
 typedef struct {
     uint64_t count;
     uint64_t began_ns[MAX_TIMES]; /* the last stands for all further calls too */
@@ -33,7 +34,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Held while pairs are read and sent, and taken before `lock`. */
 static pthread_mutex_t send_lock = PTHREAD_MUTEX_INITIALIZER;
 static source *reading_sources;
-/* A child of a process that has used the device must not touch it, nor one that is ending. */
+/* The device is unusable in the child of a process that has used it, and during exit. */
 static _Atomic bool used, unusable;
 
 /* An event on the default stream would break a capture that includes that stream. */
@@ -48,7 +49,7 @@ static void count_missed(missed_calls *missed, uint64_t began_ns) {
     missed->count++;
 }
 
-/* ---- Reading and sending, on threads of ours, since it changes the thread's context ---- */
+/* ---- Reading and sending. This changes the thread's context, so it runs on our threads ---- */
 
 static void send_missed(const source *self, uint64_t count, uint64_t began_ns) {
     pyroctx_emit(&(pyroctx_event){.kind = PYROCTX_LOST,
@@ -79,8 +80,7 @@ static bool send_pair(source *self, const pair *ended) {
     return true;
 }
 
-/* Sends the pairs that have passed, and returns whether any that began before `before_ns` is left.
- */
+/* Sends the completed pairs. Returns whether any pair that began before `before_ns` is left. */
 static bool send_ended(source *self, uint64_t before_ns) {
     pthread_mutex_lock(&send_lock);
     pthread_mutex_lock(&lock);
@@ -111,7 +111,7 @@ static bool send_ended(source *self, uint64_t before_ns) {
     return waiting;
 }
 
-/* Else a query is forbidden while any thread captures a graph, and breaks the capture. */
+/* Without relaxed mode, a query fails while any thread captures a graph, and breaks the capture. */
 static void allow_queries(source *self) {
     int mode = DRIVER_CAPTURE_RELAXED;
     self->calls.capture_mode(&mode);
@@ -130,8 +130,8 @@ static void *send_the_rest(void *self) {
     return NULL;
 }
 
-/* A tool that ends before we do must get the time of its open spans so far. So each open pair is
- * cut in two: a new pair takes its begin and ends now, and the open one begins again. */
+/* Splits each open pair, so that a tool that finishes before the source gets its open spans' time
+ * so far. A new pair takes over the begin event and ends now, and the open pair begins again. */
 static void cut_open_pairs(source *self) {
     pthread_mutex_lock(&lock);
     for (pair *open = self->open; open; open = open->next) {
@@ -169,7 +169,7 @@ static void run_on_own_thread(void *(*task)(void *), source *self) {
         pthread_join(thread, NULL);
 }
 
-/* A program may call exit() with the tools running. We must be done before the driver is. */
+/* A program may call exit() with the tools running. We must stop before the driver shuts down. */
 static void at_exit(void) {
     for (source *each = reading_sources; each; each = each->next) {
         background_stop(&each->reader);
@@ -178,7 +178,8 @@ static void at_exit(void) {
     unusable = true;
 }
 
-/* With the lock held. Not sooner than needed, so that a program with no context gets no thread. */
+/* With the lock held. Starts the reader on first use, so a program with no context gets no
+ * thread. */
 static void start_reading(source *self) {
     static bool registered;
     if (self->reading)

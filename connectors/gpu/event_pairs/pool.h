@@ -1,5 +1,5 @@
-/* Pairs of GPU events. They are slow to create, so they are used again, also by later sessions, and
- * go only with the process. Any thread may call. */
+/* A pool of GPU event pairs. Events are slow to create, so they are reused, also by later sessions,
+ * and never destroyed. A caller owns a pair until it gives it back. Any thread may call. */
 #ifndef PYROCTX_EVENT_POOL_H
 #define PYROCTX_EVENT_POOL_H
 

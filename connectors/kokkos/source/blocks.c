@@ -1,16 +1,16 @@
 /* Kokkos's allocations and frees. */
 #include "source.h"
 
-/* The bus forgets its blocks when the tools finish, and hears of none before they start, so it
- * cannot tell an old block's free from a wrong one. These count all live blocks, by a hash of the
- * address. A free whose count is 0 is of no block that Kokkos has told of. */
+/* Counts of all live blocks, by a hash of the address. A free whose count is 0 matches no
+ * allocation that Kokkos reported. The bus cannot tell that by itself: it misses the blocks from
+ * before the tools start, and forgets its blocks when they finish. */
 static _Atomic uint16_t live_blocks[1 << 16];
 
 static _Atomic uint16_t *count_of(const void *address) {
     return &live_blocks[(uintptr_t)address * UINT64_C(0x9E3779B97F4A7C15) >> 48];
 }
 
-/* Kokkos makes its scratch space before it loads its tool, and frees it when it needs more. */
+/* Kokkos allocates its scratch space before it loads its tool, so we see only the free. */
 static bool is_kokkos_own(const char *name) {
     static const char *const prefixes[] = {"Kokkos::", "[unlabeled]", "Internal"};
     for (size_t i = 0; name && i < sizeof prefixes / sizeof *prefixes; i++)

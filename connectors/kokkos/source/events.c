@@ -1,5 +1,5 @@
-/* Kokkos as a source: the tool that Kokkos loads, which turns its calls into the bus's events.
- * The next tool hears a begin before our tools and an end after them, so its time is not theirs. */
+/* Kokkos as a source: Kokkos loads this as its tool, and it turns Kokkos's calls into bus events.
+ * The next tool gets a begin before our tools and an end after them, so they do not time it. */
 #include "source.h"
 
 #include <stdio.h>
@@ -10,7 +10,7 @@
 /* One owner for each kind, so that Kokkos's extra pop ends neither a kernel nor a Python region. */
 static const char owners[PYROCTX_KINDS];
 
-/* Like GLOBAL_FENCE, it stands for all devices. */
+/* The device id of a deep copy's fence. Like GLOBAL_FENCE, it means all devices. */
 enum { DEEP_COPY_FENCE = 0xffffff };
 
 static const pyroctx_event *detail_of(uint32_t device_id) {
@@ -34,7 +34,8 @@ static inline bool has_listeners(void) {
     return atomic_load_explicit(&listeners->running, memory_order_relaxed);
 }
 
-/* Runs a statement that sends an event, and lets listed Kokkos tools see the call that it is of. */
+/* Runs a statement that sends an event, and shows listed Kokkos tools the original call
+ * meanwhile. */
 #define AS_CALL(statement, ...)                                                           \
     do {                                                                                  \
         if (__builtin_expect(has_listeners(), false)) {                                   \
@@ -61,9 +62,9 @@ static inline bool is_plain(const char *name, uint32_t device_id) {
            (device_id >> KOKKOS_DEVICE_SHIFT) % KOKKOS_DEVICES == 0;
 }
 
-/* Kokkos only hands a kernel's id back at its end, so the id is the next tool's to set.
- * The rare cases are functions of their own, so that the usual one saves no register and ends in a
- * jump to the bus. */
+/* Kokkos only passes a kernel's id back at its end, so we let the next tool set the id.
+ * The rare cases are separate functions, so that the usual case saves no registers and ends in a
+ * tail call to the bus. */
 #define KERNEL(name, its_kind)                                                                     \
     __attribute__((noinline)) static void begin_any_##name(const char *text, uint32_t device,      \
                                                            uint64_t *id) {                         \

@@ -7,7 +7,7 @@
 typedef struct {
     char *name;       /* null in an unused entry */
     uint64_t range;   /* 0 while it is stopped */
-    uint32_t next_id; /* the next tool's id for it; in an unused entry, the next unused entry */
+    uint32_t next_id; /* the next tool's id for the section; if unused, the next free entry */
 } section;
 
 /* Never held while a tool runs. Ids count from 1. */

@@ -1,4 +1,5 @@
-/* Kokkos starts and finishes: the tools, the next tool in KOKKOS_TOOLS_LIBS, and who fences. */
+/* Handles Kokkos's start and finish: starts our tools, loads the next tool in KOKKOS_TOOLS_LIBS,
+ * and decides whether Kokkos or pyroctx fences. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@ fence_function *_Atomic our_fence;
 pyroctx_event first_devices[KOKKOS_BACKENDS];
 const pyroctx_label *host_space;
 
-static int kokkos_copies; /* that are running: each Python extension may bring its own */
+static int kokkos_copies; /* how many are running: each Python extension may bring its own */
 static bool connected, started_tools, we_fence;
 static void (*kokkos_fence)(uint32_t device_id);
 
@@ -26,8 +27,8 @@ __attribute__((constructor)) static void make_labels(void) {
                                            .device = kokkos_backends[i].has_devices};
 }
 
-/* As upstream's sampler and filter do: a tool is told its place in the list, in which empty entries
- * do not count, and loads the next. */
+/* Chains tools as upstream's sampler and filter do: each tool is told its position in the list, not
+ * counting empty entries, and loads the next one. */
 static void load_next_tool(int place) {
     const char *list = getenv("KOKKOS_TOOLS_LIBS");
     list = list ? list : getenv("KOKKOS_PROFILE_LIBRARY");
@@ -85,7 +86,7 @@ void kokkosp_init_library(int place, uint64_t version, uint32_t count, void *dev
 }
 
 void kokkosp_finalize_library(void) {
-    our_fence = NULL; /* its function may belong to this copy of Kokkos */
+    our_fence = NULL; /* the fence function may belong to this copy of Kokkos */
     listeners->fence = NULL;
     KOKKOS_CALL(next_tool, finalize_library);
     if (kokkos_copies && !--kokkos_copies && started_tools) {
@@ -94,8 +95,9 @@ void kokkosp_finalize_library(void) {
     }
 }
 
-/* Kokkos asks once. Its own fences are right if every kernel will be timed from now on. Under a
- * filter, a sampler or a session, they would slow kernels that nobody times, so we fence. */
+/* Kokkos asks only once whether to fence. We let it fence if every kernel will be timed from now
+ * on. Under a filter, sampling or a session, that would slow untimed kernels, so we fence
+ * instead. */
 void kokkosp_request_tool_settings(uint32_t count, kokkos_settings *settings) {
     bool next_needs = next_tool.begin_parallel_for || next_tool.push_profile_region;
     if (next_tool.request_tool_settings) {
@@ -107,7 +109,7 @@ void kokkosp_request_tool_settings(uint32_t count, kokkos_settings *settings) {
     bool automatic = !forced || !*forced, needs;
     if (!automatic)
         needs = *forced == '1';
-    else if (kokkos_copies > 1) /* we cannot tell which copy's fence an event calls for */
+    else if (kokkos_copies > 1) /* we cannot tell which copy's fence an event needs */
         needs = pyroctx_interest_in(PYROCTX_FOR) >= PYROCTX_WANTS_FENCES ||
                 pyroctx_interest_in(PYROCTX_REGION) >= PYROCTX_WANTS_FENCES;
     else

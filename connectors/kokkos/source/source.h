@@ -1,5 +1,6 @@
-/* What the parts of libkokkos_source.so share. Kokkos starts and finishes on one thread, and may
- * send events from any. Nothing here runs Python, which may have shut down before Kokkos. */
+/* What the parts of libkokkos_source.so share; setup.c owns the variables. Kokkos starts and
+ * finishes on one thread, and may send events from any. Nothing here runs Python, which may have
+ * shut down before Kokkos. */
 #ifndef PYROCTX_KOKKOS_SOURCE_H
 #define PYROCTX_KOKKOS_SOURCE_H
 
@@ -27,25 +28,26 @@ extern kokkos_listeners *listeners;
 /* Waits for all devices. Null if Kokkos fences by itself, or if nothing is to be fenced. */
 typedef void fence_function(void);
 extern fence_function *_Atomic our_fence;
-/* The detail of a kernel on each backend's first device: making one costs a tenth of a kernel. */
+/* Prebuilt event details for each backend's first device. Building one each time would add a tenth
+ * to a kernel's cost. */
 extern pyroctx_event first_devices[KOKKOS_BACKENDS];
 extern const pyroctx_label *host_space;
 
 static inline const pyroctx_label *space_name(const kokkos_space *space) {
-    /* Any other space's allocations and copies take microseconds. */
+    /* Only Host needs a fast path: allocations and copies in other spaces take microseconds. */
     if (memcmp(space->name, "Host", sizeof "Host") == 0)
         return host_space;
     return pyroctx_intern(space->name, strnlen(space->name, sizeof space->name));
 }
 
-/* The first steps of starting, which may be repeated. `place` is ours in KOKKOS_TOOLS_LIBS.
- * The first returns false if it has been called for this Kokkos already. */
+/* The first steps of starting; both may be called repeatedly. `place` is our position in
+ * KOKKOS_TOOLS_LIBS. connect_to_tools returns false if it has already run for this Kokkos. */
 bool connect_to_tools(int place);
 void start_tools(void);
 
 /* ---- tuning.c ---- */
 
-/* Picks the tool that hears the calls for tuning, of those that are running now. */
+/* Picks which of the running tools gets the tuning calls. */
 void tuning_decide(void);
 
 #endif

@@ -1,5 +1,4 @@
-/* Kokkos's calls for tuning, which go to one tool: the next in KOKKOS_TOOLS_LIBS, or a listed one.
- */
+/* Forwards Kokkos's tuning calls to one tool: the next in KOKKOS_TOOLS_LIBS, or a listed one. */
 #include <stdlib.h>
 
 #include "source.h"
@@ -31,13 +30,14 @@ EXPORT(begin_context);
 EXPORT(end_context);
 EXPORT(declare_optimization_goal);
 
-/* Kokkos takes a library that has this function for a tuner, and then picks other team sizes, even
- * if the function does nothing. So it is an indirect function: dlsym asks here for its address, and
- * gets null unless there is a tuner to pass the call on to.
+/* Kokkos treats any library that exports kokkosp_request_values as a tuner, and then picks other
+ * team sizes, even if the function does nothing. So it is an indirect function, and this is its
+ * resolver: dlsym gets null unless there is a tuner to forward the call to.
  *
- * Kokkos looks just before it calls kokkosp_init_library, so the tools may have to start now. Only
- * a listed library can be a tuner, and without one they wait, since dlsym holds the linker's lock.
- * The linker also comes here as it loads a tool that calls its own function of this name. */
+ * Kokkos looks it up just before it calls kokkosp_init_library, so the tools may have to start
+ * here. They do so only if a library is listed, since only a library can be a tuner, and dlsym
+ * holds the linker's lock. The linker also runs this resolver when it loads a tool that calls its
+ * own function of this name. */
 static __typeof__(kokkosp_request_values) *find_request_values(void) {
     if (!decided && connect_to_tools(0)) {
         const char *listed = getenv("PYROCTX_TOOLS_LIBS");

@@ -1,17 +1,18 @@
-/* Kokkos's calls that are no events, and so come straight from the source. */
+/* Kokkos's calls that are not bus events, and so come straight from the source. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "tool.h"
 
-/* A library has one state, so only one adapter at a time may use it. Adapters are never freed, and
- * one that leaves keeps its `next`, so the list can be walked with no lock. */
+/* A tool's library has global state, so only one adapter at a time may use it. Adapters are never
+ * freed, and a removed one keeps its `next`, so the list can be walked with no lock. */
 static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
 static adapter *_Atomic running;
-/* A tuner keeps its own data in each variable that Kokkos declares, so there is one for good. */
+/* Never changes once set, since a tuner keeps its own data in each variable that Kokkos
+ * declares. */
 static adapter *_Atomic tuner;
 static bool kokkos_has_started;
-static atomic_uint kokkos_threads; /* that have made a call */
+static atomic_uint kokkos_threads; /* the number of threads that have made a call */
 
 __thread const kokkos_call *current_call;
 
@@ -65,8 +66,9 @@ static bool pick_tuner(bool taken) {
     return tuner && tuner->calls.request_values;
 }
 
-/* For a tool that fences by itself, which it does with its adapter locked. A second thread could be
- * inside Kokkos and waiting for that lock, while the fence waits for that thread. */
+/* The fence function that a listed tool calls, with its adapter locked. It fences only while a
+ * single thread uses Kokkos: a second could be inside Kokkos waiting for that lock, and the fence
+ * would wait for that thread. */
 void fence_for_tool(uint32_t device_id) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     void (*fence)(uint32_t) = pyroctx_kokkos_listeners.fence;
@@ -88,7 +90,7 @@ static const kokkos_call *swap_call(const kokkos_call *call) {
     return before;
 }
 
-/* The lock fails only if this thread has it, as when a tool calls Kokkos. */
+/* Locking fails only if this thread already holds the lock, as when a tool calls Kokkos. */
 #define CALL_LOCKED(self, name, ...)                                                      \
     do {                                                                                  \
         adapter *called = (self);                                                         \
@@ -102,7 +104,7 @@ static const kokkos_call *swap_call(const kokkos_call *call) {
         swap_call(before);                                                                \
     } while (0)
 
-/* Each tool may cut up or reorder its arguments, and may move getopt on, as if it were alone. */
+/* Gives the tool its own copy of the arguments and its own `optind`, since it may change both. */
 void adapter_give_arguments(adapter *self, int count, char *const *arguments) {
     size_t size = ((size_t)count + 1) * sizeof(char *);
     for (int i = 0; i < count; i++)

@@ -24,7 +24,7 @@ static void close_tool(pyroctx_tool *tool) {
                      self->name, self->ended_early);
     if (pyroctx_setting(tool, "pyroctx.every") || pyroctx_setting(tool, "pyroctx.share"))
         pyroctx_warn("%s was sampled: its figures cover only the sampled calls.", self->name);
-    /* Not freed: a thread that the bus gave up waiting for may still come to the lock. */
+    /* Not freed: a thread that the bus gave up waiting for may still take the lock. */
     adapter_leave(self);
 }
 
@@ -46,7 +46,7 @@ static void pass_own_arguments(adapter *self, const char *text) {
     free(words);
 }
 
-/* In Kokkos's order. */
+/* Makes the start-up calls in the order that Kokkos does. */
 static void start(pyroctx_tool *tool, adapter *self) {
     kokkos_settings settings = {.fences = true};
     KOKKOS_CALL(self->calls, init_library, 0, KOKKOS_INTERFACE, 0, NULL);

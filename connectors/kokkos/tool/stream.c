@@ -1,6 +1,6 @@
-/* The bus's events as a stream that a Kokkos tool can take: one call at a time, on one stack, with
- * no kernel inside another. Where spans of threads or tasks overlap, the one in the way ends early.
- * So every span is counted once, and no thread ever waits for another's span. */
+/* Turns the bus's events into calls that a Kokkos tool accepts: one at a time, on one stack, with
+ * no kernel inside another. When spans of different threads or tasks overlap, the span that is in
+ * the way is ended early. So every span is counted once, and no thread waits for another's span. */
 #include <search.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -39,7 +39,7 @@ static kokkos_space handle_of(const char *space) {
     return handle;
 }
 
-/* The call of Kokkos's that this event was made of; null for an event from elsewhere. */
+/* The Kokkos call that this event was made from; null for an event from another source. */
 static const kokkos_call *call_of(const pyroctx_event *event) {
     return current_call && current_call->kind == event->kind ? current_call : NULL;
 }
@@ -175,7 +175,7 @@ static void end(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data) {
 }
 
 typedef struct {
-    const char *space; /* as the tool knows it */
+    const char *space; /* the name that the tool sees */
     uint64_t address;
     uint32_t own_space;
 } block;
@@ -187,8 +187,8 @@ static int by_place(const void *first, const void *second) {
     return strcmp(a->space, b->space);
 }
 
-/* Two of our spaces may have one name for the tool, and space-time-stack aborts on an address that
- * it has already. So the tool hears only the first such block. */
+/* Two of our spaces may map to one Kokkos name, and space-time-stack aborts on a duplicate address.
+ * So if two blocks have the same name and address, the tool receives only the first. */
 static void send_block(adapter *self, const pyroctx_event *event) {
     block key = {kokkos_name_of(event->space), event->id, event->space->id}, *kept;
     block **found = tfind(&key, &self->blocks, by_place);
@@ -209,7 +209,7 @@ static void send_block(adapter *self, const pyroctx_event *event) {
     }
 }
 
-/* A DualView's call is a mark on the bus, and stays one for a tool that has no function for it. */
+/* A DualView call is a mark on the bus. A tool with no DualView callback receives it as a mark. */
 static void send_mark(adapter *self, const pyroctx_event *event) {
     const kokkos_call *call = call_of(event);
     void (*dual_view)(const char *, const void *, bool) = NULL;

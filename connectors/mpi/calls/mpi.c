@@ -1,13 +1,13 @@
 /* A wrapper for each MPI call that sends, receives or may wait for another rank.
  *
- * Both MPI_Send and PMPI_Send lead to one wrapper. So we stand below any other PMPI tool, and
- * below Fortran's bindings. */
+ * MPI_Send and PMPI_Send lead to the same wrapper. So we also see calls that come through another
+ * PMPI tool, or through Fortran's bindings. */
 #include <stdio.h>
 
 #include "sizes.h"
 
-/* X(name, suffix, rule, request). `request` is for a call that makes a persistent request: the
- * place of that argument. */
+/* X(name, suffix, rule, request). For a call that creates a persistent request, `request` is the
+ * index of that argument. */
 #define PLAIN(X, name) X(name, , NOTHING, 0)
 #define COUNTED(X, name, rule, request) X(name, , rule, request) X(name, _c, rule, request)
 #define MESSAGE(X, blocking, started, rule) \
@@ -105,7 +105,7 @@ __attribute__((noinline)) static int pass_on(int number, const word *a) {
         real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
     if (status)
         return status;
-    if (request) /* even with no tool on: a later session may see it start */
+    if (request) /* even with no tool on, since a later session may start the request */
         sizes_remember(a[request], sizes_sent(rule, wide, a));
     else if (number == CALL_Session_init || number == CALL_Finalize)
         sizes_allow(number == CALL_Session_init);
@@ -143,7 +143,7 @@ bool mpi_look(void) {
         warn(text);
         return false;
     }
-    /* A wrapper calls the name with the P, so it cannot stand in where the library lacks that. */
+    /* A wrapper calls the PMPI_ function, so leave the MPI_ one alone if the library lacks that. */
     for (int number = 0; number < CALL_COUNT; number++)
         if (!elf_symbol(&library, hooks[2 * number].name))
             hooks[2 * number + 1].name = hooks[2 * number].name;

@@ -1,5 +1,5 @@
-/* We ask MPI about a handle before the program's call has checked it. A bad one would raise an
- * error that the program did not cause, so no function here passes on a null handle, or an
+/* We query MPI about a handle before the program's call has validated it. A bad handle would raise
+ * an error that the program did not cause. So no function here passes MPI a null handle, or an
  * argument that the standard says is ignored on this rank. */
 #include "sizes.h"
 
@@ -38,7 +38,8 @@ static _Atomic bool running;
 
 /* ---- Which MPI this is ---- */
 
-/* A program that names one of these objects has the copy that counts. */
+/* Searches globally first: a program that references the object has its own copy, which MPI
+ * uses. */
 static word object(void *handle, const char *name) {
     void *found = dlsym(RTLD_DEFAULT, name);
     return (word)(found ? found : dlsym(handle, name));
@@ -60,7 +61,7 @@ bool sizes_start(const elf_library *library, void *handle, char *version, size_t
     int length, major = -1, minor;
     if (describe)
         describe(text, &length);
-    if (standard_abi) /* a build for MPI 5's own ABI has its maker's name, but other handles */
+    if (standard_abi) /* a standard-ABI build (MPI 5) has the vendor's name but other handles */
         standard_abi(&major, &minor);
     snprintf(version, size, "%.*s%s", (int)strcspn(text, ",\n"), text,
              major > 0 ? ", built for the standard ABI" : "");
@@ -108,7 +109,7 @@ static word handle_at(word array, int index) {
     return abi.int_handles ? ((const uint32_t *)array)[index] : ((const word *)array)[index];
 }
 
-/* Whether the handle is of the same kind as `null`, and names something. */
+/* Whether the handle is of the same kind as `null`, and is not null itself. */
 static bool is_valid(word handle, word null) {
     if (abi.int_handles)
         return (handle & MPICH_KIND) == null && (uint32_t)handle >> MPICH_STORAGE_SHIFT;
@@ -196,7 +197,7 @@ static uint64_t types_to_each(peers to, word counts, word types, bool wide) {
     return sum;
 }
 
-/* ---- Persistent requests. MPI uses freed handles again, so the tree stays small ---- */
+/* ---- Persistent requests. MPI reuses freed handles, so the tree stays small ---- */
 
 typedef struct {
     word handle;
@@ -236,7 +237,7 @@ static uint64_t started(int count, word handles) {
     return sum;
 }
 
-/* ---- The rules. The numbers are places in the C binding of the call that names the rule ---- */
+/* ---- The rules. Indices are argument positions in the C binding of the rule's call ---- */
 
 uint64_t sizes_sent(size_rule rule, bool wide, const word *a) {
     if (rule == NOTHING || !may_ask())

@@ -34,8 +34,9 @@ void warn(const char *text) {
 PYROCTX_API bool pyroctx_mpi_look(void) {
     static _Atomic bool asked;
     bool found = false;
-    /* The holder looks again for us. Waiting for it could deadlock: it may be waiting for our own
-     * dlopen, if a library's constructor imports a module. */
+    /* If the lock is taken, its holder sees `asked` and looks again. Waiting could deadlock: the
+     * holder may be waiting for this thread's dlopen, if a library's constructor imports a
+     * module. */
     for (asked = open_sources; asked && !pthread_mutex_trylock(&lock);) {
         asked = false;
         found |= mpi_look();

@@ -1,4 +1,5 @@
-/* What the parts of the source `mpi` share. Any thread may open and close a call. */
+/* What the parts of the source `mpi` share. source.c owns the state, which is process-wide. Any
+ * thread may begin and end a call. */
 #ifndef PYROCTX_MPI_SOURCE_H
 #define PYROCTX_MPI_SOURCE_H
 
@@ -7,7 +8,7 @@
 #include "../../elf_redirect.h"
 #include "pyroctx.h"
 
-/* Whether this thread is in a call. What a library calls on the way is a part of that call. */
+/* Whether this thread is in a wrapped call. Calls nested in it count as part of it. */
 extern __thread bool in_call;
 extern _Atomic int open_sources;
 
@@ -18,14 +19,15 @@ static inline bool call_is_wanted(void) {
 /* Returns true. `on_device` says that the call only queues work on a GPU. */
 bool call_begin(const char *name, uint64_t sent_bytes, bool on_device);
 void call_end(const bool *begun);
-/* For the result of call_begin: the call ends with the variable, even if C++ throws through us. */
+/* Put this on the variable that holds call_begin's result. The call then ends with the variable's
+ * scope, even if a C++ exception unwinds through it. */
 #define ENDS_CALL __attribute__((cleanup(call_end), unused))
 
-/* One warning for the whole job. */
+/* Prints only on rank 0, so that the job warns once. */
 void warn(const char *text);
 
-/* Each redirects its library if that is loaded, and returns whether it found one for the first
- * time. One thread calls them at a time. */
+/* Each redirects its library, if that is loaded, and returns true the first time that it does so.
+ * One thread at a time may call them. */
 bool mpi_look(void);
 bool torch_look(void);
 

@@ -1,14 +1,15 @@
-/* torch.distributed, by private symbols of PyTorch's C++. All that we assume of them is here.
+/* Wraps torch.distributed through private symbols of PyTorch's C++. All our assumptions about them
+ * are in this file.
  *
- * Every back end makes a c10d::Work for each operation, whether Python, DDP or compiled code asked
- * for it, and the caller then waits for that. DDP alone waits for futures, at the end of backward.
- * A C++ name holds the types of its parameters, so a function that has changed is not found. */
+ * Every back end creates a c10d::Work for each operation, whether it comes from Python, DDP or
+ * compiled code, and the caller then waits on the Work. Only DDP waits on futures, at the end of
+ * backward. A mangled name includes the parameter types, so a changed function is not found. */
 #include "source.h"
 
 #define WAIT "4waitENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE"
 #define GLOO "_ZN4c10d16ProcessGroupGloo"
 
-/* By c10d::OpType. */
+/* Indexed by c10d::OpType. */
 #define NAMED(name, sends) {"dist." name, "dist." name ".wait", sends}
 static const struct {
     const char *name, *wait_name;
@@ -37,7 +38,7 @@ static const struct {
 };
 enum { OPERATIONS = sizeof operations / sizeof *operations };
 
-/* By c10::ScalarType. Every other type takes one byte. */
+/* Indexed by c10::ScalarType. Every other type takes one byte. */
 static const uint8_t ELEMENT_SIZES[] = {1,  1, 2, 4, 8, 2, 4,        8,        4, 8,
                                         16, 1, 1, 1, 4, 2, [22] = 2, [27] = 2, 4, 8};
 
@@ -52,7 +53,7 @@ enum {
     WAIT_FOR_WORK,
     FINISH_BACKWARD,
     COPY_BUCKET,
-    WAIT_FOR_SEND, /* a PyTorch may lack those from here on */
+    WAIT_FOR_SEND, /* the hooks from here on are optional */
     WAIT_FOR_RECV,
     MONITORED_BARRIER,
     EXECUTE,
@@ -124,7 +125,8 @@ static void monitored_barrier(void *group, const void *options, bool for_all) {
     ORIGINAL(MONITORED_BARRIER, monitored_barrier)(group, options, for_all);
 }
 
-/* gloo's own threads wait too, as a barrier does for earlier work. The program does not. */
+/* Marks gloo's own threads. They wait too, as in a barrier, but that is not the program's
+ * waiting. */
 static void execute(void *work) {
     on_gloo_thread = true;
     ORIGINAL(EXECUTE, execute)(work);
@@ -141,7 +143,7 @@ static void end_ddp_wait(const bool *unused) {
     ddp_waits = false;
 }
 
-/* For each bucket of gradients, this waits for its all-reduce and then calls copy_bucket. */
+/* For each bucket of gradients, the original waits for its all-reduce, then calls copy_bucket. */
 static void finish_backward(void *reducer) {
     bool guard __attribute__((cleanup(end_ddp_wait), unused)) = false;
     if (call_is_wanted() && !last_was_on_device)

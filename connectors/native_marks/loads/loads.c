@@ -1,11 +1,12 @@
 /* Notices each libroctx64 as it is loaded, whoever loads it and by whatever name or path.
  *
  * The start-up code of every shared library calls __gmon_start__, gprof's hook, if the global scope
- * has one. That happens once the library is linked, and before the constructors of those that need
- * it. So nothing has to be patched or loaded in advance, and dlopen searches as it always does.
+ * defines it. That happens once the library is linked, and before the constructors of libraries
+ * that depend on it. So nothing has to be patched or loaded in advance, and dlopen searches as
+ * usual.
  *
- * Every process of the job loads this, shells too, so the rest is loaded only when there is a
- * rocTX. All of it runs under the dynamic linker's lock, or before main. */
+ * Every process of the job loads this file, shells too, so libnative_marks.so is loaded only when a
+ * rocTX appears. All of this runs under the dynamic linker's lock, or before main. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -23,7 +24,7 @@ typedef struct {
     unsigned long long loads;
 } search;
 
-static bool may_look; /* not before our own constructor, nor while we load the rest */
+static bool may_look; /* false before our constructor runs, and during look() */
 static unsigned long long loads_seen;
 
 static int look_at(struct dl_phdr_info *library, size_t size, void *context) {

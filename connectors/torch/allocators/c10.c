@@ -1,6 +1,6 @@
-/* PyTorch's tensors as allocate and deallocate events. This is all that we use of the private C++
- * names of PyTorch, and nothing is compiled against it. A name spells out the types of the
- * arguments, so a function that has changed is not found, and is never called wrongly.
+/* Sends PyTorch's tensors as allocate and deallocate events. It finds PyTorch's private C++
+ * functions by mangled name, and is not compiled against PyTorch. A mangled name includes the
+ * argument types, so a changed function is not found, and is never called wrongly.
  *
  * __init__.py calls the exported functions, one at a time. PyTorch calls the others on any thread,
  * with or without the GIL. Its exceptions unwind through them. */
@@ -78,7 +78,7 @@ static inline void allocated(const pyroctx_label *space, void *block, uint64_t n
         pyroctx_allocate(tensor, space, (uintptr_t)block, nbytes);
 }
 
-/* Sent even when no longer `wanted`: a tool that is still running may have heard the allocation. */
+/* Sent even when no longer `wanted`: a tool that still runs may have received the allocation. */
 static inline void freed(const pyroctx_label *space, void *block) {
     if (PEEK(wanted) && is_backward_thread())
         pyroctx_deallocate_in(billed_path(), space, (uintptr_t)block);
@@ -127,8 +127,8 @@ static void on_device_failed(int64_t nbytes, size_t total, size_t reserved, devi
     ORIGINAL(c10_hooks[DEVICE_FAILED], on_device_failed)(nbytes, total, reserved, where);
 }
 
-/* The engine makes sure of its threads at the start of each backward pass. Checkpointing starts a
- * pass inside another, from one of those threads. */
+/* Hooks the engine's set-up of its threads, which runs at the start of each backward pass. Calls
+ * from those threads are ignored: checkpointing starts a nested pass there. */
 static void on_backward(void *engine) {
     if (PEEK(wanted) && !is_backward_thread())
         backward_path = pyroctx_current_path();
@@ -139,8 +139,8 @@ static void restore(const bool *was) {
     this_thread.sets_up_blas = *was;
 }
 
-/* A thread's first matrix product makes cuBLAS take some 100 MB for good. That is the process's
- * memory, and not that of whichever module came first. Only one of the three has an argument. */
+/* At a thread's first matrix product, cuBLAS takes about 100 MB and keeps it. That is charged to
+ * the process, not to whichever module ran first. Only one of the three hooks has an argument. */
 static inline void *set_up_blas(int hook, bool argument) {
     __attribute__((cleanup(restore))) bool was = this_thread.sets_up_blas;
     this_thread.sets_up_blas = true;
@@ -175,8 +175,8 @@ static elf_hook c10_hooks[C10_HOOKS] = {
 static elf_hook backward_hook = {"_ZN5torch8autograd6Engine30initialize_device_threads_poolEv",
                                  on_backward, NULL};
 
-/* Once in a process, and for good. Returns 1 if GPUs report their tensors, plus 2 if backward
- * passes are seen. */
+/* Call once per process; it cannot be undone. Returns 1 if GPUs report their tensors, plus 2 if
+ * backward passes are seen. */
 PYROCTX_API int pyroctx_torch_wrap(void) {
     tensor = intern("torch");
     earlier_tensor = intern("torch, from before the tool started");
@@ -184,7 +184,7 @@ PYROCTX_API int pyroctx_torch_wrap(void) {
     host = intern("Host");
     mapped = intern("Host mapped");
     elf_library library;
-    /* With no frees to be seen, every tensor would look like a leak. */
+    /* Give up if frees cannot be hooked, since every tensor would look like a leak. */
     if (!elf_find(c10_hooks[FREE_CPU].name, &library) ||
         !elf_redirect(&library, c10_hooks, C10_HOOKS))
         return 0;
@@ -198,7 +198,7 @@ PYROCTX_API int pyroctx_torch_wrap(void) {
     return (c10_hooks[REPORT].original != NULL) + 2 * backward;
 }
 
-/* Whether a tensor on the CPU has passed through us, before any was sent. */
+/* Whether the hook has seen a CPU allocation while sending was off. */
 PYROCTX_API int pyroctx_torch_saw_cpu(void) {
     return saw_cpu;
 }
@@ -209,14 +209,14 @@ PYROCTX_API void pyroctx_torch_send(bool on, bool on_devices) {
     devices_wanted = on_devices;
 }
 
-/* Sends a block that was on a GPU before we listened. */
+/* Sends a block that was on a GPU before the source started. */
 PYROCTX_API void pyroctx_torch_held(int index, uint64_t address, uint64_t nbytes) {
     if (index >= 0 && index < MAX_DEVICES)
         pyroctx_allocate_in(PYROCTX_ROOT, earlier_tensor, space_of(index), address, nbytes);
 }
 
-/* PyTorch asks the driver for a segment in several ways, but always from its library c10_cuda.
- * Such calls are rare and slow, so a look at the call stack costs them little. */
+/* Whether this allocation is a segment for PyTorch's cache. PyTorch requests segments in several
+ * ways, but always from libc10_cuda. Such calls are rare and slow, so a backtrace adds little. */
 static bool grows_the_cache(void) {
     void *callers[32];
     int count = backtrace(callers, sizeof callers / sizeof *callers);

@@ -1,5 +1,5 @@
-/* Autograd's engine, by private names of PyTorch's C++. Nothing is compiled against it. A name
- * spells out the types of the arguments, so a function that has changed is not found. */
+/* Hooks autograd's engine through PyTorch's private C++ names, and is not compiled against PyTorch.
+ * A mangled name includes the argument types, so a changed function is not found. */
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -17,13 +17,14 @@ typedef struct {
     void *counts;
 } shared_queue;
 
-/* C returns this through a hidden pointer, as C++ does any shared_ptr. */
+/* The padding makes C return this through a hidden pointer, as C++ does for any shared_ptr. */
 typedef struct {
     shared_queue found;
     void *padding;
 } returned_queue;
 
-/* In words. A Node has its sequence number near its start, and its maker's id a little later. */
+/* Offsets in words. A Node has its sequence number near its start, and the id of the thread that
+ * created it a little later. */
 enum { WORDS_SEARCHED = 8, NUMBER_TO_THREAD = 3 };
 static int number_word;
 
@@ -39,7 +40,7 @@ uint64_t engine_thread(void) {
     return peek_number ? current_thread() : 0;
 }
 
-/* The queue of a device's thread lasts as long as the engine. A thread of another sort has none. */
+/* A device thread's queue lasts as long as the engine. For any other thread, `queue` is null. */
 static const shared_queue *own_queue(void *engine) {
     static __thread shared_queue own;
     static __thread bool asked;
@@ -64,14 +65,15 @@ static void finish(const evaluation *done) {
         node_leave(&done->call, done->more);
 }
 
-/* This runs a node, its hooks and the sums of its results. Their exceptions unwind through it. */
+/* The original runs a node and its hooks, and accumulates the results. Exceptions unwind
+ * through. */
 static void evaluate(void *engine, void *task, const uint64_t *node, void *inputs,
                      const shared_queue *of_cpu) {
     evaluation now __attribute__((cleanup(finish))) = {0};
     now.entered = node_enter(&now.call, node[number_word + NUMBER_TO_THREAD], node[number_word]);
     ((__typeof__(&evaluate))evaluate_hook.original)(engine, task, node, inputs, of_cpu);
     if (now.entered) {
-        /* Only this thread takes from its queue, so one that is not empty stays so. */
+        /* Only this thread takes from its queue, so a non-empty queue stays non-empty. */
         const shared_queue *own = calls_the_engine() ? of_cpu : own_queue(engine);
         now.more = own->queue && PEEK(own->queue->first) != PEEK(own->queue->end);
     }
@@ -82,7 +84,7 @@ static elf_hook evaluate_hook = {
     "11InputBufferERKS2_INS0_10ReadyQueueEE",
     evaluate, NULL};
 
-/* A build may have bound the calls inside its library, where nothing can reach them. */
+/* False if the linker bound the calls inside the library, where they cannot be redirected. */
 static bool is_called_through_link(const elf_library *in, const char *name) {
     uint64_t symbol = (uint64_t)(elf_symbol(in, name) - in->symbols);
     for (int table = 0; table < 2; table++)

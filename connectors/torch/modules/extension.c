@@ -1,12 +1,12 @@
-/* A step makes hundreds of module calls, so those inside a known model run no Python of ours.
- * _extension.pyi describes these functions. */
+/* The Python extension. A step makes hundreds of module calls, so calls inside a known model run
+ * none of our Python code. _extension.pyi describes these functions. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "parts.h"
 
 static PyObject *_Atomic names, *_Atomic ask;
-/* Each name so far, by itself. Places point into these strings, so none is ever freed. */
+/* Interns the names: each maps to itself. Places point into these strings, so none is freed. */
 static PyObject *lasting;
 
 static PyObject *follow(PyObject *module, PyObject *arguments) {
@@ -14,7 +14,7 @@ static PyObject *follow(PyObject *module, PyObject *arguments) {
     PyObject *new_names, *new_ask;
     if (!PyArg_ParseTuple(arguments, "O!O", &PyDict_Type, &new_names, &new_ask))
         return NULL;
-    /* Another thread may still use the earlier ones, so they stay. */
+    /* The previous objects are not released, since another thread may still be using them. */
     names = Py_NewRef(new_names);
     ask = Py_NewRef(new_ask);
     modules_forget();
@@ -35,7 +35,7 @@ static PyObject *name_of(PyObject *called) {
     Py_XDECREF(id);
     if (name || PyErr_Occurred())
         return name;
-    /* Only an id: greenlets can leave calls out of turn, and the module may be gone. */
+    /* Pass `innermost` only as an id: greenlets can end calls out of order, so it may be freed. */
     name = PyObject_CallFunction(ask, "OK", called, (unsigned long long)(uintptr_t)innermost);
     Py_XDECREF(name); /* `lasting` holds it */
     return name;

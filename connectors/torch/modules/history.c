@@ -1,13 +1,13 @@
 /* A history is a ring, since nothing tells us when a graph is freed. A node that is older than the
- * ring has no module. A reader that races with the writer may find a wrong place, never a bad one.
- */
+ * ring gets no module. A reader that races with the writer may get the wrong place, but never an
+ * invalid pointer. */
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "parts.h"
 
-/* Nodes outlive the thread that made them, as in DataParallel. So the history of a thread that has
- * ended is taken over only once there are SPARED of them. */
+/* Nodes outlive the thread that made them, as in DataParallel. So an ended thread's history is
+ * reused only once SPARED threads have ended. */
 enum { RUNS = 1 << 17, MOST_THREADS = 256, SPARED = 32 };
 
 struct history {
@@ -100,7 +100,7 @@ const place *history_find(uint64_t thread, uint64_t number, bookmark *last, uint
     bool same = last->of && PEEK(last->of->thread) == thread;
     const history *in = same ? last->of : of_thread(thread);
     uint64_t count = in ? in->count : 0, oldest = count > RUNS ? count - RUNS : 0;
-    /* Nodes run newest first, so the run is nearly always just before the last one. */
+    /* Nodes run newest first, so the run is nearly always just before the last one found. */
     enum { NEAR = 4 };
     bool near = same && last->run < count && last->run >= oldest + NEAR &&
                 PEEK(in->ends[(last->run - NEAR) % RUNS]) <= number &&
@@ -108,7 +108,7 @@ const place *history_find(uint64_t thread, uint64_t number, bookmark *last, uint
     uint64_t run =
         near ? search(in, number, last->run - NEAR, last->run) : search(in, number, oldest, count);
     *kept = UINT32_MAX;
-    /* Where the oldest run of a full ring begins is no longer known. */
+    /* Once the ring has wrapped, the start of its oldest run is unknown. */
     if (run == count || (oldest && run == oldest))
         return &outside;
     for (uint64_t later = run + 1; same && *kept && later <= last->run && later < count; later++) {

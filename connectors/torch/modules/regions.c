@@ -4,18 +4,18 @@
 #include "pyroctx.h"
 
 enum { MOST_CALLS = 128 };
-/* The number of a node that adds to a parameter's gradient. It runs right after the node that gave
- * it the gradient, and counts for the same module. */
+/* The sequence number of a node that accumulates a parameter's gradient. Such a node runs right
+ * after the node that produced the gradient, and counts for the same module. */
 #define ACCUMULATES UINT64_MAX
 
 typedef struct {
     const place *at;    /* where new nodes belong; null until the thread's first event */
-    const place *shown; /* the regions that we have open */
+    const place *shown; /* the place whose regions are open on the bus */
     history *history;
     uint64_t noted; /* the end of the last run */
-    uint32_t kept;  /* the least depth since then */
+    uint32_t kept;  /* the smallest depth since then */
     uint32_t calls, passes;
-    uint32_t client_path; /* of another thread's pass that it works for, or NO_PASS */
+    uint32_t client_path; /* the path of another thread's pass that we work for, or NO_PASS */
     bool compiling;
     node_call *node;
     bookmark last;
@@ -58,7 +58,8 @@ static void open_down_to(follower *me, const place *to) {
     me->shown = to;
 }
 
-/* Regions deeper than `kept` begin anew, even if they are open. */
+/* Closes and opens regions to match `to`. Regions deeper than `kept` are reopened even if they
+ * match. */
 static void show(follower *me, const place *to, uint32_t kept) {
     const place *shared = place_shared(me->shown, to);
     while (me->shown->depth > shared->depth || me->shown->depth > kept) {
@@ -70,8 +71,8 @@ static void show(follower *me, const place *to, uint32_t kept) {
 
 /* ---- Checkpoints ---- */
 
-/* A checkpoint runs a part of forward again, for the first node that needs one of its results.
- * That time is not the node's, so it stands where the checkpoint was called. */
+/* A checkpoint reruns a part of forward for the first node that needs one of its results. That time
+ * is not the node's, so its region goes where the checkpoint was called. */
 static void begin_recompute(follower *me, const place *called_at, int how) {
     node_call *node = me->node;
     const place *around = place_shared(called_at, node->at);
@@ -111,8 +112,8 @@ void recompute_leave(void) {
         end_recompute(me);
 }
 
-/* Other libraries have checkpoints of their own, which we see only by the modules that they call.
- * Such a one was called from where forward has called that module. */
+/* Guesses where another library's checkpoint was called. We see it only by the modules that it
+ * calls, so use the innermost enclosing place from which forward has called that module. */
 static const place *caller_of(const node_call *node, const char *name) {
     for (const place *around = node->at; around; around = around->parent)
         if (place_find(around, name))
@@ -132,7 +133,7 @@ bool module_enter(const void *module, const char *name) {
         return true;
     me->open[depth].module = module;
     me->open[depth].was_at = me->at;
-    /* A wrapper has the name of the module in it, and they share one region. */
+    /* A wrapper has the same name as the module that it wraps, and they share one region. */
     bool is_wrapped =
         me->at->name == name && (in_node || !depth || me->open[depth - 1].module != module);
     if (is_wrapped || !*name)
@@ -143,7 +144,7 @@ bool module_enter(const void *module, const char *name) {
 
 void module_leave(void) {
     follower *me = self();
-    if (!me->calls || is_in_node(me)) /* the call began before we listened */
+    if (!me->calls || is_in_node(me)) /* the call began before we were following */
         return;
     if (--me->calls < MOST_CALLS) {
         move(me, me->open[me->calls].was_at);
@@ -201,7 +202,8 @@ bool calls_the_engine(void) {
     return own.passes;
 }
 
-/* A device's nodes run on a thread of the engine's, while the thread that asked for them waits. */
+/* A device's nodes run on an engine thread while the caller of backward waits. This puts the engine
+ * thread's regions under the caller's path. */
 static void work_for(follower *me, uint32_t path) {
     if (path == me->client_path)
         return;
@@ -224,7 +226,7 @@ bool node_enter(node_call *call, uint64_t thread, uint64_t number) {
     uint32_t kept = UINT32_MAX;
     const place *floor = floor_of(me->node), *at = me->last_node_at;
     if (number != ACCUMULATES) {
-        if (me->history) /* it may have made this node a moment ago, to recompute */
+        if (me->history) /* this thread may have just created the node, while recomputing */
             move(me, me->at);
         at = history_find(thread, number, &me->last, &kept);
     }
@@ -232,7 +234,7 @@ bool node_enter(node_call *call, uint64_t thread, uint64_t number) {
         at = floor;
     *call = (node_call){me->node, at, floor, at, me->at, me->calls, me->last, NOT_RECOMPUTING};
     show(me, at, kept > floor->depth ? kept : floor->depth);
-    /* For the nodes that this one makes, which a second backward runs. */
+    /* Nodes that this node creates, which a second backward runs, belong to the same place. */
     move(me, at);
     me->node = call;
     return true;
@@ -240,7 +242,7 @@ bool node_enter(node_call *call, uint64_t thread, uint64_t number) {
 
 void node_leave(const node_call *call, bool more) {
     follower *me = self();
-    if (call->recomputes) /* it has failed */
+    if (call->recomputes) /* the recomputation raised an exception */
         pyroctx_end(&RECOMPUTE);
     me->node = call->outer;
     me->last = call->found;
