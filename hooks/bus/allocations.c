@@ -7,7 +7,8 @@
 #include "paths.h"
 #include "system.h"
 
-/* Few and small, since a real program evicts the table from the cache between two of its blocks. */
+/* The shards are few and small, since a real program evicts the table from the cache between two
+ * allocations. */
 enum { SHARDS = 16, FIRST_SLOTS = 16 };
 enum { OWN_PATH = MAX_PATHS }; /* stands for the calling thread's innermost region */
 
@@ -16,7 +17,7 @@ typedef struct {
     uint32_t space; /* a label id; 0 in an empty slot */
     uint32_t name, path;
     uint16_t tools;
-    uint16_t forks; /* if it is not `forks` below, a parent process made the block */
+    uint16_t forks; /* differs from the global `forks` if a parent process made the block */
 } block;
 
 typedef struct {
@@ -27,7 +28,8 @@ typedef struct {
 
 static shard shards[SHARDS];
 static uint16_t forks;
-/* A fork cost us some of the parent's blocks, so a free with no allocation proves no fault. */
+/* Set if a fork lost some of the parent's blocks. An unknown free is then not counted as a
+ * fault. */
 static bool incomplete;
 
 static shard *shard_of(uint64_t address) {
@@ -80,7 +82,8 @@ INLINE void fill(block *slot, toolset tools, const pyroctx_event *event) {
                     (uint16_t)tools, forks};
 }
 
-/* Makes the event the block's free, in `path`. Returns the tools that are to hear it. */
+/* Fills in `event` as the free of the block, made in `path`. Returns the tools that must receive
+ * it. */
 INLINE toolset describe_free(const block *freed, uint32_t path, pyroctx_event *event) {
     event->kind = PYROCTX_DEALLOCATE;
     event->name = label_of(freed->name);
@@ -90,15 +93,16 @@ INLINE toolset describe_free(const block *freed, uint32_t path, pyroctx_event *e
     return LIKELY(freed->forks == forks) ? freed->tools : 0;
 }
 
-/* Inside the gate. A path that was kept from an earlier session may be gone. */
+/* Call it inside the gate. A path that the caller kept from an earlier session may no longer
+ * exist. */
 static inline uint32_t path_meant(const stack *stack, uint32_t given) {
     if (LIKELY(given == OWN_PATH))
         return stack->top->path;
     return given < pyroctx_bus_path_count() ? given : PYROCTX_ROOT;
 }
 
-/* The source has handed out an address again, and never said that the earlier block was freed.
- * Called with the shard's flag held, which it releases. */
+/* Handles an address that the source allocated again without reporting a free, by sending that
+ * free. Call it with the shard's lock held. It releases the lock. */
 NOINLINE void replace(pyroctx_thread *thread, const stack *stack, shard *home, block *slot,
                       toolset tools, const pyroctx_event *event) {
     pyroctx_event missed = *event;
@@ -116,7 +120,7 @@ INLINE void allocate(pyroctx_thread *thread, stack *stack, uint32_t path, pyroct
     stack_refresh_in_gate(thread, stack);
     shard *home = shard_of(address);
     spin_lock(&home->lock);
-    /* Kept while paused too, so that its free is not taken for a fault. */
+    /* The block is recorded even during a pause, so that its free is not counted as a fault. */
     toolset tools = PEEK(pyroctx_bus_listening);
     if (UNLIKELY(2 * home->count >= home->mask) && !grow(home)) {
         spin_unlock(&home->lock);
@@ -138,7 +142,8 @@ INLINE void allocate(pyroctx_thread *thread, stack *stack, uint32_t path, pyroct
     thread_leave(thread);
 }
 
-/* Takes the event's block out of the table, and tells the tools. False if there is none. */
+/* Removes the event's block from the table and delivers its free. Returns false if the block is
+ * unknown. */
 INLINE bool release(pyroctx_thread *thread, const stack *stack, uint32_t path,
                     pyroctx_event *event) {
     shard *home = shard_of(event->id);
@@ -155,7 +160,8 @@ INLINE bool release(pyroctx_thread *thread, const stack *stack, uint32_t path,
     return true;
 }
 
-/* The program's block may die inside a Python hook, and must not then look like a leak. */
+/* A block of the program may be freed inside a Python hook. Its free is still delivered, or the
+ * block would look like a leak. */
 NOINLINE void release_inside_tool(pyroctx_thread *thread, const stack *stack, uint32_t path,
                                   pyroctx_event *event) {
     event->flags &= (uint16_t)~PYROCTX_FROM_PYTHON;
@@ -213,8 +219,8 @@ void pyroctx_deallocate_in(uint32_t path, const pyroctx_label *space, uint64_t a
     deallocate(thread, thread_stack(thread), path, &event, false);
 }
 
-/* As metadata, which no filter or pause hides. A tool that heard marks for this alone would have
- * the bus keep the name of every mark. */
+/* This is sent as metadata, which no filter or pause hides. If it were a mark, a tool would have to
+ * receive all marks, and the bus would then store every mark's name. */
 void pyroctx_out_of_memory(uint32_t path, const pyroctx_label *space, uint64_t nbytes) {
     pyroctx_thread *thread = thread_self();
     if (PEEK(thread->busy) || !PEEK(pyroctx_bus_attached))
@@ -250,7 +256,7 @@ void allocations_forget(toolset tools) {
 void allocations_forked(void) {
     forks++;
     for (shard *each = shards; each < shards + SHARDS; each++) {
-        /* Another thread was half way through a change, so nothing is freed. */
+        /* Another thread was changing this shard at the fork, so its memory is not safe to free. */
         if (PEEK(each->lock)) {
             memset(each, 0, sizeof *each);
             incomplete = true;

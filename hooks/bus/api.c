@@ -1,5 +1,5 @@
-/* The functions of pyroctx.h that a program or a library calls to send events.
- * Those for blocks of memory are in allocations.c. */
+/* The functions of pyroctx.h that a program or a library calls to send events. The ones for
+ * allocations are in allocations.c. */
 #include "fences.h"
 #include "filter.h"
 #include "instants.h"
@@ -42,7 +42,8 @@ void pyroctx_stop(uint64_t range_id) {
 /* The size of an event in version 1 of the header, whose callers pass no size. */
 enum { FIRST_EVENT_SIZE = offsetof(pyroctx_event, span_id) };
 
-/* Fields that the caller does not know are 0, and those that we do not know are left out. */
+/* Copies an event from another version of the header. Fields that the caller's version lacks become
+ * 0, and fields that this version lacks are dropped. */
 static pyroctx_event event_from(size_t size, const pyroctx_event *given) {
     pyroctx_event event = {0};
     memcpy(&event, given, size < sizeof event ? size : sizeof event);
@@ -53,7 +54,7 @@ static bool kind_in(unsigned kind, uint32_t kinds) {
     return kind < PYROCTX_KINDS && (PYROCTX_BIT(kind) & kinds);
 }
 
-/* A range is no span of a stack: it has pyroctx_start. */
+/* A range is not on any stack. It begins with pyroctx_start instead. */
 static bool is_nested_span(unsigned kind) {
     return kind_in(kind, PYROCTX_SPANS & ~PYROCTX_BIT(PYROCTX_RANGE));
 }
@@ -65,7 +66,7 @@ NOINLINE void begin_resized(pyroctx_thread *thread, stack *stack, int kind,
     library_open(thread, stack, kind, name, &resized, owner);
 }
 
-/* A span that has no name, or a kind that we do not know, still needs a frame for its end. */
+/* A span with no name or an unknown kind still gets a frame, so that its end has one to close. */
 INLINE void begin(pyroctx_thread *thread, stack *stack, int kind, const pyroctx_label *name,
                   size_t size, const pyroctx_event *detail, const void *owner) {
     name = is_nested_span((unsigned)kind) ? name : NULL;
@@ -167,7 +168,7 @@ void pyroctx_declare_metadata(const char *key, const char *value) {
 
 uint32_t pyroctx_current_path(void) {
     pyroctx_thread *thread = thread_self();
-    /* Not thread_stack: a tool that asks means the program's path. */
+    /* thread_stack would return `inside_tool` to a tool, but a tool wants the program's path. */
     stack *stack = thread->find_stack ? thread->find_stack(thread) : &thread->own;
     stack_refresh(thread, stack);
     return stack->top->path;

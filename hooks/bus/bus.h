@@ -1,4 +1,8 @@
-/* What the bus's modules and the Python extension share. Private: it changes with the bus. */
+/* Definitions that the bus's modules and the Python extension share. This header is private, and
+ * may change in any version.
+ *
+ * docs/architecture.md has a glossary. threads.h explains "inside the gate", stack.h explains
+ * frames and levels, and floating.h explains floating spans. */
 #ifndef PYROCTX_BUS_H
 #define PYROCTX_BUS_H
 
@@ -19,9 +23,9 @@
 /* docs/limits.md states these. */
 enum {
     MAX_TOOLS = 16,
-    MAX_LABELS = 440000, /* labels.c shares them out */
+    MAX_LABELS = 440000, /* labels.c divides these into quotas */
     MAX_PATHS = 200000,
-    NEW_PATHS = 50000, /* each start of tools makes room for so many, up to MAX_PATHS */
+    NEW_PATHS = 50000, /* each start of tools allows this many more, up to MAX_PATHS */
     MAX_DEPTH = 512,
     MAX_FRAMES = 4096,
 };
@@ -44,12 +48,12 @@ typedef uint32_t toolset;
 _Static_assert(MAX_TOOLS <= 16, "frames and blocks keep a toolset in 16 bits");
 #define ALL_TOOLS ((toolset)((1u << MAX_TOOLS) - 1))
 
-/* Most events have one tool, which can be called with no walk through the calling order. */
+/* Most events go to one tool, which can be called without a loop over the calling order. */
 static inline bool is_one_tool(toolset tools) {
     return tools && !(tools & (tools - 1));
 }
 
-/* Whether a count's amount is no NaN, and so small that no sum reaches infinity. */
+/* Whether a count's amount is not NaN, and is small enough that no sum reaches infinity. */
 static inline bool amount_is_sound(double amount) {
     return __builtin_fabs(amount) <= 1e100;
 }

@@ -6,7 +6,7 @@
 
 enum {
     SETTING_CYCLES = 1 << 21,
-    /* A slower reading was interrupted, so its cycle count and its time do not match. */
+    /* A reading that takes longer was interrupted, so its cycle count and its time do not match. */
     CLEAN_READING_CYCLES = 2000,
 };
 

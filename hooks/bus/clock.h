@@ -1,15 +1,15 @@
-/* CLOCK_MONOTONIC, read through the cycle counter where the kernel does so itself.
- * Each thread owns its clock, and sets it by the kernel's about once a millisecond: no calibration
- * at start-up, no drift, and nothing shared. */
+/* CLOCK_MONOTONIC, read from the cycle counter if the kernel uses that counter too. Each thread
+ * owns its clock, and synchronizes it with the kernel's about once a millisecond. So the clock
+ * needs no calibration at start-up, does not drift, and shares no state. */
 #ifndef PYROCTX_CLOCK_H
 #define PYROCTX_CLOCK_H
 
 #include "bus.h"
 
 typedef struct {
-    uint64_t cycles, ns; /* the last setting */
+    uint64_t cycles, ns; /* both clocks at the last synchronization */
     uint64_t scale;      /* ns per cycle, times 2^32 */
-    uint64_t valid;      /* cycles for which the setting holds; 0 to ask the kernel */
+    uint64_t valid;      /* cycles until the next one; 0 means always ask the kernel */
     uint64_t last;
 } thread_clock;
 
@@ -28,11 +28,13 @@ INLINE uint64_t clock_read(thread_clock *clock) {
     uint64_t passed = clock_cycles() - clock->cycles;
     uint64_t now = LIKELY(passed < clock->valid) ? clock->ns + (passed * clock->scale >> 32)
                                                  : clock_set(clock);
-    /* Never the same twice: viewers tell what is inside what by the times alone. */
+    /* Never return the same time twice, because trace viewers infer nesting from the times
+     * alone. */
     return clock->last = LIKELY(now > clock->last) ? now : clock->last + 1;
 }
 
-/* Not the time, but in order with this thread's other readings. */
+/* Returns a fake time, without reading the clock. It is still later than this thread's earlier
+ * readings. */
 static inline uint64_t clock_tick(thread_clock *clock) {
     return ++clock->last;
 }

@@ -10,7 +10,7 @@ enum { MAX_COLUMNS = 256 };
 typedef enum { RULE_SUM, RULE_MIN, RULE_MAX, RULE_HISTOGRAM, RULE_TREE, RULE_REAL } merge_rule;
 
 typedef struct column {
-    const char *name; /* in the tool's text, so it does not end in NUL */
+    const char *name; /* points into the tool's text, so it is not NUL-terminated */
     uint32_t name_size;
     uint16_t word; /* where its value starts in a row, in units of 8 bytes */
     uint16_t rule;

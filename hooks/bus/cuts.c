@@ -5,14 +5,16 @@
 #include "repair.h"
 #include "spans.h"
 
-/* The frames from here up keep their paths, whatever happens below. */
+/* Returns the first frame that keeps its path whatever changes below it. The frames above it keep
+ * theirs too. */
 static const frame *first_fixed(const stack *stack, const frame *first) {
     while (first <= stack->top && !(first->mode & (ADOPTED | WAITS)))
         first++;
     return first;
 }
 
-/* Leaves the time of all its parts so far in the event, for the begin of the rest. */
+/* Ends one part of a span. Leaves the total time of its parts in the event, for the next part's
+ * begin. */
 static void end_part(pyroctx_thread *thread, span *span, uint64_t now, unsigned flags) {
     uint64_t earlier_ns = span->event.elapsed_ns;
     deliver_end(thread, ACQUIRE(current_table), span, now, flags | PYROCTX_CONTINUES);
@@ -62,7 +64,7 @@ static void begin_rest(pyroctx_thread *thread, stack *stack, frame *open, span *
     deliver_begin(thread, table, span);
 }
 
-/* Takes a span out of the thread's own. Null if the table has no room for it. */
+/* Turns a nested span into a floating one. Returns null if the floating table is full. */
 static floater *set_afloat(pyroctx_thread *thread, frame *open, span *nested) {
     floater *made = floating_reserve(thread, floating_new_key());
     if (made) {
@@ -79,7 +81,8 @@ static floater *set_afloat(pyroctx_thread *thread, frame *open, span *nested) {
 
 void cuts_continue(pyroctx_thread *thread, stack *stack, frame *first, floater *taken,
                    uint32_t holder, unsigned flags) {
-    /* With no tool, or since the last one, the paths may have been given back. */
+    /* The paths may have been freed if no tool is attached, or if the stack is of an older
+     * generation. */
     bool has_paths =
         PEEK(pyroctx_bus_attached) && stack->generation == PEEK(pyroctx_bus_generation);
     const frame *fixed = first_fixed(stack, first);

@@ -1,9 +1,10 @@
-/* Taking tools off the bus, and freeing them once no event can reach them.
+/* Detaching tools from the bus, and freeing them once no event can reach them.
  *
- * A thread may be stuck in a callback for longer than we can wait. It still holds the old table,
- * and calls the other tools in it when it wakes. So their callbacks are replaced by ones that do
- * nothing, and then they are closed. The tool that the thread is in is closed, and all of them are
- * freed, by the first load or unload after it has left. Every file is finished at once. */
+ * A thread may be stuck in a callback for longer than we can wait. That thread still holds the old
+ * table, and will call the table's other tools when it wakes. So those tools get callbacks that do
+ * nothing, and are then closed. The first load or unload after the thread has left closes the tool
+ * that it was stuck in, and frees all of the tools. Every tool's file is finished without that
+ * delay. */
 #include "detach.h"
 
 #include <stdlib.h>
@@ -15,7 +16,7 @@
 #include "spans.h"
 
 static pthread_mutex_t detach_lock = PTHREAD_MUTEX_INITIALIZER;
-/* Detached tools that a stuck thread can still reach, by slot. Guarded by that lock. */
+/* Detached tools that a stuck thread can still reach, by slot. Guarded by detach_lock. */
 static tool *lingering[MAX_TOOLS];
 
 /* Copies of open spans, taken to end them for the tools that are being detached. */
@@ -49,7 +50,8 @@ static void take_thread_spans(pyroctx_thread *thread, void *left) {
         take_span(&thread->spans[i], left);
 }
 
-/* Stable, and cheap for a list that is in order within each thread. */
+/* Orders spans by the time of their begin. Ties keep their order, and the sort is cheap because
+ * each thread's spans are already sorted. */
 static int by_begin(const void *a, const void *b) {
     const span *first = *(span *const *)a, *second = *(span *const *)b;
     if (first->event.time_ns != second->event.time_ns)
@@ -86,8 +88,9 @@ static void close_tool(tool *gone) {
     gone->closed = true;
 }
 
-/* Returns the tools that a stuck thread may be running. The loader's own tools count among them,
- * since they can call each other. */
+/* Disables tools that a stuck thread can still reach. Returns the ones that it may be running.
+ * Tools with a `release` function (the Python tools) always count as running, since they can call
+ * each other. */
 static toolset cut_off(tool *const *tools, int count, toolset gone) {
     toolset running = 0;
     for (int i = 0; i < count; i++) {
@@ -113,7 +116,8 @@ bool pyroctx_bus_detach(tool *const *tools, int count) {
     pthread_mutex_lock(&detach_lock);
     tools_stop_listening(gone);
 
-    /* The tools stay in the table until then, so that spans that end meanwhile reach them. */
+    /* The tools stay in the table during this step, so that they receive the spans that end
+     * meanwhile. */
     end_open_spans(gone);
     threads_visit(NULL, NULL, gone);
     table *unused = tools_remove(gone);
@@ -142,7 +146,7 @@ static void forget_thread_spans(pyroctx_thread *thread, void *tools) {
 }
 
 void detach_catch_up(void) {
-    /* The holder may be waiting for a thread that needs the caller's GIL. */
+    /* The lock's holder may be waiting for a thread that needs the caller's GIL. */
     if (pthread_mutex_trylock(&detach_lock))
         return;
     toolset waiting = 0, ready = 0;
@@ -177,7 +181,7 @@ void pyroctx_bus_unload(tool *gone) {
 
 void detach_forked(void) {
     pthread_mutex_init(&detach_lock, NULL);
-    /* Closing them is the parent's business. */
+    /* The parent closes the lingering tools, so the child must not. */
     for (int slot = 0; slot < MAX_TOOLS; slot++)
         if (lingering[slot])
             lingering[slot]->closed = true;

@@ -13,7 +13,7 @@ static toolset needing_fences(const table *table, toolset tools) {
     return found;
 }
 
-/* Enters the gate and returns the table, unless the caller is a tool. */
+/* Enters the gate and returns the table. Returns null if the caller is a tool. */
 static const table *enter(pyroctx_thread *thread) {
     if (PEEK(thread->busy))
         return NULL;
@@ -40,7 +40,8 @@ bool fence_before_end(pyroctx_thread *thread, const stack *stack) {
     const table *table = enter(thread);
     if (!table)
         return false;
-    /* Who heard a floating span is not worth a search: a spare fence changes no figure. */
+    /* For a floating span, guess its tools instead of searching: an extra fence changes no
+     * figure. */
     toolset tools = stack->top->mode & NESTED ? thread->spans[thread->span_count - 1].tools
                     : stack->top->key         ? table->hears[PYROCTX_FOR]
                                               : 0;

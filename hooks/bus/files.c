@@ -65,10 +65,10 @@ static void fall_back_to_memory(struct file *file) {
 static bool add_chunk(struct file *file, const char *path, size_t needed) {
     size_t offset = file->last ? file->last->offset + file->last->size : 0;
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    /* An eighth at a time: what is reserved and never used stays on the disk. */
+    /* Grow by only an eighth, because space that is reserved and never used stays on the disk. */
     size_t step = offset / 8;
     size_t size = step < FIRST_CHUNK ? FIRST_CHUNK : step < LARGEST_STEP ? step : LARGEST_STEP;
-    /* A whole number of large records, so that little of the chunk is left over. */
+    /* Make room for a whole number of large records, so that little of the chunk is left over. */
     if (needed > FIRST_CHUNK)
         size = (size / needed + 1) * needed;
     size = (size + page - 1) / page * page;
@@ -142,7 +142,7 @@ bool file_hides_path(const tool *owner, uint32_t path) {
 
 void file_write_path(tool *owner, uint32_t id) {
     struct file *file = owner->file;
-    /* Outermost first, with no recursion: the program's thread may have a small stack. */
+    /* Write the outermost path first. Avoid recursion, since the thread may have a small stack. */
     uint32_t chain[MAX_DEPTH], count = 0;
     for (; id != PYROCTX_ROOT && !PEEK(file->has_path[id]); id = path_nodes[id].parent)
         chain[count++] = id;
@@ -159,14 +159,15 @@ void file_write_path(tool *owner, uint32_t id) {
 }
 
 void file_publish(struct file *file) {
-    /* Once the disk has failed, the file there keeps what it holds, and says that it is cut. */
+    /* After a disk failure, the file on disk keeps its records and is flagged as cut short. */
     if (file->in_memory)
         POKE(file->header->cut, true);
     else
         PUBLISH(file->header->used, file->used);
 }
 
-/* Under another name until it can be read, so that a reader never meets half a header. */
+/* Creates the file under a temporary name and then renames it, so that a reader never sees half a
+ * header. */
 static bool create(tool *owner) {
     struct file *file = owner->file;
     struct timespec wall;

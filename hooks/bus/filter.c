@@ -18,9 +18,9 @@ typedef struct {
 struct filter {
     pattern include, exclude;
     uint64_t skip, every, seed;
-    uint64_t share;         /* out of 2^32; 0 for all */
-    _Atomic uint64_t *seen; /* by counter: see filter_sample */
-    locale_t utf8;          /* labels are UTF-8, whatever the program's locale; 0 keeps that one */
+    uint64_t share;         /* the sampled share, out of 2^32; 0 samples all */
+    _Atomic uint64_t *seen; /* calls so far, by counter: see filter_sample */
+    locale_t utf8;          /* for matching UTF-8 labels; if 0, the program's locale is used */
 };
 
 static bool compile(tool *owner, const char *key, pattern *into, char *error, size_t error_size) {
@@ -82,7 +82,7 @@ void filter_free(struct filter *filter) {
 }
 
 void filter_forked(struct filter *filter) {
-    /* New pages, since clearing the old ones would copy megabytes. */
+    /* Allocate new pages, since clearing the inherited ones would copy megabytes. */
     _Atomic uint64_t *fresh = filter && filter->seen ? calloc(COUNTERS, sizeof *fresh) : NULL;
     if (fresh) {
         free(filter->seen);
@@ -125,7 +125,8 @@ bool filter_excludes_everywhere(int kind, const pyroctx_label *name) {
         return true;
     thread_enter(thread);
     const table *table = ACQUIRE(current_table);
-    /* A span is in the paths of what it holds, whoever hears it. No filter applies to blocks. */
+    /* Every tool needs a span's name, because it is in the paths of the events inside the span. No
+     * filter applies to allocations. */
     toolset tools = PYROCTX_BIT(kind) & PYROCTX_SPANS ? table->present : table->hears[kind];
     if (kind == PYROCTX_ALLOCATE)
         tools |= table->hears[PYROCTX_DEALLOCATE];
@@ -145,7 +146,8 @@ static bool takes(const struct filter *filter, const pyroctx_label *name, uint64
            mix(mix(mix(mix(filter->seed) ^ ((label *)name)->hash) ^ turn)) >> 32 < filter->share;
 }
 
-/* Counting stops with the warm-up, so that threads do not fight over the counter for good. */
+/* Whether the skipped calls are over. Counting stops then, so that threads no longer contend for
+ * the counter. */
 static bool is_warm(const struct filter *filter, uint32_t counter) {
     return LIKELY(PEEK(filter->seen[counter]) >= filter->skip) ||
            atomic_fetch_add_explicit(&filter->seen[counter], 1, memory_order_relaxed) >=

@@ -6,7 +6,8 @@
 #include "spans.h"
 #include "system.h"
 
-/* Room for 262,144 spans whose keys count up, so that a leak of ranges has a bound. */
+/* The table holds 262,144 spans with consecutive keys. This limits the memory that leaked ranges
+ * take. */
 enum { BUCKETS = 1 << 12, BUCKET_ROOM = 64, MAX_SPARES = 64 };
 
 typedef struct {

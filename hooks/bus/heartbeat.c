@@ -6,7 +6,7 @@
 #include "clock.h"
 #include "system.h"
 
-/* The beats slow down as the process ages, and leave out no more than a 64th of its life. */
+/* Beats get rarer as the process ages. The interval is a 64th of its age, within these limits. */
 enum { SHORTEST_NS = 10000000, LONGEST_NS = 500000000, SHARE_OF_AGE = 64 };
 enum { PATIENCE_NS = 1000000000, STACK_BYTES = 1 << 20 };
 
@@ -21,7 +21,8 @@ static void *beat(void *unused) {
     pthread_setname_np(pthread_self(), "pyroctx-alive");
     thread_id = system_thread_id();
     system_wake(&thread_id);
-    /* A process lives while any thread does, so we must not outlast the program's own. */
+    /* A process lives while any of its threads does, so this one must end with the program's
+     * threads. */
     while (running && !system_is_last_thread()) {
         uint64_t now = clock_kernel_ns(), nap = (now - born_ns) / SHARE_OF_AGE;
         for (int i = 0; i < MAX_TOOLS; i++) {
@@ -37,7 +38,8 @@ static void *beat(void *unused) {
     return unused;
 }
 
-/* With the lock held, as is the next. If no thread can be had, readers get a weaker bound. */
+/* Call this and `stop` with the lock held. If the thread cannot be created, readers only get a less
+ * exact end time for a killed process. */
 static void start_if_wanted(void) {
     bool wanted = false;
     for (int i = 0; i < MAX_TOOLS; i++)
@@ -60,12 +62,12 @@ static void start_if_wanted(void) {
 }
 
 static void stop(void) {
-    /* As the last thread, it runs the exit handlers itself. */
+    /* If the heartbeat is the last thread, it runs the exit handlers, and must not join itself. */
     if (!atomic_exchange(&running, 0) || pthread_equal(thread, pthread_self()))
         return;
     system_wake(&running);
     pthread_join(thread, NULL);
-    /* The kernel counts a thread for a moment after it has been joined. */
+    /* The kernel still counts a thread for a moment after it has been joined. */
     uint64_t deadline = clock_kernel_ns() + PATIENCE_NS;
     while (holds && system_has_thread(thread_id) && clock_kernel_ns() < deadline)
         sched_yield();
@@ -86,7 +88,8 @@ void heartbeat_add(_Atomic uint64_t *word) {
     pthread_mutex_lock(&heartbeat_lock);
     replace(NULL, word);
     start_if_wanted();
-    /* A thread that is starting may hold a lock of its runtime, which a fork would copy. */
+    /* Wait until the thread runs. While it starts, it may hold a runtime lock that a fork would
+     * copy. */
     while (running && !thread_id)
         system_wait(&thread_id, 0, PATIENCE_NS);
     pthread_mutex_unlock(&heartbeat_lock);

@@ -1,7 +1,7 @@
-/* Signs of life: a thread that writes the time into the header of each file, so that a killed
- * process leaves a bound on how long its open calls had run. It takes no lock, allocates nothing,
- * opens no descriptor and takes no signal. It runs only while there is such a file, so a forked
- * child has none until its first event. Any thread may call these. */
+/* The heartbeat: a thread that regularly writes the time into each file's header. If the process is
+ * killed, that time shows how long its open calls had run at least. The thread takes no lock,
+ * allocates nothing, opens no descriptor and blocks all signals. It runs only while a file needs
+ * it, so a forked child has none until its first event. Any thread may call these functions. */
 #ifndef PYROCTX_HEARTBEAT_H
 #define PYROCTX_HEARTBEAT_H
 
@@ -14,7 +14,8 @@ void heartbeat_add(_Atomic uint64_t *word);
 void heartbeat_remove(_Atomic uint64_t *word);
 void heartbeat_forked(void);
 
-/* Between these two the thread does not exist, for calls that need a process with one thread. */
+/* The thread is stopped between these two calls, for operations that need a single-threaded
+ * process. */
 PYROCTX_API void pyroctx_bus_hold_heartbeat(void);
 PYROCTX_API void pyroctx_bus_release_heartbeat(void);
 

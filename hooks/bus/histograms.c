@@ -1,13 +1,14 @@
-/* The histograms in a tool's file. An octave is the values from 2^n up to 2^(n+1).
+/* The histograms in a tool's file. An octave is the range of values from 2^n up to 2^(n+1).
  *
- * Most octaves hold only a few outliers. So each starts in a narrow entry, with a byte for each
- * bucket of four octaves, and gets an entry of its own once one of those bytes is full. */
+ * Most octaves hold only a few outliers. So an octave starts in a narrow entry, which covers four
+ * octaves with one byte for each bucket. Once one of its bytes is full, the octave gets an entry of
+ * its own. */
 #include <stdlib.h>
 
 #include "rows.h"
 
 enum { BUCKETS = 16, ZEROS = 64, OCTAVES, NARROW_OCTAVES = 4 };
-enum { MOST_ENTRIES = 25 }; /* in a record; eight of those fit in the smallest step of a file */
+enum { MOST_ENTRIES = 25 }; /* in a record; eight records fit in a file's smallest chunk */
 
 typedef struct {
     uint32_t path, thread_id;
@@ -19,27 +20,27 @@ typedef struct {
     };
 } entry;
 
-/* Entries share a record, because a reader spends its time on each record that it passes. */
+/* Entries share a record, because a reader's time grows with the number of records. */
 typedef struct {
     _Atomic uint32_t filled;
     uint32_t unused;
     entry entries[MOST_ENTRIES];
 } entries_record;
 
-/* Finds the entries of one histogram column of one row. That row's field points here. */
+/* The index of the entries for one histogram column of one row. The row's field points here. */
 struct histogram {
-    entry **own; /* by octave; null until one has an entry of its own */
+    entry **own; /* by octave; null until some octave has an entry of its own */
     entry *narrow[OCTAVES / NARROW_OCTAVES + 1];
     struct histogram *next;
-    entries_record *newest; /* of the whole file, in the first of the list */
+    entries_record *newest; /* the file's newest record; current only in the list's head */
 };
 
-/* These two take a value from 1 up. */
+/* These two need a value of at least 1. */
 static inline unsigned octave_of(uint64_t value) {
     return 63u ^ (unsigned)__builtin_clzll(value);
 }
 
-/* The place of a value within its octave: 16 * log2(value), rounded down, modulo 16. */
+/* Returns the value's bucket within its octave: 16 * log2(value), rounded down, modulo 16. */
 static inline unsigned bucket_of(uint64_t value) {
     /* 2^(63 + (i + 1)/16), rounded down. */
     static const uint64_t LAST[BUCKETS] = {
@@ -48,7 +49,8 @@ static inline unsigned bucket_of(uint64_t value) {
         0xBD08A39F580C36BE, 0xC5672A115506DADD, 0xCE248C151F8480E3, 0xD744FCCAD69D6AF4,
         0xE0CCDEEC2A94E111, 0xEAC0C6E7DD24392E, 0xF5257D152486CC2C, UINT64_MAX};
     uint64_t scaled = value << (63 - octave_of(value));
-    /* A straight line, which is too low by two at most. A loop's branch would be mispredicted. */
+    /* Start from a linear estimate, which is at most two too low. A loop here would cause
+     * mispredicted branches. */
     unsigned bucket = scaled >> 59 & (BUCKETS - 1);
     bucket += scaled > LAST[bucket];
     return bucket + (scaled > LAST[bucket]);
@@ -58,7 +60,8 @@ typedef struct {
     uint8_t octave, bucket;
 } bin;
 
-/* Only beside a very short call does the time to find its bin show, so those are looked up. */
+/* The bins of small values are looked up, since computing a bin matters only next to a very short
+ * call. */
 static bin small_bins[256];
 
 __attribute__((constructor(101))) static void fill_small_bins(void) {
@@ -72,7 +75,7 @@ static inline bin bin_of(uint64_t value) {
     return (bin){(uint8_t)octave_of(value), (uint8_t)bucket_of(value)};
 }
 
-/* With the lock held, as is the next. Both return null when out of memory. */
+/* Call this and `append` with the lock held. Both return null when out of memory. */
 static struct histogram *index_of(struct file *file, uint64_t *row, uint32_t column) {
     uint64_t *field = &row[file->columns.each[column].word];
     struct histogram *index = (struct histogram *)(uintptr_t)*field;
@@ -118,7 +121,7 @@ NOINLINE void observe_in_new_entry(tool *owner, uint64_t *row, uint32_t column, 
     file_unlock(file);
 }
 
-/* A full count goes on in a new entry, and readers add them up. */
+/* When a counter is full, counting continues in a new entry. Readers add the entries up. */
 void pyroctx_bus_observe(tool *owner, uint64_t *row, uint32_t column, uint64_t value) {
     unsigned octave = value ? octave_of(value) : ZEROS;
     unsigned bucket = value ? bucket_of(value) : 0;
@@ -144,7 +147,7 @@ NOINLINE void observe_slowly(tool *owner, pyroctx_thread *thread, uint32_t path,
         pyroctx_bus_observe(owner, row, column, value);
 }
 
-/* Nearly every value of a busy path has an entry of its own. That case calls nothing. */
+/* On a busy path, nearly every value's octave has an entry of its own. That case makes no calls. */
 void pyroctx_observe(pyroctx_tool *public, pyroctx_thread *thread, uint32_t path, uint32_t column,
                      uint64_t value) {
     tool *owner = (tool *)public;

@@ -16,7 +16,7 @@ __attribute__((noinline)) void deliver_instant_in_order(const table *table, cons
     }
 }
 
-/* Their source has filled in the time, the path and the thread. */
+/* For these kinds, the source has already filled in the time, the path and the thread. */
 static bool tells_of_the_past(int kind) {
     return kind == PYROCTX_GPU || kind == PYROCTX_DEVICE_TIME || kind == PYROCTX_LOST ||
            kind == PYROCTX_WINDOW || kind == PYROCTX_COVERED || kind == PYROCTX_DEVICE_BUSY ||
@@ -27,7 +27,8 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
     if (PEEK(thread->busy))
         return;
     thread_enter(thread);
-    /* A pause hides neither what describes the run, nor device work launched before it. */
+    /* A pause hides only marks here. It hides neither metadata nor device work launched before
+     * it. */
     toolset tools = event->kind == PYROCTX_MARK ? pyroctx_bus_listening : pyroctx_bus_attached;
     const table *table = ACQUIRE(current_table);
     tools &= table->present;
@@ -52,7 +53,7 @@ void pyroctx_bus_instant(pyroctx_thread *thread, stack *stack, pyroctx_event *ev
         deliver_instant(table, stack, skipping, &busy);
         unfiltered &= ~skipping;
     }
-    if (event->kind == PYROCTX_DEVICE_BUSY) /* its name is no reason to hide it */
+    if (event->kind == PYROCTX_DEVICE_BUSY) /* filters on names do not apply to it */
         unfiltered = tools, tools = 0;
     if (event->kind == PYROCTX_METADATA)
         for (toolset rest = tools; rest; rest &= rest - 1)

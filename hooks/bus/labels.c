@@ -15,13 +15,14 @@ enum {
     OFTEN = 32,
 };
 
-/* Each use has room of its own, so that none can crowd out another. So have long labels. */
+/* Each use has its own quota, so that none can crowd out another. Within a quota, long labels have
+ * a separate budget of bytes. */
 typedef enum {
     INTERNED, /* from pyroctx_intern */
-    FREQUENT, /* the first names that a tool hears, and later ones that are used often */
-    EXCLUDED, /* the first names that every filter excludes, to remember that they do */
+    FREQUENT, /* the first names that tools receive, and later ones that are used often */
+    EXCLUDED, /* the first names that every filter excludes, to cache that verdict */
     METADATA,
-    SPAN_NAMES, /* from here on they are counted */
+    SPAN_NAMES, /* labels of this quota and the next are reference-counted */
     INSTANT_NAMES,
     NO_ROOM
 } quota;
@@ -76,7 +77,7 @@ static inline label *find_kept(const char *text, size_t size, uint64_t hash, siz
     }
 }
 
-/* With the lock held, as is all down to `admit`. */
+/* Call the functions from here down to `admit` with the lock held. */
 static label **find_counted(const char *text, size_t size, uint64_t hash) {
     label **link = &counted[hash % BUCKETS];
     while (*link && !matches(*link, text, size, hash))
@@ -106,7 +107,7 @@ static void keep_for_good(label *name) {
     PUBLISH(kept[slot], name);
 }
 
-/* A label from either table, with a reference for the caller, or null. */
+/* Returns a permanent or counted label, with a reference for the caller, or null. */
 static label *take_known(const char *text, size_t size, uint64_t hash, bool interned) {
     size_t slot;
     label **link = find_counted(text, size, hash), *found = *link;
@@ -237,7 +238,8 @@ bool labels_give_back(void) {
     pthread_mutex_lock(&labels_lock);
     for (size_t i = any_counted() ? 0 : BUCKETS; i < BUCKETS; i++) {
         for (label **link = &counted[i], *each; (each = *link);) {
-            /* A new reference comes only under the lock, or from somebody who has one. */
+            /* This test is safe: a thread can add a reference only under the lock, or if it already
+             * has one. */
             if (each->pinned || each->references > 1) {
                 link = &each->next;
                 continue;

@@ -1,9 +1,12 @@
-/* Labels: one copy of each name, with a small number. Any thread may call.
+/* Labels: one copy of each name, with a small id. Any thread may call these functions.
  *
- * A label has one of three lives. The first few thousand, those that are used often, and those from
- * pyroctx_intern are kept for good, and finding them takes no lock. Other names that a tool hears
- * are counted by reference, and given back when the last tool is unloaded. A name that no tool
- * hears, or that does not fit, is counted too, has the id PYROCTX_OVERFLOW, and is in no table. */
+ * A label has one of three lifetimes:
+ * - Permanent: the first few thousand names, frequent names, and names from pyroctx_intern. Finding
+ *   one takes no lock.
+ * - Counted: other names that a tool receives. They are reference-counted, and freed when the last
+ *   tool is unloaded.
+ * - Overflow: names that no tool receives, or that do not fit. They are reference-counted too, but
+ *   have the id PYROCTX_OVERFLOW and are in no table. */
 #ifndef PYROCTX_LABELS_H
 #define PYROCTX_LABELS_H
 
@@ -15,34 +18,36 @@ typedef struct label {
     pyroctx_label public;
     uint64_t hash;
     _Atomic uint64_t verdict; /* see filter.h */
-    _Atomic bool counted;     /* false once it is kept for good */
-    bool pinned;              /* counted, but never given back */
+    _Atomic bool counted;     /* false once it is permanent */
+    bool pinned;              /* counted, but never freed */
     uint8_t quota, lookups;
     _Atomic uint32_t references;
-    struct label *next; /* among the counted ones of its bucket */
+    struct label *next; /* the next counted label in its bucket */
     char text[];
 } label;
 
 enum { ANY_KIND = -1 };
 
-/* The label for the name of an event of this kind; with ANY_KIND, as from pyroctx_intern.
- * Give it to label_drop afterwards. */
+/* Returns the label for the name of an event of this kind. With ANY_KIND it acts as pyroctx_intern.
+ * Pass the label to label_drop afterwards. */
 PYROCTX_API const pyroctx_label *pyroctx_bus_name(int kind, const char *text, size_t size);
 
-/* The same for a C string. Null stands for the empty one. */
+/* The same for a C string. Null stands for the empty string. */
 static inline const pyroctx_label *label_named(int kind, const char *text) {
     return pyroctx_bus_name(kind, text ? text : "", text ? strlen(text) : 0);
 }
 
-/* As pyroctx_label_of. The compiler does not inline an exported function. */
+/* An internal copy of pyroctx_label_of, because the compiler does not inline an exported
+ * function. */
 const pyroctx_label *label_of(uint32_t id);
 
 static inline bool label_is_counted(const pyroctx_label *name) {
     return UNLIKELY(PEEK(((label *)name)->counted));
 }
 
-/* The same for the name of a span. Programs loop, so it is most often the name that followed the
- * last few before, and one comparison finds it. Its address says nothing: C++ reuses the buffer. */
+/* Like label_named, but faster for a span's name. Programs loop, so it predicts the name from the
+ * last few names, and confirms that with one comparison. The text's address cannot serve as a key,
+ * because C++ reuses string buffers. */
 static inline const pyroctx_label *label_of_span(pyroctx_thread *thread, int kind,
                                                  const char *text) {
     const pyroctx_label **guess = &thread->followers[thread->history], *name = *guess;
@@ -64,10 +69,11 @@ static inline void label_drop(const pyroctx_label *name) {
         pyroctx_release(name);
 }
 
-/* Set for good before the first counted label is handed out. Most programs never have one. */
+/* Set before the first counted label is returned, and never cleared. Most programs have no counted
+ * label. */
 extern PYROCTX_API _Atomic bool pyroctx_bus_labels_counted;
 
-/* For a copy of an event that outlives the call. */
+/* Takes a reference to each label of an event, for a copy that outlives the call. */
 static inline void event_keep(const pyroctx_event *event) {
     if (UNLIKELY(PEEK(pyroctx_bus_labels_counted))) {
         label_keep(event->name);
@@ -86,8 +92,9 @@ static inline void event_drop(const pyroctx_event *event) {
     }
 }
 
-/* Call these two only while no tool is loaded. The first keeps every label that there is now.
- * The second frees those that nobody holds, and returns whether there were any. */
+/* Call these two only while no tool is loaded. labels_pin_all protects every existing label from
+ * being freed. labels_give_back frees the labels that only the table refers to, and returns whether
+ * there were any. */
 void labels_pin_all(void);
 bool labels_give_back(void);
 

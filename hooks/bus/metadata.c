@@ -1,6 +1,6 @@
-/* Metadata in a tool's file. A program may declare one key at every step, so a key has two records
- * that take turns: the new value goes into the spare one, and the old one then becomes padding.
- * Whenever the process is killed, the file has a whole value. */
+/* Metadata in a tool's file. A program may declare the same key at every step, so each key
+ * alternates between two records. The new value goes into the spare record, and the old record then
+ * becomes padding. So the file has a complete value whenever the process is killed. */
 #include <string.h>
 
 #include "files.h"
@@ -17,7 +17,8 @@ static bool has_key(const metadata *stored, const pyroctx_label *key) {
     return stored && stored->key_size == key->size && !memcmp(stored->text, key->text, key->size);
 }
 
-/* Padding of at least `size` bytes in all; null if the file has no room for more metadata. */
+/* Reserves a padding record of at least `size` bytes, header included. Returns null if the file has
+ * no room for more metadata. */
 static metadata *reserve(struct file *file, size_t size) {
     if (file->metadata_bytes + size > METADATA_BYTES)
         return NULL;

@@ -15,7 +15,8 @@
 
 static const pyroctx_event blank;
 static _Atomic uint64_t last_kernel, last_range;
-/* Stopping a range that no tool heard start is no fault, and we keep no list of those. */
+/* The highest id of a range that no tool received. Stopping such a range is not a fault, and there
+ * is no list of them, so no id up to this one counts as a fault. */
 static _Atomic uint64_t last_unheard_range;
 
 NOINLINE bool grow_spans(pyroctx_thread *thread) {
@@ -28,8 +29,9 @@ NOINLINE bool grow_spans(pyroctx_thread *thread) {
     return larger;
 }
 
-/* Finds the span's path and who hears it. False if every tool excludes its name, which then stays
- * out of the paths. A span that a sampler skips still has a path, for its children. */
+/* Finds the span's path and the tools that receive it. Returns false if every tool excludes the
+ * name, which then stays out of the paths. A span that a sampler skips still gets a path, because
+ * its children need one. */
 INLINE bool choose(const table *table, const opening *what, uint32_t *path, toolset *tools) {
     toolset listening = PEEK(pyroctx_bus_listening);
     uint64_t verdict = UNLIKELY(table->filtered) ? filter_verdict(table, what->name) : 0;
@@ -40,8 +42,8 @@ INLINE bool choose(const table *table, const opening *what, uint32_t *path, tool
     return true;
 }
 
-/* Kernel ids from Python increase across all threads. C is fast enough for threads to fight over
- * the counter, so there each takes a block of ids, and they increase within each thread only. */
+/* Kernel ids from Python increase across all threads. Threads in C would contend for the counter,
+ * so each takes a block of ids, and those ids increase within each thread only. */
 INLINE uint64_t next_kernel_id(pyroctx_thread *thread, unsigned flags) {
     if (!thread->kernel_ids_left || (flags & PYROCTX_FROM_PYTHON)) {
         thread->kernel_ids_left = flags & PYROCTX_FROM_PYTHON ? 1 : 1024;
@@ -52,11 +54,12 @@ INLINE uint64_t next_kernel_id(pyroctx_thread *thread, unsigned flags) {
     return ++thread->last_kernel;
 }
 
-/* Fills in all but the ids and the time. */
+/* Fills in the event, except for the span ids and the time. */
 INLINE void describe(pyroctx_thread *thread, span *span, const opening *what, uint32_t parent,
                      uint32_t path, toolset tools) {
     pyroctx_event *event = &span->event;
-    /* Field by field: a memcpy's wide stores straddle fields, and a tool's read of one stalls. */
+    /* Copy field by field. The wide stores of a memcpy straddle fields, which stalls a tool that
+     * then reads one. */
     const pyroctx_event *detail = what->detail ? what->detail : &blank;
     event->elapsed_ns = detail->elapsed_ns;
     event->id = detail->id;
@@ -90,7 +93,7 @@ INLINE void begin(pyroctx_thread *thread, const table *table, span *span, const 
     deliver_begin(thread, table, span);
 }
 
-/* A range has no stack and no frame. */
+/* For a range, `stack` and `open` are null. */
 NOINLINE bool begin_floating(pyroctx_thread *thread, const table *table, const opening *what,
                              uint32_t path, toolset tools, const stack *stack, frame *open) {
     floater *made = floating_reserve(thread, what->key ? what->key : floating_new_key());
@@ -110,7 +113,8 @@ NOINLINE bool begin_floating(pyroctx_thread *thread, const table *table, const o
     return true;
 }
 
-/* Past MAX_FRAMES a region still counts as a call of the overflow row, whose time covers it. */
+/* A region past MAX_FRAMES gets no frame. It still counts as a call of the overflow row, whose time
+ * already includes it. */
 NOINLINE int open_excess(pyroctx_thread *thread, stack *stack, const opening *what) {
     int level = stack->top->level + (int)(stack->excess - stack->unseen);
     if (!(what->mode & (YIELDS | CALL))) {
@@ -141,7 +145,8 @@ NOINLINE int open_excess(pyroctx_thread *thread, stack *stack, const opening *wh
     return level;
 }
 
-/* A generator that ended on another stack leaves its frame behind on this one. */
+/* A generator that ended on another stack leaves its frame behind on this one, so drop such frames
+ * first. */
 NOINLINE bool make_room(pyroctx_thread *thread, stack *stack) {
     stack_refresh(thread, stack);
     while ((stack->top->mode & YIELDS) && !stack->top->holder && !stack->excess &&
@@ -183,7 +188,8 @@ INLINE int open_frame(pyroctx_thread *thread, stack *stack, const opening *what)
     if (LIKELY(choose(table, what, &top->path, &tools))) {
         top->mode |= NAMED;
         if (UNLIKELY(stack->track || what->key)) {
-            /* Only its span shows that a YIELDS frame is still open, so it always gets one. */
+            /* A YIELDS frame always gets a span, since only the span shows that the frame is still
+             * open. */
             if (tools || (what->mode & YIELDS))
                 begin_floating(thread, table, copy_into(&copy, what), top->path, tools, stack, top);
         } else if (tools && (thread->span_count < thread->span_capacity || grow_spans(thread))) {

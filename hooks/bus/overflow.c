@@ -23,7 +23,7 @@ typedef struct {
     char text[LONGEST_EXAMPLE + sizeof "'...'"];
 } example;
 
-/* In quotes, and cut between two characters if it is long. */
+/* Returns the name in quotes. A long name is truncated at a UTF-8 character boundary. */
 static example quoted(const pyroctx_label *name) {
     uint32_t size = name->size < LONGEST_EXAMPLE ? name->size : LONGEST_EXAMPLE;
     while (size && size < name->size && (name->text[size] & 0xC0) == 0x80)
@@ -45,7 +45,8 @@ static uint32_t nth_child(uint32_t parent, uint32_t n) {
     return path;
 }
 
-/* Names that hold a counter or an id show as one parent with very many children. */
+/* Finds the parent with the most children, which is where names that contain a counter or an id
+ * collect. */
 void overflow_of_paths(void) {
     uint32_t count = pyroctx_bus_path_count(), fullest = PYROCTX_ROOT;
     uint32_t *children = is_news(OF_PATHS) ? calloc(count, sizeof *children) : NULL;

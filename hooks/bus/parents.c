@@ -12,7 +12,7 @@ uint64_t parents_last_id(void) {
 
 uint64_t parent_id(const tool *tool, const stack *stack, const frame *open) {
     for (; open > stack->frames; open--) {
-        /* An older span was heard by a tool that had this slot before. */
+        /* A span from before this tool was attached went to an earlier tool in the same slot. */
         if ((open->identified >> tool->slot & 1) && open->span_id > tool->last_id_before)
             return open->span_id;
         if (open->mode & ADOPTED)
@@ -53,7 +53,7 @@ void pyroctx_bus_locate(pyroctx_thread *thread, stack *stack, position *into) {
     thread_leave(thread);
 }
 
-/* One frame for the path, and one more for each parent. */
+/* Pushes one frame for the path, and one more for each parent id. */
 void pyroctx_bus_adopt(pyroctx_thread *thread, stack *stack, const void *owner,
                        const position *at) {
     stack_refresh(thread, stack);

@@ -1,20 +1,23 @@
-/* Span ids, and nesting under a region of another thread or task.
+/* Span ids, and nesting under a region of another thread or task. Only the thread that is running a
+ * stack may pass it to these functions.
  *
- * Tools hear different spans, so each has its own idea of an event's parent. A frame notes which
- * tools know it by an id, and a parent is found by looking down the stack. */
+ * Tools receive different spans, so an event's parent differs from tool to tool. A frame records
+ * which tools received its span id, and a parent is found by searching down the stack. */
 #ifndef PYROCTX_PARENTS_H
 #define PYROCTX_PARENTS_H
 
 #include "tools.h"
 
-/* Every span that has begun so far has an id up to this one. */
+/* Returns the highest span id so far. */
 uint64_t parents_last_id(void);
-/* The id of the nearest span from `open` down that the tool heard begin, or 0. Inside the gate. */
+/* Returns the id of the nearest span, from `open` down, whose begin the tool received, or 0. Call
+ * it inside the gate. */
 uint64_t parent_id(const tool *tool, const stack *stack, const frame *open);
-/* Gives a span a new id, and its parents. A range has no stack and no frame. Inside the gate. */
+/* Gives a span a new id, and its parent id for each tool. For a range, `stack` and `open` are null.
+ * Call it inside the gate. */
 void span_identify(const table *table, span *span, const stack *stack, frame *open);
 
-/* Where a stack stood. Any thread may keep and adopt a copy, for any length of time. */
+/* A snapshot of a stack's top. Any thread may keep a copy for any length of time, and adopt it. */
 typedef struct {
     uint32_t path, generation, count;
     toolset counts_unwanted; /* see counts.h */
@@ -29,7 +32,8 @@ static inline size_t position_size(const position *at) {
 }
 
 PYROCTX_API void pyroctx_bus_locate(pyroctx_thread *thread, stack *stack, position *into);
-/* What opens from now on nests under `at`, until it is left. Neither call changes a level. */
+/* Regions that open after pyroctx_bus_adopt nest under `at`, until pyroctx_bus_leave_adopted.
+ * Neither call changes a level. */
 PYROCTX_API void pyroctx_bus_adopt(pyroctx_thread *thread, stack *stack, const void *owner,
                                    const position *at);
 PYROCTX_API void pyroctx_bus_leave_adopted(pyroctx_thread *thread, stack *stack, const void *owner,

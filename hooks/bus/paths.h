@@ -1,5 +1,5 @@
-/* Interned paths: one tree for all threads and tools. Any thread may call; only the first visit of
- * a path takes a lock. A path lives at least as long as any tool is loaded. */
+/* Interned paths: one tree for all threads and tools. Any thread may call these functions, and only
+ * the first use of a path takes a lock. A path stays valid at least while any tool is loaded. */
 #ifndef PYROCTX_PATHS_H
 #define PYROCTX_PATHS_H
 
@@ -14,8 +14,9 @@ typedef struct {
 
 extern path_node path_nodes[MAX_PATHS];
 extern _Atomic uint32_t path_slots[PATH_SLOTS];
-/* By label: the place of the first path that ends in it, and in the low half that path's id. Most
- * names have only one path, and finding it here takes one load where the table takes two. */
+/* A cache, indexed by label, of the first path that ends in that label. The high half is the path's
+ * path_place, and the low half is its id. Most names have only one path, and this finds it with one
+ * load where the hash table takes two. */
 extern _Atomic uint64_t first_paths[MAX_LABELS];
 extern pthread_mutex_t paths_lock;
 
@@ -23,12 +24,12 @@ extern pthread_mutex_t paths_lock;
 PYROCTX_API uint32_t pyroctx_bus_path_count(void);
 uint32_t path_add(uint32_t parent, uint32_t label, int kind);
 bool paths_have_room(void);
-/* Makes room for NEW_PATHS more. */
+/* Allows NEW_PATHS more paths. */
 void paths_make_room(void);
 /* Forgets every path. Call it only while no tool is loaded. */
 void paths_give_back(void);
 
-/* 0 if there is none yet; `slot` is then where it belongs. */
+/* Returns the path's id. If the path is new, it returns 0 and sets `slot` to where it belongs. */
 static inline uint32_t path_find(uint32_t parent, uint32_t label, int kind, size_t *slot) {
     *slot = mix((uint64_t)parent << 24 ^ label) % PATH_SLOTS;
     for (;; *slot = (*slot + 1) % PATH_SLOTS) {
@@ -39,7 +40,7 @@ static inline uint32_t path_find(uint32_t parent, uint32_t label, int kind, size
     }
 }
 
-/* Never 0. */
+/* Packs a parent and a kind into a key that is never 0. */
 static inline uint32_t path_place(uint32_t parent, int kind) {
     return (parent + 1) << 8 ^ (uint32_t)kind;
 }

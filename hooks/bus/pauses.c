@@ -11,7 +11,8 @@
 
 enum { MAX_MEMBERS = 4096, NOBODY = -1, REPLACED = -1 };
 
-/* One process. It fills a cache line, which stays unwritten while nobody pauses. */
+/* One process's entry. It has a cache line to itself, which is not written while no process
+ * pauses. */
 typedef struct {
     /* From the top bit down: a count of changes (16 bits), the attached tools (16), and the
      * listening ones (32). */
@@ -20,9 +21,11 @@ typedef struct {
         _Atomic toolset listening;
     };
     _Atomic uint64_t own_call; /* the time of its last pause or resume, doubled; odd for a pause */
-    _Atomic int32_t pid;       /* 0 while the place has never been used */
-    _Atomic int32_t parent;    /* its place */
-    _Atomic int32_t children;  /* they need its calls even after its death, so it keeps its place */
+    _Atomic int32_t pid;       /* 0 if the entry has never been used */
+    _Atomic int32_t parent;    /* the index of the parent's entry */
+    /* An entry with children is not reused after its process ends, since they still read its
+     * `own_call`. */
+    _Atomic int32_t children;
 } member;
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "`listening` is the low half of `state`");
 
@@ -41,8 +44,9 @@ static member *parent_of(const member *child) {
     return place < MAX_MEMBERS ? &ours->members[place] : NULL;
 }
 
-/* A pause holds for a process unless it, or an ancestor below the caller, has resumed since. The
- * loops up the tree are bounded, because a place may change hands while we read it. */
+/* A pause applies to a process unless there was a later resume, either in that process or in an
+ * ancestor below the one that paused. The loops up the tree are bounded, because another process
+ * may take over an entry while we read it. */
 static bool is_paused(const member *each) {
     uint64_t last_resume = 0;
     for (int steps = 0; each && steps < MAX_MEMBERS; each = parent_of(each), steps++) {
@@ -60,8 +64,9 @@ static bool descends_from_self(const member *each) {
     return each == self;
 }
 
-/* `attached` is null to keep those tools. Whoever changes a call refreshes afterwards, so the count
- * of changes makes us start again if what we read has gone stale. */
+/* Recomputes an entry's state. If `attached` is null, the attached tools stay the same. A process
+ * that changes an `own_call` refreshes afterwards, which raises the count of changes. So the loop
+ * retries if what it read has gone stale. */
 static void refresh(member *each, const toolset *attached) {
     uint64_t old = each->state, tools;
     do
@@ -82,7 +87,8 @@ void pauses_set(bool pause) {
             refresh(&ours->members[place], NULL);
 }
 
-/* The first place that is new, or whose process has gone. Null if there is none. */
+/* Claims the first entry that is unused, or whose process has ended. Returns null if there is
+ * none. */
 static member *take_place(void) {
     int32_t own_pid = getpid();
     for (member *each = ours->members; each < ours->members + MAX_MEMBERS; each++) {
@@ -99,8 +105,8 @@ static member *take_place(void) {
     return NULL;
 }
 
-/* `parent` has counted this child already. A pause that comes meanwhile either finds the new member
- * or is seen by its own refresh. */
+/* Makes `place` this process's entry. `parent->children` must already include this child. A
+ * concurrent pause either finds the new entry, or is seen by the refresh here. */
 static void move_to(member *place, member *parent, uint64_t own_call) {
     place->own_call = own_call;
     place->parent = parent ? (int32_t)(parent - ours->members) : NOBODY;
@@ -130,7 +136,8 @@ static void join_family(const char *text) {
     if (!text || sscanf(text, "%d:%" SCNu64 ":%d", &ours_id, &founded_ns, &named) != 3 ||
         !(ours = system_find_memory(ours_id, sizeof *ours, founded_ns)))
         return;
-    /* A forked process leaves its parent's name in the variable. */
+    /* Try the real parent first, since a forked process leaves its own parent's pid in the
+     * variable. */
     member *parent = member_with(getppid()), *place = NULL;
     if (parent || (parent = member_with(named))) {
         parent->children++;
@@ -156,7 +163,7 @@ void pauses_start(bool follows) {
 }
 
 void pauses_before_fork(void) {
-    /* With no tool so far, the child may still start one. */
+    /* Share a pause even if there is no tool so far, since the child may start one. */
     if (self == &alone && is_paused(self))
         found_family();
     if (self != &alone)
@@ -164,7 +171,8 @@ void pauses_before_fork(void) {
 }
 
 void pauses_forked(void) {
-    /* In a new namespace of process ids we could not tell who is alive. */
+    /* In a new pid namespace, getppid returns 0, and we could not tell which processes are
+     * alive. */
     member *place = self != &alone && getppid() ? take_place() : NULL;
     if (place) {
         move_to(place, self, 0);

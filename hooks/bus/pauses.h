@@ -1,21 +1,22 @@
-/* pause() and resume(), which reach the process that calls them and all its descendants.
+/* pause() and resume(), which apply to the calling process and all its descendants.
  *
- * Marks test one word: the tools that are listening. It lies in a table that a family of processes
- * shares, so a parent writes its workers' words itself. When resume() returns they all hear it, and
- * they need no thread, no signal and no further test in a mark.
+ * A mark tests one word: the set of listening tools. That word is in a table in shared memory, with
+ * an entry for each process of a family, so a parent can write its workers' words itself. They have
+ * all resumed by the time resume() returns. They need no thread, no signal and no extra test in a
+ * mark.
  *
- * Call these with the lock of tools.c held. Processes take no lock against each other, since any
- * of them may be killed. */
+ * Call these functions with the lock of tools.c held. There is no lock between processes, since any
+ * process may be killed. */
 #ifndef PYROCTX_PAUSES_H
 #define PYROCTX_PAUSES_H
 
 #include "tools.h"
 
-/* Names the table and this process to the programs that it starts. */
+/* Tells the programs that this process starts where the table is, and who their parent is. */
 #define PAUSES_VARIABLE "_PYROCTX_PAUSES"
 
-/* Joins the family that the variable names if `follows`, or else founds one. Only the first call in
- * a process counts. */
+/* If `follows`, joins the family that the variable names. Otherwise, or if that fails, starts a new
+ * family. Only the first call in a process has an effect. */
 void pauses_start(bool follows);
 void pauses_set_attached(toolset tools);
 void pauses_set(bool pause);

@@ -3,7 +3,8 @@
 #include "paths.h"
 #include "repair.h"
 
-/* A generator takes its frames away at a yield, and an adopted frame fixes the paths above it. */
+/* A generator's frames cannot move, since they leave the stack at a yield. An ADOPTED or WAITS
+ * frame cannot move, since it fixes the paths above it. */
 static bool can_move(const frame *open) {
     return !open->holder && !(open->mode & (ADOPTED | WAITS));
 }
@@ -73,7 +74,7 @@ void phases_end_waiting(pyroctx_thread *thread, stack *stack, unsigned flags) {
 int pyroctx_bus_names_around(pyroctx_thread *thread, stack *stack, const void *owner,
                              const pyroctx_label **into, int most) {
     stack_refresh(thread, stack);
-    if (!PEEK(pyroctx_bus_attached)) /* the paths may have been given back */
+    if (!PEEK(pyroctx_bus_attached)) /* the paths may have been freed */
         return 0;
     const frame *phase = frame_of(stack, owner), *end = phase ? phase : stack->top + 1;
     int count = 0;

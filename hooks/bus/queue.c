@@ -11,14 +11,15 @@
 
 enum {
     COUNTS_BYTES = 1 << 16,        /* a whole page on any system */
-    FREES_BYTES = QUEUE_BYTES / 8, /* kept for frees, whose loss would look like a leak */
-    WARM_BYTES = 1 << 18,          /* all that a reader who keeps up makes resident */
+    FREES_BYTES = QUEUE_BYTES / 8, /* reserved for frees: a lost one would look like a leak */
+    WARM_BYTES = 1 << 18,          /* the resident part of the ring, if the reader keeps up */
     LABELS = 4,
 };
 
 typedef enum { SKIP_TO_START, PATH, BEGIN_OR_INSTANT, END } record_type;
 
-/* A label is 0 for none, or minus its id, or its size plus one if its text follows the record. */
+/* Each of `labels` is 0 for no label, minus the label's id, or its size plus one if its text
+ * follows the record. */
 typedef struct {
     uint32_t size;
     uint16_t type, kind;
@@ -65,7 +66,7 @@ static uint64_t size_of(const queue *self, const pyroctx_event *event) {
     return (size + 7) / 8 * 8;
 }
 
-/* With the lock held, as are the next five. */
+/* Call the functions from here down to send_path with the lock held. */
 static bool has_ring(queue *self) {
     if (UNLIKELY(!self->ring)) {
         int saved = errno; /* we may be inside the program's allocator */
@@ -85,7 +86,7 @@ static void restart_if_empty(queue *self) {
     PUBLISH(self->counts->written, written - offset + QUEUE_BYTES);
 }
 
-/* Twice the size, since a record that would run over the ring's end leaves that end unused. */
+/* Requires twice the size, since a record that would wrap around leaves the ring's end unused. */
 static bool fits(queue *self, uint64_t size, uint64_t limit) {
     if (!has_ring(self))
         return false;
@@ -121,7 +122,7 @@ static void write_record(queue *self, record_type type, uint64_t target, const p
     PUBLISH(self->counts->written, position + size);
 }
 
-/* Tells the other process of the path and its ancestors, outermost first, each once. */
+/* Sends the path and its ancestors to the other process, outermost first and each only once. */
 static bool send_path(queue *self, uint32_t path, uint64_t limit) {
     while (path > PYROCTX_OVERFLOW && !self->paths[path]) {
         uint32_t next = path, above;
@@ -212,7 +213,7 @@ static bool read_record(queue *self, const record *sent, queue_reader *reader, v
 size_t pyroctx_bus_queue_read(queue *self, size_t most, queue_reader *reader, void *context) {
     uint64_t last = ACQUIRE(self->counts->written);
     uint64_t position = larger(PEEK(self->counts->read), PEEK(self->counts->restart));
-    if (position > last) /* it restarted just now */
+    if (position > last) /* the writer restarted just now */
         return 0;
     const char *ring = position < last ? self->ring : NULL;
     size_t count = 0;

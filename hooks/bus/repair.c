@@ -8,7 +8,8 @@
 _Atomic uint32_t pyroctx_bus_generation;
 static _Atomic uint32_t first_with_paths;
 
-/* Ends a span whose frame has `above` nested spans on top of it, which have been cut. */
+/* Ends the span of `closing`. It has `above` nested spans on top of it, which have already been
+ * cut. */
 static void end_below(pyroctx_thread *thread, const frame *closing, uint32_t above,
                       unsigned flags) {
     if (closing->mode & NESTED) {
@@ -39,12 +40,12 @@ void frame_end(pyroctx_thread *thread, stack *stack, frame *closing, unsigned fl
     thread_leave(thread);
 }
 
-/* A timed frame of the program's own marks, which closes in turn. */
+/* Whether this is a timed frame of the program's own marks, which must close in order. */
 static bool is_plain(const frame *open) {
     return !(open->mode & (IMPLICIT | YIELDS | LEVEL_ONLY));
 }
 
-/* What the program opened inside a region and left open ends with it, flagged. */
+/* Ends a region. Regions that the program left open inside it end first, with PYROCTX_UNCLOSED. */
 static void end_with_leaks(pyroctx_thread *thread, stack *stack, frame *closing, unsigned flags) {
     for (frame *open = stack->top; open > closing; open--)
         if (is_plain(open))
@@ -73,8 +74,8 @@ int repair_pop(pyroctx_thread *thread, stack *stack, unsigned flags) {
     else if (open == stack->frames && stack_unbury(stack))
         level = open->level;
 
-    /* A pop reaches out of a decorated call no more than out of a `with`. With no tool, that call
-     * may have ended unseen. */
+    /* A pop cannot close a region outside the current decorated call or `with`. With no tool
+     * attached, ignore decorated calls, since their ends may have been missed. */
     bool heard = PEEK(pyroctx_bus_attached);
     open = stack->top;
     while (!is_plain(open) && !(heard && (open->mode & CALL)))
@@ -87,7 +88,7 @@ int repair_pop(pyroctx_thread *thread, stack *stack, unsigned flags) {
     return level;
 }
 
-/* The innermost frame of `owner` that has none of the modes `without`, or null. */
+/* Returns the innermost frame of `owner` that has none of the modes in `without`, or null. */
 static frame *find(stack *stack, const void *owner, unsigned without) {
     frame *open = stack->top;
     while (open > stack->frames && (open->owner != owner || (open->mode & without)))
@@ -106,7 +107,7 @@ bool repair_close(pyroctx_thread *thread, stack *stack, const void *owner, unsig
         while (frame_counts(open) && stack_drop_level(stack, open)) {
         }
     frame *timed = find(stack, owner, CALL | YIELDS | LEVEL_ONLY);
-    /* Implicit frames and the program's never end each other. */
+    /* Ending an implicit frame never ends the program's frames, and the reverse holds too. */
     if (timed && (timed->mode & IMPLICIT))
         frame_end(thread, stack, timed, flags);
     else if (timed)
@@ -159,7 +160,7 @@ void stack_renew(pyroctx_thread *thread, stack *stack) {
     for (frame *open = stack->frames + 1; open <= stack->top;) {
         if (open->mode & NESTED)
             event_drop(&thread->spans[--thread->span_count].event);
-        /* A path is no good either once a name in it has gone. */
+        /* Once a named frame is dropped, the paths above it are invalid too. */
         bool goes = open->mode & (CALL | YIELDS | NO_LEVEL);
         has_paths &= !(goes && (open->mode & NAMED));
         if (!has_paths) {

@@ -12,7 +12,7 @@ typedef struct {
     uint64_t values[];
 } row_record;
 
-/* The rows of a thread that does not write them itself. */
+/* The rows of a thread whose events are recorded by another thread. */
 struct guest {
     struct guest *next;
     uint32_t thread_id;
@@ -36,7 +36,7 @@ __attribute__((noinline)) static void *add_row(tool *owner, tool_state *state, u
     if (!file)
         return NULL;
     file_write_path(owner, path);
-    /* Whole cache lines, so that the rows of two threads share none. */
+    /* Use whole cache lines, so that the rows of two threads never share one. */
     size_t size = sizeof(row_record) + file->columns.words * sizeof(uint64_t);
     row_record *made = file_reserve(file, RECORD_ROW, size, CACHE_LINE);
     if (made) {
@@ -62,7 +62,7 @@ void *pyroctx_row(pyroctx_tool *public, pyroctx_thread *thread, uint32_t path) {
     return row_of_thread((tool *)public, thread, path);
 }
 
-/* Later threads share thread 0, so that memory stays bounded. */
+/* After MAX_GUESTS threads, the rest share thread id 0, so that memory stays bounded. */
 static struct guest *guest_of(struct file *file, uint32_t thread_id) {
     int count = 0;
     for (struct guest *each = file->guests; each; each = each->next, count++)

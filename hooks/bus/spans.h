@@ -1,10 +1,11 @@
-/* Telling the tools that a span begins or ends. Call these inside the gate (threads.h). */
+/* Delivering a span's begin or end to the tools. Any thread may call these functions, from inside
+ * the gate (threads.h). */
 #ifndef PYROCTX_SPANS_H
 #define PYROCTX_SPANS_H
 
 #include "tools.h"
 
-/* The clock is the dearest part of an event, and some tools do not need it. */
+/* Reading the clock is the most expensive part of an event, and some tools do not need it. */
 INLINE uint64_t time_for(pyroctx_thread *thread, const table *table, toolset tools) {
     return LIKELY(tools & ~table->untimed) ? clock_read(&thread->clock)
                                            : clock_tick(&thread->clock);
@@ -40,7 +41,7 @@ INLINE void deliver_begin(pyroctx_thread *thread, const table *table, span *span
             call_begin_of(thread, table, span, order->first[i]);
 }
 
-/* Turns the span's event into its end. */
+/* Turns the span's begin event into its end event, and delivers that. */
 INLINE void deliver_end(pyroctx_thread *thread, const table *table, span *span, uint64_t now,
                         unsigned flags) {
     pyroctx_event *event = &span->event;

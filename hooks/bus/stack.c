@@ -20,7 +20,7 @@ bool stack_grow(stack *stack) {
 void stack_bury(stack *stack) {
     frame *kept = stack->frames;
     int32_t below = kept->level;
-    bool at_bottom = true; /* what is still open must keep its order */
+    bool at_bottom = true; /* frames that are still open must keep their order */
     for (frame *open = kept + 1; open <= stack->top; open++) {
         int32_t levels = open->level - below;
         below = open->level;
@@ -60,7 +60,8 @@ bool stack_drop_timing(stack *stack, frame *open) {
     /* One frame holds a whole run of leaked pushes, so that they cannot fill the stack. */
     bool joins = counts && !open->owner && (below->mode & LEVEL_ONLY) && !below->owner &&
                  below->runner == open->runner;
-    /* A stack with excess frames has to stay full. There the frame stays, as one that has ended. */
+    /* A stack with excess frames must stay full, so there the frame remains as an ended
+     * placeholder. */
     if ((joins || !counts) && !stack->excess) {
         below->level = open->level;
         remove_frame(stack, open);

@@ -12,14 +12,14 @@ typedef struct {
     double real;
 } count_record;
 
-/* One of a row's names. Only the row's thread follows `next`. */
+/* The sum for one name in one row. Only the row's thread follows `next`. */
 typedef struct sum {
     uint32_t label;
     count_record *record;
     struct sum *next, *next_in_file;
 } sum;
 
-/* Written with the file's lock held. Once it is `full`, the names may be read without. */
+/* Written with the file's lock held. Once `full` is set, the names may be read without the lock. */
 struct counts {
     _Atomic bool full;
     uint32_t name_count, names[MAX_NAMES];
@@ -33,7 +33,7 @@ static bool has_name(const struct counts *all, uint32_t label) {
     return false;
 }
 
-/* With the lock held, as is the next. */
+/* Call this and new_sum with the lock held. */
 static bool admit(struct counts *all, uint32_t label) {
     if (has_name(all, label))
         return true;

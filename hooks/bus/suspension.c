@@ -13,7 +13,8 @@ static void cut_from(pyroctx_thread *thread, stack *stack, frame *first, uint32_
     thread_leave(thread);
 }
 
-/* Not always the path of the frame below: a resume may have left it where it was. */
+/* This is not always the path of the frame below, since a resumed frame may have kept its old
+ * path. */
 static uint32_t parent_path(const frame *open) {
     if (open->path == PYROCTX_OVERFLOW)
         return open[-1].path;
@@ -41,7 +42,7 @@ void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint32_t holder, 
     stack_refresh(thread, stack);
     frame *first = NULL, *first_nested = NULL;
     uint32_t count = 0;
-    /* Another generator's frame belongs to the one that resumed this one. */
+    /* Stop at another generator's frame: it belongs to the generator that resumed this one. */
     for (frame *open = stack->top; open > stack->frames; open--) {
         if (open->holder == holder) {
             count++;
@@ -53,7 +54,8 @@ void pyroctx_bus_suspend(pyroctx_thread *thread, stack *stack, uint32_t holder, 
     }
     if (!first || !reserve(into, into->count + count))
         return;
-    /* A span of the thread's own must end in turn, and this one is about to leave. */
+    /* A nested span must end in order on its thread, so make these spans floating before they
+     * leave. */
     if (UNLIKELY(first_nested))
         cut_from(thread, stack, first_nested, holder, flags);
 
@@ -117,7 +119,8 @@ void pyroctx_bus_discard(pyroctx_thread *thread, suspended *from, unsigned flags
         from->count = 0;
     while (from->count) {
         const frame *saved = &from->frames[--from->count];
-        /* A coroutine such as __aenter__ may have opened it for another one to close. */
+        /* Keep a region that a coroutine such as __aenter__ may have opened for another coroutine
+         * to close. */
         if (saved->key && (saved->mode & (YIELDS | WAITS)) != (YIELDS | WAITS))
             pyroctx_bus_end_floating(thread, saved->key,
                                      saved->mode & CALL ? flags : flags | PYROCTX_UNCLOSED);

@@ -25,9 +25,10 @@ bool system_has_thread(uint32_t id) {
     return syscall(SYS_tgkill, getpid(), id, 0) == 0;
 }
 
-/* A first thread that has ended is still listed, but has lost its link to the program. The folder
- * has two links more than threads. Opening a file could take a descriptor that the program counts
- * on getting. */
+/* Once the main thread has ended, /proc/self/exe cannot be read, but /proc/self/task still lists
+ * that thread. The folder's link count is the number of threads plus two, so 4 means only the main
+ * thread and the caller. No file is opened, since that could take a descriptor number that the
+ * program expects to get. */
 bool system_is_last_thread(void) {
     char first;
     struct stat threads;
@@ -120,7 +121,7 @@ void *system_share_memory(size_t size, int *id) {
 
 void *system_find_memory(int id, size_t size, uint64_t first_word) {
     struct shmid_ds about;
-    /* Seen from another namespace of process ids, the creator's is 0. */
+    /* The creator's pid reads as 0 from another pid namespace. */
     if (shmctl(id, IPC_STAT, &about) || about.shm_segsz != size || !about.shm_cpid)
         return NULL;
     uint64_t *start = shmat(id, NULL, 0);

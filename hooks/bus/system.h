@@ -1,4 +1,4 @@
-/* Every Linux-only call of the bus. Any thread may call these. */
+/* The bus's Linux-specific system calls. Any thread may call these functions. */
 #ifndef PYROCTX_SYSTEM_H
 #define PYROCTX_SYSTEM_H
 
@@ -6,14 +6,17 @@
 
 uint32_t system_thread_id(void);
 bool system_has_thread(uint32_t id);
-/* Whether the caller is the only thread that has not ended. True if that cannot be told. */
+/* Whether the caller is the only thread that has not ended. Also true if that cannot be
+ * determined. */
 bool system_is_last_thread(void);
-/* Sleeps while `word` has this value, until a wake or for so long. It may return early. */
+/* Sleeps while `word` has this value, until system_wake or for at most `most_ns`. It may return
+ * early. */
 void system_wait(_Atomic uint32_t *word, uint32_t value, uint64_t most_ns);
 void system_wake(_Atomic uint32_t *word);
 bool system_trusts_cycle_counter(void);
 
-/* A memory barrier on every thread of the process, so that they need none of their own. */
+/* system_barrier runs a memory barrier on every thread of the process, so that the other threads
+ * need no barrier of their own. */
 bool system_has_barrier(void);
 void system_barrier(void);
 
@@ -23,14 +26,15 @@ void *system_map_file(const char *path, bool create, uint64_t offset, size_t siz
 void *system_map_memory(size_t size);
 void system_evict(void *start, size_t size);
 
-/* Zeroed memory that forked children share, and that other processes of this user can find by `id`.
- * It needs no file and no descriptor, and goes when its last user does. Null on failure. */
+/* Returns zeroed memory that forked children share, or null on failure. Other processes of this
+ * user can find it by `id`. It needs no file or descriptor, and is freed when its last user
+ * exits. */
 void *system_share_memory(size_t size, int *id);
-/* Null unless it has this size and starts with `first_word`, and its users' process ids are ours.
- */
+/* Attaches that memory. Returns null unless it has this size, starts with `first_word`, and was
+ * created by a process that is visible in our pid namespace. */
 void *system_find_memory(int id, size_t size, uint64_t first_word);
 
-/* For a few instructions' worth of work that threads almost never want at once. */
+/* A lock for a few instructions of work that is almost never contended. */
 typedef _Atomic bool spinlock;
 void system_spin(spinlock *lock);
 

@@ -12,10 +12,12 @@
 enum {
     HELD = 1,
     NEEDS_FENCE = 2, /* always set where the system has no barrier for other threads */
-    /* Later threads take turns with one state, and its rows, so that memory stays bounded. */
+    /* Threads after this many reuse the states and rows of ended ones, so that memory stays
+     * bounded. */
     NAMED_THREADS = 256,
 };
-/* How long a visit waits for all threads together, and at least for each one. */
+/* The longest that a visit waits for all threads together, and the least that it allows each
+ * one. */
 static const uint64_t PATIENCE_NS = 3000000000, LEAST_PATIENCE_NS = 100000000;
 
 __thread pyroctx_thread *this_thread;
@@ -30,7 +32,7 @@ static uint8_t at_rest;
 
 static void thread_exit(void *state) {
     pyroctx_thread *thread = state;
-    /* Python ends a daemon thread wherever it stands, which may be inside a hook. */
+    /* Python ends a daemon thread wherever it is, which may be inside a hook. */
     PUBLISH(thread->busy, false);
     pyroctx_bus_abandon(thread, &thread->own);
     pyroctx_bus_abandon(thread, &thread->inside_tool);
@@ -59,7 +61,7 @@ __attribute__((constructor(101))) static void prepare(void) {
 
 pyroctx_thread *thread_create(void) {
     standalone_first_event();
-    if (this_thread) /* that has started the tools, which used this thread */
+    if (this_thread) /* that call started the tools, which created this thread's state */
         return this_thread;
     uint32_t id = system_thread_id();
     pthread_mutex_lock(&threads_lock);
@@ -67,10 +69,10 @@ pyroctx_thread *thread_create(void) {
     if (thread) {
         unused = thread->next_free;
     } else {
-        /* Whole cache lines, so that threads share none. */
+        /* Use whole cache lines, so that two threads never share one. */
         size_t size = (sizeof *thread + 127) / 128 * 128;
         if (!(thread = aligned_alloc(128, size)))
-            abort(); /* as the C library does when a thread's own storage cannot be had */
+            abort(); /* as the C library does when it cannot allocate thread-local storage */
         memset(thread, 0, size);
         thread->held = at_rest;
         thread->calling[true] = NO_TOOL;
@@ -111,7 +113,8 @@ void pyroctx_bus_wait(pyroctx_thread *thread) {
     }
 }
 
-/* One thread at a time: a held thread may own the GIL, which a busy one may be waiting for. */
+/* Threads are held one at a time, because a held thread may own the GIL that a busy thread is
+ * waiting for. */
 static bool visit_one(pyroctx_thread *thread, thread_visitor *visit, void *context,
                       uint64_t deadline) {
     atomic_store(&thread->held, HELD | at_rest);
@@ -132,8 +135,8 @@ static bool visit_one(pyroctx_thread *thread, thread_visitor *visit, void *conte
 bool threads_visit(thread_visitor *visit, void *context, toolset leaving) {
     uint64_t deadline = clock_kernel_ns() + PATIENCE_NS;
     bool whole = true;
-    /* With the lock, a new thread is either in this list, or sees the table that has just been
-     * swapped in. A release store and an acquire load alone may pass each other. */
+    /* The lock ensures that a new thread is either in this list, or sees the table that was just
+     * swapped in. A release store and an acquire load alone could be reordered. */
     pthread_mutex_lock(&threads_lock);
     pyroctx_thread *first = PEEK(all);
     pthread_mutex_unlock(&threads_lock);

@@ -1,21 +1,22 @@
-/* Per-thread state, and the gate that every delivery passes.
+/* Per-thread state, and the "gate" that every delivery of an event passes through.
  *
- * A thread owns its state. It is "inside the gate" while it delivers: it has set `busy`, which also
- * keeps events that tools cause from being delivered. Another thread may touch `spans` and `tools`
- * only in threads_visit, which waits until the owner is outside the gate and keeps it there. */
+ * A thread owns its state. It is "inside the gate" between thread_enter and thread_leave, while its
+ * `busy` flag is set. That flag also keeps the events that tools cause from being delivered.
+ * Another thread may touch `spans` and `tools` only in threads_visit, which waits until the owner
+ * is outside the gate and keeps it out. */
 #ifndef PYROCTX_THREADS_H
 #define PYROCTX_THREADS_H
 
 #include "clock.h"
 #include "stack.h"
 
-/* An open region that tools heard begin. */
+/* An open region whose begin was delivered to tools. */
 typedef struct {
     pyroctx_event event;
     toolset tools;
     uint64_t data[MAX_TOOLS];
-    /* With PYROCTX_OVERLAPS: how long its generator has been suspended, and since when, if it is.
-     */
+    /* With PYROCTX_OVERLAPS: the total time that its generator has been suspended, and the start of
+     * the current suspension, or 0. */
     uint64_t idle_ns, idle_since;
     uint64_t parent_ids[MAX_TOOLS]; /* if the event has a span_id */
 } span;
@@ -36,26 +37,27 @@ struct pyroctx_thread {
     uint32_t id;
     stack *stack; /* the running task's, or `own` */
 
-    /* The Python extension's. */
+    /* These five belong to the Python extension. */
     uint64_t context_version;
     void *error;
     void *tasks;
-    bool in_callback; /* of an instrumenter; what that calls is not the program's work */
+    bool in_callback; /* in an instrumenter's callback, whose calls are not the program's work */
     stack *(*find_stack)(pyroctx_thread *thread); /* set once a task has run here */
 
     thread_clock clock;
     uint64_t last_kernel, kernel_ids_left;
     span *spans;
     uint32_t span_count, span_capacity;
-    uint32_t row_id; /* the id, or 0 once threads share this state in turn */
+    uint32_t row_id; /* the thread's id, or 0 if later threads reuse this state */
     bool live;
-    toolset missed; /* detached tools that could not wait for this thread; for detach.c alone */
+    toolset missed; /* tools that were detached while this thread was stuck */
     tool_state tools[MAX_TOOLS];
     stack own, inside_tool;
     struct floater *spare;
     uint32_t spare_count;
     uint64_t late[MAX_LATE]; /* floating spans that ended while a tool ran */
-    /* For labels.h: the last few names from C, and the name that followed each such history. */
+    /* For label_of_span: a hash of the last few names from C, and the name that followed each
+     * hash. */
     uint8_t history;
     const pyroctx_label *followers[UINT8_MAX + 1];
     pyroctx_thread *next, *next_free;
@@ -87,31 +89,33 @@ static inline void thread_leave(pyroctx_thread *thread) {
     PUBLISH(thread->busy, false);
 }
 
-/* The stack for an event that does not come from Python. */
+/* Returns the stack for an event that does not come from Python. */
 static inline stack *thread_stack(pyroctx_thread *thread) {
     if (UNLIKELY(PEEK(thread->busy)))
         return &thread->inside_tool;
     return UNLIKELY(thread->find_stack) ? thread->find_stack(thread) : &thread->own;
 }
 
-/* Notes which tool is about to be called, in case the thread gets stuck in it. A tool that frees
- * one of the program's blocks calls another from `inside_tool`. */
+/* Records which tool is about to be called, in case the thread gets stuck in it. `inside_tool` is
+ * true for a nested call, which happens when a tool frees one of the program's blocks. */
 static inline void thread_calls(pyroctx_thread *thread, bool inside_tool, int slot) {
     POKE(thread->calling[inside_tool], (uint8_t)slot);
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* The next four are for the one thread that is detaching tools. */
+/* Only the one thread that is detaching tools may call the next four functions. */
 typedef void thread_visitor(pyroctx_thread *thread, void *context);
-/* Calls `visit`, if not null, for each thread's state, while its owner is outside the gate. One
- * that stays inside for too long has missed the tools `leaving`. Returns false if any has, now or
- * before. Call it without the GIL. */
+/* Calls `visit`, if not null, for each thread's state while that thread is outside the gate. If a
+ * thread stays inside for too long, the tools in `leaving` are added to its `missed`. Returns false
+ * if any thread has missed those tools, in this call or an earlier one. Call it without the GIL. */
 bool threads_visit(thread_visitor *visit, void *context, toolset leaving);
-/* Visits those that have missed tools and are outside now. Returns what the others have missed. */
+/* Visits the threads that missed tools and are now outside the gate. Returns the tools missed by
+ * the threads that are still inside. */
 toolset threads_revisit(thread_visitor *visit, void *context);
-/* The tools that the threads which missed `leaving` may be running at this moment. */
+/* Returns the tools that may be running right now on the threads that missed `leaving`. */
 toolset threads_stuck_in(toolset leaving);
-/* Frees what threads hold for tools that none of them can reach any more. */
+/* Frees each thread's memory for the tools in `gone`. No thread may be able to reach those
+ * tools. */
 void threads_forget_tools(toolset gone);
 void threads_forked(void);
 

@@ -25,13 +25,14 @@ _Atomic toolset pyroctx_bus_attached;
 _Atomic uint32_t pyroctx_bus_kinds_heard;
 _Atomic bool pyroctx_bus_hosted;
 
-/* Guards the choice of tools, and is never held while a tool runs or a thread is waited for. */
+/* Guards the choice of tools. It is never held while a tool runs, or while waiting for a thread. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tool *loaded[MAX_TOOLS];
-/* One for each loaded tool, so that detaching it needs no memory. */
+/* One spare table for each loaded tool, so that detaching the tool cannot run out of memory. */
 static table *spares[MAX_TOOLS];
 static table *retired;
-/* What the tools last heard. An ancestor's pause sends them no event. */
+/* Whether the last pause or resume event that the tools received was a pause. An ancestor's pause
+ * sends them no event. */
 static bool told_of_pause;
 /* Version 1 of the header promised that a label lives as long as the process. */
 static bool labels_promised;
@@ -88,7 +89,7 @@ static tool *create(const char *const *settings) {
     return NULL;
 }
 
-/* A tool that asks for every kind must get none that is newer than its header. */
+/* A tool that asks for every kind must not receive a kind that is newer than its header. */
 static uint32_t kinds_known_to(uint32_t abi) {
     static const int last_kind[PYROCTX_ABI + 1] = {
         [1] = PYROCTX_RESUME, [2] = PYROCTX_COUNT, [PYROCTX_ABI] = PYROCTX_KINDS - 1};
@@ -130,8 +131,9 @@ tool *pyroctx_bus_load(const char *library, tool_opener *open, const char *const
     return NULL;
 }
 
-/* With the lock held, so that no tool loads meanwhile. A few paths are not worth it, and a region
- * that stays open from one session to the next then keeps its place. */
+/* Frees labels and paths once no tool is loaded. Call it with the lock held, so that no tool loads
+ * meanwhile. If there are only a few paths, they are kept: freeing them gains little, and a region
+ * that stays open from one session to the next then keeps its path. */
 static void give_back_names(void) {
     enum { FEW_PATHS = 4096 };
     for (int slot = 0; slot < MAX_TOOLS; slot++)
@@ -159,7 +161,7 @@ void tool_free(tool *gone) {
     free(gone);
 }
 
-/* With the lock held, as are the next two. */
+/* Call this and the next two functions with the lock held. */
 static void set_attached(toolset tools) {
     pyroctx_bus_attached = tools;
     pauses_set_attached(tools);
@@ -335,7 +337,7 @@ void *pyroctx_local(pyroctx_tool *public, pyroctx_thread *thread, size_t size) {
     return *local;
 }
 
-/* In the order in which they nest. */
+/* These are in locking order. */
 static pthread_mutex_t *const fork_locks[] = {&lock,        &files_lock,   &paths_lock,
                                               &labels_lock, &threads_lock, &heartbeat_lock};
 enum { FORK_LOCKS = sizeof fork_locks / sizeof *fork_locks };

@@ -1,11 +1,12 @@
-/* The C interface of pyroctx: mark a program, feed events in, or write a native tool.
+/* The C interface of pyroctx. Use it to mark a program, to send events from a library, or to write
+ * a native tool.
  *
- * Link against libpyroctx.so, which needs no Python. For marks alone, pyroctx_marks.h needs no
- * library.
+ * Link against libpyroctx.so, which needs no Python. That library is the "bus": it delivers events
+ * to the tools. If you need only marks, pyroctx_marks.h has them with nothing to link.
  *
- * Any thread may call any function here unless its comment says otherwise; none may be called from
- * a signal handler. The bus owns every label, event, tool and record. Later versions only add
- * functions, kinds, flags and trailing fields. */
+ * Any thread may call any function here unless its comment says otherwise. No function may be
+ * called from a signal handler. The bus owns every label, event, tool and record. Later versions
+ * only add functions, kinds, flags and trailing fields. */
 #ifndef PYROCTX_H
 #define PYROCTX_H
 
@@ -21,11 +22,11 @@ extern "C" {
 #define PYROCTX_ABI 3
 #define PYROCTX_API __attribute__((visibility("default")))
 
-/* ---- Marking a program: as the Python functions of the same purpose ---- */
+/* ---- Marking a program. These work like the Python functions of the same purpose ---- */
 
-#ifndef PYROCTX_MARKS_H /* that header has the same ten, with nothing to link */
-PYROCTX_API int pyroctx_push(const char *name); /* the 0-based level */
-PYROCTX_API int pyroctx_pop(void);              /* the level closed, or -1 */
+#ifndef PYROCTX_MARKS_H                         /* that header defines the same ten functions */
+PYROCTX_API int pyroctx_push(const char *name); /* returns the 0-based level */
+PYROCTX_API int pyroctx_pop(void);              /* returns the level closed, or -1 */
 PYROCTX_API uint64_t pyroctx_start(const char *name);
 PYROCTX_API void pyroctx_stop(uint64_t range_id);
 PYROCTX_API void pyroctx_mark(const char *name);
@@ -36,18 +37,21 @@ PYROCTX_API void pyroctx_resume(void);
 PYROCTX_API bool pyroctx_enabled(void);
 #endif
 
-/* Start the tools named in PYROCTX_TOOLS_LIBS in a program with no Python in it, and finish them.
- * Both may be called twice, and do nothing in a process that has imported pyroctx. A wrong choice
- * of tools ends the program with status 2. exit() finishes the tools too. */
+/* These start and finish the tools named in PYROCTX_TOOLS_LIBS, in a program with no Python in it.
+ * Calling either one twice is harmless, and both do nothing in a process that has imported pyroctx.
+ * An invalid choice of tools ends the program with status 2. exit() also finishes the tools. */
 PYROCTX_API void pyroctx_initialize(void);
 PYROCTX_API void pyroctx_finalize(void);
 
 /* ---- Events ---- */
 
-/* Every kind of event: its constant, its name in files and reports, and whether it is a span.
- * A tool receives a span by its `begin` and `end`, and an instant by its `mark`. Files store a
- * kind's place in this table, so a new kind goes last, in a new PYROCTX_ABI: a tool receives no
- * kind that is later than its header. hooks/kinds.py reads these lines too. */
+/* Every kind of event: its constant, its name in files and reports, and whether it is a span. A
+ * span has a duration, and reaches a tool's `begin` and `end` callbacks. Any other event is an
+ * instant, and reaches `mark`.
+ *
+ * Files store a kind as its index in this table, so a new kind goes last and needs a new
+ * PYROCTX_ABI. A tool never receives a kind that is newer than its header. hooks/kinds.py reads
+ * these lines too. */
 #define PYROCTX_EACH_KIND(X)                     \
     X(PYROCTX_REGION, "region", true)            \
     X(PYROCTX_RANGE, "range", true)              \
@@ -72,34 +76,38 @@ PYROCTX_API void pyroctx_finalize(void);
     X(PYROCTX_CAUGHT_UP, "caught_up", false)     \
     X(PYROCTX_PATH_CHANGED, "path_changed", false)
 
-/* PYROCTX_DEALLOCATE repeats its allocation's name, path and size.
- * PYROCTX_COUNT has a name and an `amount`, which is finite.
- * PYROCTX_PATH_CHANGED says that the thread is now in `path` with no begin or end, since a
- * generator or a coroutine with a region of its own was suspended or resumed.
+/* What the fields mean for some kinds:
+ * - PYROCTX_DEALLOCATE repeats the name, path and size of its allocation.
+ * - PYROCTX_COUNT has a name and a finite `amount`.
+ * - PYROCTX_PATH_CHANGED says that the thread has moved to `path` without a begin or an end. This
+ *   happens when a generator or a coroutine with an open region is suspended or resumed.
  *
- * The rest tell of the past, so their source fills in time_ns, path and thread_id:
- * PYROCTX_GPU is finished device work: time_ns is its start, and track its stream. thread_id is
- * that of its launch, or 0 if the launch was not seen.
- * PYROCTX_DEVICE_TIME says that the device spent elapsed_ns on one call of `path`, its children
- * included, which began on the host at time_ns. A call's time may come in several parts.
- * `space` names the API that measured it, such as "CUDA".
- * PYROCTX_LOST says that `nbytes` events of the kind `id` could not be sent, the last of them with
- * about this time_ns. `space` is as in those events.
- * PYROCTX_DEVICE_BUSY comes in place of a PYROCTX_GPU that was launched during a pause, or that
- * PYROCTX_SKIP keeps from a tool with PYROCTX_ALL_DEVICE_WORK. It has the same fields. A
- * PYROCTX_LOST for this kind has no number: it says that no work was seen from time_ns on, for
- * elapsed_ns. PYROCTX_CAUGHT_UP says that all the work that started before time_ns has been sent.
- * Work comes in no order, so only then is a gap in it known to be one.
+ * The following kinds describe the past, so their source fills in time_ns, path and thread_id:
+ * - PYROCTX_GPU is finished device work. time_ns is its start, and `track` is its stream. thread_id
+ *   is the thread that launched it, or 0 if the launch was not seen.
+ * - PYROCTX_DEVICE_TIME says that the device spent elapsed_ns on one call of `path`, including the
+ *   call's children. The call began on the host at time_ns. Its time may arrive in several events.
+ *   `space` names the API that measured it, such as "CUDA".
+ * - PYROCTX_LOST says that `nbytes` events of the kind `id` could not be sent. time_ns is about the
+ *   time of the last lost event, and `space` is the one that the lost events had.
+ * - PYROCTX_DEVICE_BUSY replaces a PYROCTX_GPU that was launched during a pause, or that
+ *   PYROCTX_SKIP hides from a tool with PYROCTX_ALL_DEVICE_WORK. It has the same fields. A
+ *   PYROCTX_LOST for this kind has no count: it says that the source could not observe the device
+ *   for elapsed_ns, starting at time_ns.
+ * - PYROCTX_CAUGHT_UP says that all work that started before time_ns has been sent. Work arrives in
+ *   any order, so a gap in it is known to be idle time only after this event.
  *
- * A source that measures only now and then sends three things after each window, in this order:
- * PYROCTX_WINDOW says that the work launched from time_ns on, for elapsed_ns, was measured. `id`
- * counts the windows from 1, and `amount` is the share of the time that was asked for. `space` is
- * null, or says why the source stays attached to the driver between windows. One with no length
- * is no window: it tells a tool that may get none that the source samples.
- * PYROCTX_COVERED, for each call of `path` that the window covered whole. On the host it began at
- * time_ns, and took elapsed_ns.
- * PYROCTX_GPU, for each piece of the window's work. Its `parent` is the innermost path around the
- * launch whose call was not covered whole, so the work belongs to the covered calls below that. */
+ * A sampling source measures only during windows of time. After each window it sends, in order:
+ * - PYROCTX_WINDOW, which covers the work launched in the elapsed_ns after time_ns. `id` numbers
+ *   the windows from 1, and `amount` is the share of time that the user asked to measure. `space`
+ *   is null, or explains why the source stays attached to the driver between windows. An event with
+ *   an elapsed_ns of 0 is not a window. It announces that the source samples, since a tool may
+ *   never receive a real window.
+ * - PYROCTX_COVERED, for each call of `path` that the window covered completely. On the host, the
+ *   call began at time_ns and took elapsed_ns.
+ * - PYROCTX_GPU, for each piece of work in the window. Its `parent` is the innermost path around
+ *   the launch whose call was not covered completely. The work belongs to the covered calls nested
+ *   inside `parent`. */
 #define PYROCTX_CONSTANT_(kind, name, is_span) kind,
 typedef enum { PYROCTX_EACH_KIND(PYROCTX_CONSTANT_) PYROCTX_KINDS } pyroctx_kind;
 
@@ -107,21 +115,23 @@ typedef enum { PYROCTX_EACH_KIND(PYROCTX_CONSTANT_) PYROCTX_KINDS } pyroctx_kind
 #define PYROCTX_SPAN_BIT_(kind, name, is_span) | ((is_span) ? PYROCTX_BIT(kind) : 0u)
 #define PYROCTX_SPANS (0u PYROCTX_EACH_KIND(PYROCTX_SPAN_BIT_))
 
-/* Without PYROCTX_OVERLAPS, the spans of a thread end on that thread, last begun first. */
+/* The flags of an event. Those marked "end" are set only at a span's end. A span without
+ * PYROCTX_OVERLAPS ends on the thread where it began, and such spans end in reverse order. */
 enum {
-    PYROCTX_OVERLAPS = 1,       /* may end in any order, on any thread */
+    PYROCTX_OVERLAPS = 1,       /* the span may end in any order, on any thread */
     PYROCTX_UNCLOSED = 2,       /* end: the bus closed it, because the program did not */
-    PYROCTX_ELSEWHERE = 4,      /* end: not on the thread of its begin, as when tools finish */
-    PYROCTX_CONTINUES = 8,      /* end: only a part; the rest begins next, maybe on another path */
+    PYROCTX_ELSEWHERE = 4,      /* end: on another thread than the begin, as when tools finish */
+    PYROCTX_CONTINUES = 8,      /* end: the rest of the span begins next, maybe on another path */
     PYROCTX_FROM_PYTHON = 16,   /* the calling thread may run Python */
-    PYROCTX_UNINTERRUPTED = 32, /* end: it overlaps, but never yielded, awaited or moved */
+    PYROCTX_UNINTERRUPTED = 32, /* end: it may overlap, but never yielded, awaited or moved */
 };
 
-enum { PYROCTX_ROOT, PYROCTX_OVERFLOW }; /* path ids; the second is also a label id */
+enum { PYROCTX_ROOT, PYROCTX_OVERFLOW }; /* path ids; PYROCTX_OVERFLOW is also a label id */
 
-/* UTF-8 text, NUL-terminated. It lives as long as any tool is loaded, and for good if it came from
- * pyroctx_intern or a tool of ABI 1 was loaded meanwhile. If its id is PYROCTX_OVERFLOW, it is in
- * no table, and lasts for one call. */
+/* A name, as NUL-terminated UTF-8 text. A label stays valid while any tool is loaded. It stays
+ * valid for the life of the process if it came from pyroctx_intern, or if a tool of ABI 1 was
+ * loaded while it existed. The exception is a label whose id is PYROCTX_OVERFLOW: the bus has not
+ * stored it, and it is valid for one call only. */
 typedef struct pyroctx_label {
     uint32_t id;
     uint32_t size;
@@ -130,166 +140,182 @@ typedef struct pyroctx_label {
 
 typedef struct pyroctx_thread pyroctx_thread;
 
-/* An end repeats its begin, but for time_ns, elapsed_ns, flags and thread. */
+/* A span's end event has the same fields as its begin event, except for time_ns, elapsed_ns, flags
+ * and thread. */
 typedef struct pyroctx_event {
     uint16_t kind;
     uint16_t flags;
-    uint32_t path;   /* a span's own path; for an instant, that of the region around it */
-    uint32_t parent; /* the path around a span, or around a deallocate */
+    uint32_t path;   /* a span's own path; for an instant, the enclosing region's */
+    uint32_t parent; /* the path that encloses a span or a deallocation */
     uint32_t thread_id;
     uint64_t time_ns; /* CLOCK_MONOTONIC */
-    /* Without the time for which its generator rested at a yield. At a begin it is 0, or after
-     * PYROCTX_CONTINUES the time of the span's earlier parts, if those had the same path. */
+    /* At an end, the span's duration, less any time that its generator spent suspended at a yield.
+     * At a begin it is 0, except after PYROCTX_CONTINUES: then it is the total of the span's
+     * earlier parts, if they had the same path. */
     uint64_t elapsed_ns;
     uint64_t id; /* kernel id, range id or address */
     union {
         uint64_t nbytes;
         double amount; /* of a count */
     };
-    uint32_t track;  /* numbers the task or greenlet; 0 outside one */
+    uint32_t track;  /* the number of the task or greenlet; 0 outside one */
     uint32_t device; /* the device number plus one; 0 for none */
     const pyroctx_label *name;
-    const pyroctx_label *space; /* memory space, a copy's target space, device name or a value */
+    /* A memory space, a copy's target space, a device name, or the value of metadata. */
+    const pyroctx_label *space;
     const pyroctx_label *src_name;
     const pyroctx_label *src_space;
     pyroctx_thread *thread; /* the calling thread */
-    /* For a tool with PYROCTX_NEEDS_IDS. No two spans of a process have the same span_id. parent_id
-     * is that of the nearest span around this event that the tool saw begin. 0 means none. */
+    /* These are set for a tool with PYROCTX_NEEDS_IDS. span_id is unique within the process.
+     * parent_id is the id of the nearest enclosing span whose begin this tool received, or 0. */
     uint64_t span_id, parent_id;
 } pyroctx_event;
 
 PYROCTX_API uint64_t pyroctx_now(void);
 PYROCTX_API pyroctx_thread *pyroctx_self(void);
 
-/* Release what pyroctx_intern returns once the call that it was made for is over. */
+/* pyroctx_intern returns the label for a text. Pass that label to pyroctx_release once the call
+ * that needed it has returned. */
 PYROCTX_API const pyroctx_label *pyroctx_intern(const char *text, size_t size);
 PYROCTX_API void pyroctx_release(const pyroctx_label *label);
 PYROCTX_API const pyroctx_label *pyroctx_label_of(uint32_t id);
 
-/* A path is a small number for a chain of names from the root, the same on every thread. */
+/* A path is a small number that stands for a chain of names from the root. A chain has the same
+ * number on every thread. */
 PYROCTX_API uint32_t pyroctx_current_path(void);
 PYROCTX_API uint32_t pyroctx_child_path(uint32_t parent, const pyroctx_label *name, int kind);
 PYROCTX_API uint32_t pyroctx_parent_path(uint32_t path);
 
-/* ---- Feeding events from a library. Zero the event, and fill in what applies ---- */
+/* ---- Sending events from a library. Zero the event, then fill in the fields that apply ---- */
 
-/* pyroctx_end closes the innermost span of `owner`, any non-null address that is the caller's own.
- * These spans change no level that pyroctx_push returns. The bus numbers the kernels. */
+/* pyroctx_begin opens a span, and pyroctx_end closes the innermost span of the same `owner`.
+ * `owner` is any non-null address that belongs to the caller. These spans do not change the levels
+ * that pyroctx_push returns. The bus assigns the kernel ids. */
 PYROCTX_API void pyroctx_begin(const pyroctx_event *span, const void *owner);
 PYROCTX_API void pyroctx_end(const void *owner);
-/* For a library's worker thread: until pyroctx_end(owner), it stands in `path`, the region of the
- * thread that it works for, as pyroctx_current_path gave it there. No tool receives an event for
- * this. */
+/* Nests a worker thread's events under `path` until pyroctx_end(owner). Get `path` by calling
+ * pyroctx_current_path on the thread that hands out the work. This call sends no event. */
 PYROCTX_API void pyroctx_begin_in(uint32_t path, const void *owner);
-/* Any instant that has no function of its own here, or a mark. */
+/* Sends a mark, or any instant that has no function of its own in this header. */
 PYROCTX_API void pyroctx_emit(const pyroctx_event *instant);
-/* The event grows from version to version, so calls of pyroctx_begin and pyroctx_emit pass on the
- * size that the caller was built with. The plain functions read no further than `thread`. */
+/* pyroctx_event grows from version to version, so the macros below pass the size that the caller
+ * was built with. The functions of the same names read no field after `thread`. */
 PYROCTX_API void pyroctx_begin_sized(size_t size, const pyroctx_event *span, const void *owner);
 PYROCTX_API void pyroctx_emit_sized(size_t size, const pyroctx_event *instant);
 #define pyroctx_begin(...) pyroctx_begin_sized(sizeof(pyroctx_event), __VA_ARGS__)
 #define pyroctx_emit(...) pyroctx_emit_sized(sizeof(pyroctx_event), __VA_ARGS__)
 PYROCTX_API void pyroctx_allocate(const pyroctx_label *name, const pyroctx_label *space,
                                   uint64_t address, uint64_t nbytes);
-/* No tool receives the free of an unknown address. It is counted as a fault if `expected`. */
+/* The free of an unknown address reaches no tool. If `expected` is true, the bus counts it as a
+ * fault of the program. */
 PYROCTX_API void pyroctx_deallocate(const pyroctx_label *space, uint64_t address, bool expected);
-/* The same two for a library's worker thread, whose blocks count for `path`: the region of the
- * thread that it works for, as pyroctx_current_path gave it there. */
+/* Like pyroctx_allocate and pyroctx_deallocate, but the event is charged to `path`. Use these on a
+ * worker thread, with a `path` as for pyroctx_begin_in. */
 PYROCTX_API void pyroctx_allocate_in(uint32_t path, const pyroctx_label *name,
                                      const pyroctx_label *space, uint64_t address, uint64_t nbytes);
 PYROCTX_API void pyroctx_deallocate_in(uint32_t path, const pyroctx_label *space, uint64_t address);
-/* An allocation under `path` failed. Tools receive the metadata "out of memory", with the space as
- * its value, and with `path` and `nbytes`. No file keeps it. */
+/* Reports that an allocation under `path` failed. Tools receive a metadata event with the key "out
+ * of memory", the space as its value, and `path` and `nbytes`. The bus does not write it to any
+ * file. */
 PYROCTX_API void pyroctx_out_of_memory(uint32_t path, const pyroctx_label *space, uint64_t nbytes);
 
-/* The quickest pyroctx_begin and pyroctx_end, for a name that is a C string. A name that no tool
- * receives takes no room in the label table. A null name makes a span that no tool receives.
- * `detail` is null, or has the fields that only some kinds have, such as `device`.
- * `fence` is null, or waits for the library's work in progress. It is called just before the begin
- * and the end of a span that a tool with PYROCTX_NEEDS_FENCES receives, and may send events. */
+/* The fastest way to begin and end a span whose name is a C string. The name is stored in the label
+ * table only if a tool needs it. If `name` is null, no tool receives the span.
+ * `detail` is null, or holds the fields that only some kinds have, such as `device`.
+ * `fence` is null, or a function that waits for the library's work in progress. The bus calls it
+ * just before the begin and the end of a span that a tool with PYROCTX_NEEDS_FENCES receives. It
+ * may send events. */
 PYROCTX_API void pyroctx_begin_named_sized(size_t size, int kind, const char *name,
                                            const pyroctx_event *detail, const void *owner,
                                            void (*fence)(void));
 #define pyroctx_begin_named(...) pyroctx_begin_named_sized(sizeof(pyroctx_event), __VA_ARGS__)
 PYROCTX_API void pyroctx_end_named(const void *owner, void (*fence)(void));
 
-/* What the running tools want of a kind of event, paused or not. Each level includes those before
- * it. Ask before work that only a tool would profit from, such as interning a label. */
+/* What the running tools need for a kind of event, whether or not they are paused. Each level
+ * includes the levels before it. Check this before work that only a tool would use, such as
+ * interning a label. */
 typedef enum {
     PYROCTX_WANTS_NOTHING,
     PYROCTX_WANTS_EVENTS,     /* a tool receives this kind */
-    PYROCTX_WANTS_FENCES,     /* a tool that receives it needs fences */
-    PYROCTX_WANTS_ALL_FENCES, /* and no filter or sampler keeps any such event from that tool */
+    PYROCTX_WANTS_FENCES,     /* a tool that receives this kind needs fences */
+    PYROCTX_WANTS_ALL_FENCES, /* such a tool has no filter or sampler, so it gets every event */
 } pyroctx_interest;
 PYROCTX_API pyroctx_interest pyroctx_interest_in(int kind);
 
 /* ---- Native tools ---- */
 
 enum {
-    PYROCTX_NEEDS_FENCES = 1,     /* ask sources to wait for each kernel, for its true time */
-    PYROCTX_UNTIMED_BLOCKS = 2,   /* time_ns of a block or a count may be 0, which is faster */
-    PYROCTX_UNTIMED_SPANS = 4,    /* the times of a begin or end may be anything, which is faster */
-    PYROCTX_NEEDS_IDS = 8,        /* fill in span_id and parent_id */
-    PYROCTX_ALL_DEVICE_WORK = 16, /* no filter but SKIP keeps a PYROCTX_GPU from the tool */
-    PYROCTX_EVERY_PAUSE = 32, /* also receive a pause or resume that changes nothing: its id is 1 */
+    PYROCTX_NEEDS_FENCES = 1,     /* sources wait for each kernel, so its time is true */
+    PYROCTX_UNTIMED_BLOCKS = 2,   /* faster: time_ns of an allocation, free or count may be 0 */
+    PYROCTX_UNTIMED_SPANS = 4,    /* faster: the times of a begin or an end may be anything */
+    PYROCTX_NEEDS_IDS = 8,        /* the bus fills in span_id and parent_id */
+    PYROCTX_ALL_DEVICE_WORK = 16, /* of the filters, only PYROCTX_SKIP applies to PYROCTX_GPU */
+    PYROCTX_EVERY_PAUSE = 32,     /* also receive a redundant pause or resume, with `id` 1 */
 };
 
 /* A tool's callbacks. They run on the program's threads, several at once, and must not run Python.
- * Events that they cause are not delivered. Any callback may be null. */
+ * Events that a callback causes are not delivered. Any callback may be null. */
 typedef struct pyroctx_tool pyroctx_tool;
 struct pyroctx_tool {
     uint32_t abi;   /* set it to PYROCTX_ABI */
     uint32_t kinds; /* PYROCTX_BIT of each kind to receive */
     uint32_t flags;
     void *context;
-    /* What begin returns comes back to end as `data`. */
+    /* The bus passes the result of `begin` to the span's `end`, as `data`. */
     uint64_t (*begin)(pyroctx_tool *tool, const pyroctx_event *event);
     void (*end)(pyroctx_tool *tool, const pyroctx_event *event, uint64_t data);
     void (*mark)(pyroctx_tool *tool, const pyroctx_event *event);
-    /* Before the last events. Unlike the others, it may send events, such as buffered ones. */
+    /* Called before the last events. Unlike other callbacks, it may send events, such as buffered
+     * ones. */
     void (*flush)(pyroctx_tool *tool);
-    /* In a forked child, before any event: the parent's records and local blocks are gone. */
+    /* Called in a forked child, before any event. Records and pyroctx_local blocks from the parent
+     * are no longer valid. */
     void (*forked)(pyroctx_tool *tool);
-    /* After the last event. The tool's file is still open. */
+    /* Called after the last event, while the tool's file is still open. */
     void (*close)(pyroctx_tool *tool);
 };
 
-/* A tool's library defines this. It fills in the zeroed struct, and returns null or what failed. */
+/* A tool's library defines this function. It fills in the zeroed struct, and returns null on
+ * success or else an error message. */
 PYROCTX_API const char *pyroctx_tool_open(pyroctx_tool *tool);
 
 PYROCTX_API const char *pyroctx_setting(const pyroctx_tool *tool, const char *key); /* or null */
 PYROCTX_API void pyroctx_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The tool's zeroed block for a thread; null when out of memory. A later thread may inherit it. */
+/* Returns the tool's block of memory for a thread, zeroed when new, or null when out of memory.
+ * After the thread exits, a later thread may get the same block with its contents. */
 PYROCTX_API void *pyroctx_local(pyroctx_tool *tool, pyroctx_thread *thread, size_t size);
 
 /* ---- Recording into the run folder. docs/formats.md describes the file ---- */
 
-/* Call in pyroctx_tool_open, with strings that last. `columns` names the 64-bit fields of a row,
- * each with its merge rule and options, such as "hits:sum busy:sum:ns:inclusive". docs/formats.md
- * lists them. */
+/* Gives the tool a file. Call it in pyroctx_tool_open, with strings that stay valid while the tool
+ * is loaded. `columns` names the 64-bit fields of a row, each with its merge rule and options, such
+ * as "hits:sum busy:sum:ns:inclusive". docs/formats.md lists the rules and options. */
 PYROCTX_API void pyroctx_record(pyroctx_tool *tool, const char *format, uint32_t version,
                                 const char *columns);
-/* The thread's own row for a path, zeroed when new; null when out of memory. */
+/* Returns the thread's own row for a path, zeroed when new, or null when out of memory. */
 PYROCTX_API void *pyroctx_row(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path);
-/* Count a value in the thread's histogram for a path. `column` is the place in `columns`, from 0,
- * of one with the rule "histogram". Leave that field of the row alone. */
+/* Counts a value in the thread's histogram for a path. `column` is the 0-based index in `columns`
+ * of a column with the rule "histogram". Do not write to that field of the row. */
 PYROCTX_API void pyroctx_observe(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path,
                                  uint32_t column, uint64_t value);
-/* Add to the thread's sum of this name for a path. Reports show it as the column count.NAME. */
+/* Adds `amount` to the thread's sum for this name and path. Reports show the sum as the column
+ * count.NAME. */
 PYROCTX_API void pyroctx_add_count(pyroctx_tool *tool, pyroctx_thread *thread, uint32_t path,
                                    const pyroctx_label *name, double amount);
 
 enum { PYROCTX_OWN_RECORD = 64 }; /* record types from here up are the tool's own */
 
-/* A zeroed record, 8-byte aligned, that stays mapped; null when out of memory. */
+/* Appends a zeroed record to the file, and returns it, or null when out of memory. The record is
+ * 8-byte aligned and stays mapped. */
 PYROCTX_API void *pyroctx_append(pyroctx_tool *tool, uint32_t type, size_t size);
-/* Take a filled record out of resident memory. It keeps its address and its contents. */
+/* Takes a filled record out of resident memory. Its address and its contents stay valid. */
 PYROCTX_API void pyroctx_evict(pyroctx_tool *tool, void *record, size_t size);
-/* Make an id readable from the file. Cheap when repeated; pyroctx_row does it for its path. */
+/* These write the definition of a path or a label to the file, so that readers can resolve its id.
+ * A repeated call is cheap. pyroctx_row defines its path itself. */
 PYROCTX_API void pyroctx_define_path(pyroctx_tool *tool, uint32_t path);
 PYROCTX_API void pyroctx_define_label(pyroctx_tool *tool, uint32_t id);
-/* A sentence that reports print below the table. */
+/* Adds a sentence that reports print below the table. */
 PYROCTX_API void pyroctx_note(pyroctx_tool *tool, const char *text);
 
 #ifdef __cplusplus

@@ -9,7 +9,8 @@ typedef struct {
     char room[256];
 } copy;
 
-/* With no memory for a long name, its start has to do. */
+/* Returns a NUL-terminated copy without the trailing blanks. If malloc fails, a long name is
+ * truncated. */
 static const char *terminated(copy *into, const char *text, size_t length) {
     while (length && text[length - 1] == ' ')
         length--;
@@ -22,7 +23,7 @@ static const char *terminated(copy *into, const char *text, size_t length) {
     return start;
 }
 
-/* The statement has `name`, which is copied only if a tool may read it. */
+/* Runs `statement` with `name` defined. The text is copied only if a tool may read it. */
 #define WITH_NAME(statement)                                \
     if (pyroctx_enabled()) {                                \
         copy held;                                          \
@@ -60,7 +61,7 @@ void pyroctx_fortran_count_(const char *text, size_t length, double amount) {
     WITH_NAME(pyroctx_count(name, amount));
 }
 
-/* Tools take metadata during a pause too. */
+/* Always copies the strings, since tools receive metadata during a pause too. */
 void pyroctx_fortran_metadata_(const char *key, size_t key_length, const char *text,
                                size_t length) {
     copy held[2];

@@ -1,12 +1,12 @@
-/* The marks of pyroctx.h, with nothing to link: for C99, C++11 and later.
+/* The marks of pyroctx.h, with nothing to link. This header needs C99, C++11 or later.
  *
- * Code that includes this header loads and runs where pyroctx is not installed, and each mark is
- * then one test of a pointer. The header stands alone, so a project may keep a copy of it. Any
- * thread may mark, but not from a signal handler. No mark changes errno or dlerror().
+ * Code that includes it loads and runs even where pyroctx is not installed. Each mark then costs
+ * one test of a pointer. The header needs no other file of pyroctx, so a project may keep a copy.
+ * Any thread may mark, but not from a signal handler. No mark changes errno or dlerror().
  *
- * The marks compile to nothing off Linux, in device code, and where PYROCTX_DISABLE is defined.
- * A file that has already included pyroctx.h keeps that header's functions, and gains the C++
- * guard. Names that end in an underscore are private. */
+ * The marks compile to nothing on systems other than Linux, in device code, and when
+ * PYROCTX_DISABLE is defined. A file that has already included pyroctx.h keeps that header's
+ * functions, and gains the C++ scope guard. Names that end in an underscore are private. */
 #ifndef PYROCTX_MARKS_H
 #define PYROCTX_MARKS_H
 
@@ -15,9 +15,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* ---- What a binary and pyroctx agree on. Later versions only add trailing fields ---- */
+/* ---- The ABI between a binary and pyroctx. Later versions only add trailing fields ---- */
 
-/* A function that is added later must check `size` before it reads its field. */
+/* A mark that is added in a later version must check `size` before it reads its field. */
 typedef struct pyroctx_functions_ {
     size_t size;
     int (*push)(const char *);
@@ -32,10 +32,10 @@ typedef struct pyroctx_functions_ {
     bool (*enabled)(void);
 } pyroctx_functions_;
 
-/* Each program or shared library has one slot, which pyroctx fills in. If pyroctx is there first,
- * the binary hands over its slot as it loads. If pyroctx comes later, it looks for the ELF note
- * below, and searches that binary's data for the tag and the slot's own address. The note holds no
- * offset, because patchelf moves notes. */
+/* Each program or shared library has one slot, which pyroctx fills in. If pyroctx is already
+ * loaded, the binary passes its slot to pyroctx at load time. If pyroctx loads later, it finds the
+ * binary by the ELF note below, and then searches the binary's data for the tag followed by the
+ * slot's own address. The note does not hold the slot's offset, because patchelf moves notes. */
 typedef struct pyroctx_slot_ {
     uint64_t tag;
     const struct pyroctx_slot_ *self;
@@ -55,7 +55,8 @@ typedef struct pyroctx_slot_ {
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
 #define PYROCTX_ON_DEVICE_
-/* OpenMP's offloading. For CUDA and HIP, clang names the device in the host's pass too. */
+/* Detects OpenMP's device code. CUDA and HIP are left out, because there clang also defines the
+ * device's macros while it compiles for the host. */
 #elif (defined(__NVPTX__) || defined(__AMDGPU__) || defined(__SPIR__)) && !defined(__CUDA__) && \
     !defined(__HIP__)
 #define PYROCTX_ON_DEVICE_
@@ -92,15 +93,16 @@ extern __attribute__((weak, visibility("hidden"))) pyroctx_slot_ pyroctx_slot_1_
 pyroctx_slot_ pyroctx_slot_1_ = {PYROCTX_SLOT_TAG_, &pyroctx_slot_1_, PYROCTX_NULL_, 0};
 
 #if defined(__clang__) && __clang_major__ >= 7
-__attribute__((no_sanitize("address"))) /* its padding would break the note */
+__attribute__((no_sanitize("address"))) /* ASan's padding would break the note */
 #endif
 __attribute__((used, section(".note.pyroctx"), aligned(4))) static const struct {
     uint32_t name_size, size, type;
     char name[8];
 } pyroctx_note_ = {8, 0, 1, "pyroctx"};
 
-/* The C library's functions, under names of ours: their headers would fill the includer's namespace
- * with ELF's macros. The last three are weak, because glibc keeps them in libdl before 2.34. */
+/* The C library's functions are declared here under private names, because their headers would fill
+ * the user's namespace with ELF macros. The last three are weak, because glibc before 2.34 keeps
+ * them in libdl. */
 typedef struct {
     uintptr_t base;
     const char *path;
@@ -122,16 +124,17 @@ static int pyroctx_is_bus_(pyroctx_binary_ *binary, size_t size, void *found) {
     return 1;
 }
 
-/* At load time, and ahead of the binary's other constructors. No other thread is loading then, and
- * the program is not between a failed call and its dlerror(). */
+/* Looks for pyroctx at load time, before the binary's other constructors run. At that point no
+ * other thread is loading a library, and the program is not between a failed call and its
+ * dlerror(). */
 __attribute__((constructor(101))) static void pyroctx_look_(void) {
     enum { LOADER_ADDRESS = 7, IS_PRIVILEGED = 23, BIND_NOW = 2 }; /* AT_BASE, AT_SECURE */
     const char *path = PYROCTX_NULL_;
     int error = errno;
     if (pyroctx_slot_1_.has_looked++ || !pyroctx_dlopen_ || !pyroctx_dlsym_ || !pyroctx_dlerror_)
         return;
-    /* `pyroctx run` sets the variable. A setuid program must not trust it, and a static one would
-     * get a second C library. */
+    /* `pyroctx run` sets the variable. A setuid program must not trust it. A static program must
+     * not use it either, because dlopen would load a second C library. */
     if (!pyroctx_each_binary_(pyroctx_is_bus_, &path) && !pyroctx_getauxval_(IS_PRIVILEGED) &&
         pyroctx_getauxval_(LOADER_ADDRESS))
         path = pyroctx_getenv_("_PYROCTX_LIBRARY");
@@ -161,20 +164,20 @@ __attribute__((constructor(101))) static void pyroctx_look_(void) {
 
 /* ---- The marks ---- */
 
-/* The 0-based level, or -1 where pyroctx is absent. */
+/* Returns the 0-based level, or -1 if pyroctx is absent. */
 PYROCTX_MARK_ int pyroctx_push(const char *name) {
     PYROCTX_IF_PRESENT_(return to->push(name));
     (void)name;
     return -1;
 }
 
-/* The level closed, or -1. */
+/* Returns the level that it closed, or -1. */
 PYROCTX_MARK_ int pyroctx_pop(void) {
     PYROCTX_IF_PRESENT_(return to->pop());
     return -1;
 }
 
-/* The range's id, or 0 where pyroctx is absent. */
+/* Returns the range's id, or 0 if pyroctx is absent. */
 PYROCTX_MARK_ uint64_t pyroctx_start(const char *name) {
     PYROCTX_IF_PRESENT_(return to->start(name));
     (void)name;
@@ -237,7 +240,7 @@ class region {
     region(const region &) = delete;
     region &operator=(const region &) = delete;
 
-    /* It also closes the pushes inside it whose pops an exception has skipped. */
+    /* Also closes any inner push whose pop was skipped by an exception. */
     PYROCTX_MARK_ ~region() {
 #ifndef PYROCTX_ON_DEVICE_
         while (level_ >= 0 && pyroctx_pop() > level_) {

@@ -1,6 +1,7 @@
-/* Tables that find our record of a Python object by its address. An entry is a member of its
- * record. Hold address_lock for each call, and run no Python meanwhile. With a GIL, the lock is
- * nothing. */
+/* Hash tables that find our record for a Python object by the object's address. Each entry is
+ * embedded in its record, which the caller owns. Any thread that may run Python may call these
+ * functions. Hold address_lock around address_find, and run no Python meanwhile. In a build with a
+ * GIL, that lock does nothing. */
 #ifndef PYROCTX_ADDRESSES_H
 #define PYROCTX_ADDRESSES_H
 
@@ -48,7 +49,7 @@ static inline void address_unlock(address_table *table, const void *address) {
 #endif
 }
 
-/* The newest entry for the address, or null. */
+/* Returns the newest entry for the address, or null. */
 static inline address_entry *address_find(const address_table *table, const void *address) {
     address_entry *entry = table->buckets[address_bucket(address)];
     while (entry && entry->address != address)

@@ -1,5 +1,5 @@
-/* The arguments of event hooks: which field of an event each name in specs.py stands for.
- * The caller may run Python. */
+/* The arguments of event hooks: which field of an event each name in specs.py stands for. Any
+ * thread that may run Python may call these functions. */
 #ifndef PYROCTX_ARGUMENTS_H
 #define PYROCTX_ARGUMENTS_H
 
@@ -28,7 +28,8 @@ typedef enum {
 
 /* Returns -1 with an exception set if there is no such argument. */
 int argument_field(PyObject *name);
-/* `queued` says that this is not the thread that sent the event, or that it sent it earlier. */
+/* Returns a new reference. `queued` is true if the event came through a queue, so it was sent
+ * earlier or by another thread. */
 PyObject *argument_value(field which, const pyroctx_event *event, sheet *sheet, bool queued);
 
 #endif

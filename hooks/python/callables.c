@@ -1,6 +1,6 @@
-/* The probes of functions written in C. Such an object holds the pointer that Python calls it
- * through (PEP 590), and we put ours there. It stays the same object, and no other call is slowed.
- * Probed objects are kept for good. */
+/* Probes for functions written in C. Python calls such an object through its vectorcall pointer
+ * (PEP 590), and we replace that pointer with ours. The object keeps its identity, and no other
+ * call is slowed. Probed objects are never freed. */
 #include "probes.h"
 
 typedef struct {
@@ -45,8 +45,9 @@ static PyObject *probed_call(PyObject *callable, PyObject *const *arguments, siz
     return outcome_if(probe_end(found->probe, this), saved);
 }
 
-/* The interpreter calls a built-in's C function directly if its flags are exactly those that it
- * expects. One more flag, which means nothing by now, sends it through the pointer. */
+/* The interpreter calls a built-in's C function directly if its flags are exactly the expected
+ * ones. Adding METH_COEXIST, which has no other effect at this point, forces the call through the
+ * vectorcall pointer. */
 static bool disable_direct_calls(PyObject *callable) {
     PyMethodDef **definition = PyCFunction_Check(callable) ? &((PyCFunctionObject *)callable)->m_ml
                                : Py_IS_TYPE(callable, &PyMethodDescr_Type)
@@ -72,7 +73,8 @@ static PyObject *install(PyObject *callable) {
     if (found->callable)
         return Py_NewRef(found->probe);
     vectorcallfunc *pointer = (vectorcallfunc *)((char *)callable + type->tp_vectorcall_offset);
-    /* Another type's tp_call might look at the pointer, and come back to us. */
+    /* With no pointer, we would call tp_call. Another type's tp_call might then use our pointer and
+     * recurse. */
     if ((!*pointer && !PyCFunction_Check(callable)) || used >= SLOTS / 2)
         Py_RETURN_NONE;
     if (!disable_direct_calls(callable))

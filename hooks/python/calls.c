@@ -3,7 +3,8 @@
 #include "generators.h"
 
 NOINLINE bool begin_with_help(caller who, scope *mark, const void *owner, int code_flags) {
-    /* A task has its stack to itself, so there a coroutine's call stays on it from start to end. */
+    /* A task has its own stack, so in a task a coroutine's call stays on the stack from start to
+     * end. */
     bool leaves_stack = code_flags & (who.stack->track ? CO_SUSPENDS & ~CO_COROUTINE : CO_SUSPENDS);
     opening what = {.owner = owner, .mode = IMPLICIT | CALL};
     if (leaves_stack) {
@@ -60,7 +61,8 @@ bool call_hand_over(const void *owner) {
     return end(owner, PYROCTX_FROM_PYTHON | PYROCTX_CONTINUES);
 }
 
-/* The runner around the call, which is not the innermost one if the call is a generator's step. */
+/* Returns the runner that encloses the call. If the call is a generator's step, the innermost
+ * runner is that generator, so it is skipped. */
 static const runner *runner_around(caller who, const void *owner) {
     const runner *running = innermost_runner(who.state);
     return running && runner_frame(running) == owner ? outer_runner(running) : running;

@@ -1,4 +1,5 @@
-/* Tools as Python sees them: capsules to load, attach, detach and unload, in that order. */
+/* Controlling tools from Python. Each tool is a capsule, which Python loads, attaches, detaches and
+ * unloads, in that order. */
 #include "listeners.h"
 
 #include "files.h"
@@ -131,7 +132,8 @@ static PyObject *deliver_from_program(PyObject *module, PyObject *capsules) {
     return error_waits(thread) ? error_raise(thread) : PyBool_FromLong(any);
 }
 
-/* For what the bus of a C program counted on behalf of a tool in its helper. */
+/* Runs in a C program's helper process. It adds the faults that the program's bus counted for one
+ * of the helper's tools. */
 static PyObject *add_faults(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *capsule;
@@ -232,7 +234,7 @@ static PyObject *as_tool(PyObject *module, PyObject *function) {
     return result;
 }
 
-/* The bus has set it behind the back of os.environ. */
+/* Returns the variable's value. The bus sets it with setenv, which os.environ does not see. */
 static PyObject *pauses_variable(PyObject *module, PyObject *nothing) {
     (void)module, (void)nothing;
     const char *value = getenv(PAUSES_VARIABLE);

@@ -16,7 +16,7 @@ static bool is_numpy_real(PyTypeObject *type) {
     return false;
 }
 
-/* Judged by its type alone: asking a tensor for its value would wait for the device. */
+/* Checks only the type, since asking a tensor for its value would wait for the device. */
 static bool check_amount(PyObject *amount) {
     PyTypeObject *type = Py_TYPE(amount);
     if (PyLong_Check(amount) || PyFloat_Check(amount) || is_numpy_real(type))

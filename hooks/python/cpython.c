@@ -15,8 +15,8 @@
 #endif
 #pragma GCC diagnostic pop
 
-/* The functions that run a generator up to its yield, do other work in its place, and then run the
- * rest: those of context managers, pytest's fixtures and pluggy's wrappers. */
+/* A driver is a function that runs a generator up to its yield, does other work, and then runs the
+ * rest. Context managers, pytest's fixtures and pluggy's wrappers have such functions. */
 static const char *const DRIVERS[] = {
     "__enter__",         "__exit__",   "__aenter__",
     "__aexit__",         "_multicall", "run_old_style_hookwrapper",
@@ -36,7 +36,8 @@ static PyGenObject *around(const runner *running) {
     return (PyGenObject *)((char *)running - offsetof(PyGenObject, gi_exc_state));
 }
 
-/* For another sort of runner this reads a word in or just before its object, which is mapped. */
+/* For a runner of another type, this reads a word in or just before its object. That memory is
+ * mapped. */
 __attribute__((no_sanitize("address"))) PyObject *runner_object(const runner *running) {
     PyObject *object = (PyObject *)around(running);
     const PyTypeObject *type = object->ob_type;
@@ -80,7 +81,7 @@ bool generator_is_closing(PyObject *generator) {
     return PyAsyncGen_CheckExact(generator) && ((PyGenObject *)generator)->gi_closed;
 }
 
-/* Without the frames that the interpreter makes for itself. */
+/* Skips the frames that the interpreter makes for itself. */
 static _PyInterpreterFrame *caller_of(_PyInterpreterFrame *frame) {
     do
         frame = frame->previous;
@@ -117,7 +118,8 @@ bool generator_yields_in_place(PyObject *generator) {
             return false;
         if (is_driver(code_of(caller)))
             return running_instruction(caller) != FOR_ITER;
-        /* After `yield from`, its yields are those of its caller. */
+        /* Under `yield from`, the caller yields whenever this generator does, so check the caller
+         * next. */
         if (!(code_of(caller)->co_flags & CO_GENERATOR) || running_instruction(caller) != SEND)
             return false;
     }

@@ -1,6 +1,7 @@
-/* What the extension reads of CPython's internals to tell what is running. cpython.c has the parts
- * that need CPython's private headers. On a version that it does not know, it finds no generators,
- * and regions nest by thread and task alone. */
+/* The CPython internals that the extension reads to tell what is running. cpython.c has the parts
+ * that need CPython's private headers. On an unknown version of CPython, no generators are found,
+ * and regions nest by thread and task alone. Pass only the calling thread's own state to these
+ * functions. */
 #ifndef PYROCTX_CPYTHON_H
 #define PYROCTX_CPYTHON_H
 
@@ -8,25 +9,26 @@
 #include <Python.h>
 #include <stdbool.h>
 
-/* Before 3.12, rewritten bytecode and stand-ins for C functions do its work. */
+/* sys.monitoring is new in 3.12. Before that, we rewrite bytecode and replace C functions
+ * instead. */
 #define HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
 
 enum { CO_SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR };
 
-/* PyThreadState_Get without its check, for a caller that Python itself has called. */
+/* PyThreadState_Get without its null check, for code that Python itself has called. */
 #if PY_VERSION_HEX < 0x030D0000
 #define running_state _PyThreadState_UncheckedGet
 #else
 #define running_state PyThreadState_GetUnchecked
 #endif
 
-/* A new reference to a small int. From 3.12 those are immortal, and need no counting. */
+/* Returns a new reference to a small int. From 3.12 those are immortal, and need no counting. */
 static inline PyObject *small_int_ref(PyObject *number) {
     return PY_VERSION_HEX < 0x030C0000 ? Py_NewRef(number) : number;
 }
 
-/* Python counts every switch of context, and so of task; greenlet adds its own switches.
- * No two threads have the same version. */
+/* Returns a number that changes at every switch of context, and so of task. greenlet changes it at
+ * its own switches too. No two threads have the same version. */
 static inline uint64_t context_version(const PyThreadState *state) {
     return state->context_ver + (state->id << 40);
 }
@@ -39,7 +41,8 @@ static inline PyObject *running_context(const PyThreadState *state) {
     return state->context;
 }
 
-/* Differs between the greenlets of a thread, since each has its own memory for frames. */
+/* Returns an address that identifies the running greenlet, since each greenlet has its own memory
+ * for frames. */
 static inline const void *running_frame_memory(const PyThreadState *state) {
     const _PyStackChunk *chunk = state->datastack_chunk;
     while (chunk && chunk->previous)
@@ -56,8 +59,9 @@ static inline const void *python_frame(const PyThreadState *state) {
 #endif
 }
 
-/* A runner stands for a generator or coroutine that is running, or that called what is running.
- * Python chains them, innermost first, for the exceptions that they handle. Null ends the chain. */
+/* A runner stands for a generator or coroutine that is running, or that called the running code.
+ * Python keeps them in a chain, innermost first, to track the exceptions that they are handling.
+ * Null ends the chain. */
 typedef _PyErr_StackItem runner;
 
 static inline bool has_runner(const PyThreadState *state) {
@@ -78,10 +82,11 @@ static inline bool runner_is_closing(const runner *running) {
     return handled && (PyObject *)Py_TYPE(handled) == PyExc_GeneratorExit;
 }
 
-/* Its generator, async generator or coroutine; null for another sort, such as Cython's.
- * The functions below take any of the three. */
+/* Returns the runner's generator, async generator or coroutine, or null for another type, such as
+ * Cython's. The generator_* functions below accept any of the three. */
 PyObject *runner_object(const runner *running);
-/* The frame's address, for a runner that may be dead by now. */
+/* Returns the address of the runner's frame. It reads no memory, so the runner may already be
+ * dead. */
 const void *runner_frame(const runner *running);
 
 const void *generator_frame(PyObject *generator);
@@ -90,11 +95,11 @@ bool generator_is_suspended(PyObject *generator);
 bool generator_is_finished(PyObject *generator);
 /* Whether an async generator's aclose() has begun. */
 bool generator_is_closing(PyObject *generator);
-/* Whether the yield of a running generator is no pause in its work: it stands for the body of a
- * `with`, as under contextlib.contextmanager, or for an await. */
+/* Whether a running generator's work goes on during its yield. That is so if the yield stands for
+ * the body of a `with`, as under contextlib.contextmanager, or for an await. */
 bool generator_yields_in_place(PyObject *generator);
 
-/* Whether it is a generator's code whose yields are those of an await. */
+/* Whether this is the code of a generator whose yields implement an await. */
 static inline bool code_yields_awaits(const PyCodeObject *code) {
     return (code->co_flags & CO_ITERABLE_COROUTINE) ||
            ((code->co_flags & CO_GENERATOR) &&

@@ -30,8 +30,8 @@ int entry_open_with_help(caller who, const opening *what) {
     return level;
 }
 
-/* The generator or coroutine that is being closed, if the running code is its cleanup. A
- * coroutine's cleanup may be a few awaits further in, as in __aexit__. */
+/* Returns the generator or coroutine that is being closed, if the running code is its cleanup. A
+ * coroutine's cleanup may be a few awaits deeper, as in __aexit__. */
 static PyObject *being_closed(const runner *running) {
     enum { DEEPEST = 3 };
     for (int depth = 0; running && depth < DEEPEST; depth++, running = outer_runner(running)) {
@@ -42,8 +42,8 @@ static PyObject *being_closed(const runner *running) {
     return NULL;
 }
 
-/* The garbage collector closes a coroutine on top of whatever is running, where the innermost frame
- * of `owner` may be another's. Says whether the usual way to close is safe. */
+/* Whether it is safe to close the innermost frame of `owner`. The garbage collector closes a
+ * coroutine on top of whatever is running, so that frame may belong to other code. */
 static bool closes_as_usual(const stack *stack, const void *owner, const runner *running) {
     PyObject *closed = being_closed(running);
     if (LIKELY(!closed) || stack->excess)
@@ -55,7 +55,8 @@ static bool closes_as_usual(const stack *stack, const void *owner, const runner 
         if (open->owner == owner && open->runner == running)
             return only_its_own;
         if (open->owner == owner && !open->runner && !PyCoro_CheckExact(closed)) {
-            /* A generator may close what plain code has opened for it, unless it has its own. */
+            /* A generator may close a frame that ordinary code opened for it, unless it has such a
+             * frame of its own. */
             while (open > stack->frames && (open->owner != owner || open->runner != running))
                 open--;
             return open == stack->frames;

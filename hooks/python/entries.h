@@ -1,11 +1,12 @@
-/* Opening and closing a region from Python, where a generator or a coroutine may be running.
- * Each function returns what its namesake in nesting.h does. */
+/* Opening and closing a region from Python, where a generator or a coroutine may be running. Each
+ * function returns the same as its counterpart in nesting.h, and must run on the thread that `who`
+ * describes. */
 #ifndef PYROCTX_ENTRIES_H
 #define PYROCTX_ENTRIES_H
 
 #include "inheritance.h"
 
-/* Who is marking. */
+/* The thread and the stack that a mark runs on. */
 typedef struct {
     PyThreadState *state;
     pyroctx_thread *thread;
@@ -21,13 +22,14 @@ static inline bool stack_is_plain(const stack *stack) {
     return LIKELY(!(stack->top->mode & WAITS)) && !inheriting();
 }
 
-/* Whether the bus needs no help with this caller's marks. */
+/* Whether this caller's marks can go straight to the bus, with no work for generators or
+ * inheritance. */
 static inline bool caller_is_plain(caller who) {
     return LIKELY(!has_runner(who.state)) && stack_is_plain(who.stack);
 }
 
-/* The running stack, if it is known and no generator is running; otherwise null. It calls nothing,
- * for the marks that no tool hears. */
+/* Returns the running stack if it is cached and no generator is running, and otherwise null. It is
+ * the fast path for marks that no tool receives, so it makes no calls. */
 static inline stack *plain_stack(const PyThreadState *state) {
     const pyroctx_thread *thread = likely_python_thread();
     if (UNLIKELY(thread->context_version != context_version(state)) ||
@@ -39,9 +41,10 @@ static inline stack *plain_stack(const PyThreadState *state) {
 }
 
 int entry_open_with_help(caller who, const opening *what);
-/* A null owner stands for a pop. `level` is what that returns. */
+/* A null `owner` means a pop, and `level` is then set to the pop's result. */
 bool entry_close_with_help(caller who, const void *owner, int *level);
-/* Brings the stack into line before an instant, or before a region that cannot span a yield. */
+/* Updates the stack for the generators that are running. Call it before an instant, or before a
+ * region that cannot span a yield. */
 void entry_catch_up(caller who);
 void entry_close_key(caller who, uint64_t key);
 

@@ -1,5 +1,7 @@
-/* What the parts of the extension pyroctx.hooks._bus share. Unless a comment says otherwise, the
- * caller may run Python. Nothing here relies on the GIL to keep threads apart. */
+/* What the parts of the extension pyroctx.hooks._bus share. Unless a comment says otherwise, any
+ * thread that may run Python may call these functions. That means a thread that holds the GIL or,
+ * in a free-threaded build, has an attached thread state. Nothing here relies on the GIL to keep
+ * threads apart. */
 #ifndef PYROCTX_EXTENSION_H
 #define PYROCTX_EXTENSION_H
 
@@ -9,7 +11,7 @@
 
 #define AS_METHOD(function) (PyCFunction)(void (*)(void))(function)
 
-/* ---- names.c: between str and labels ---- */
+/* ---- names.c: converting between str and labels ---- */
 
 typedef struct {
     PyObject *_Atomic text;
@@ -25,17 +27,18 @@ PyObject *name_text(const pyroctx_label *label);
 extern PyObject *kind_names[PYROCTX_KINDS];
 int names_setup(void);
 
-/* Where the text is, if this very object was the first with its value. */
+/* Returns the first slot to check for a str. It holds this very object if the object was the first
+ * with its value, and its hash had no collision. */
 static inline known_name *name_slot(PyObject *text) {
     return &known_names[(size_t)((PyASCIIObject *)text)->hash % NAME_SLOTS];
 }
 
-/* These three set an exception on failure. Give the label to label_drop afterwards. */
+/* These three set an exception on failure. Pass a returned label to label_drop afterwards. */
 static inline bool name_check(PyObject *text) {
     return LIKELY(PyUnicode_Check(text)) || name_refuse(text);
 }
 
-/* `kind` is that of the event, since a name that no tool hears takes no room. */
+/* `kind` is the event's kind. It is needed because a name that no tool receives is not stored. */
 static inline const pyroctx_label *name_for(int kind, PyObject *text) {
     known_name *known = name_slot(text);
     return LIKELY(ACQUIRE(known->text) == text) ? known->label : name_intern(kind, text);
@@ -49,8 +52,9 @@ static inline const pyroctx_label *name_label(PyObject *text) {
 
 stack *tasks_switch(pyroctx_thread *thread, PyThreadState *state);
 
-/* The state of the calling thread, or of another: its context_version tells. With a GIL, the thread
- * that marked last is nearly always the one, and is much quicker to find than thread-local data. */
+/* likely_python_thread returns the state of the thread that marked last. With a GIL, that is nearly
+ * always the calling thread, and is much faster to find than thread-local data. Compare its
+ * context_version to be sure, as python_thread does. */
 #ifdef Py_GIL_DISABLED
 #define likely_python_thread() pyroctx_self()
 #define python_thread(state) ((void)(state), pyroctx_self())
@@ -75,7 +79,8 @@ static inline stack *running_stack(pyroctx_thread *thread, PyThreadState *state)
 
 /* ---- listeners.c ---- */
 
-/* An exception that must reach the program waits in `thread->error` until the bus is done. */
+/* An exception that must reach the program is held in `thread->error` until the bus has delivered
+ * the event. */
 void error_hold(pyroctx_thread *thread);
 PyObject *error_raise(pyroctx_thread *thread);
 
@@ -83,7 +88,7 @@ static inline bool error_waits(const pyroctx_thread *thread) {
     return UNLIKELY(thread->error) && !PEEK(thread->busy);
 }
 
-/* False with the waiting exception set, if there is one. */
+/* If an exception is held, raises it and returns false. */
 static inline bool no_error(pyroctx_thread *thread) {
     return !error_waits(thread) || error_raise(thread);
 }
@@ -92,11 +97,11 @@ static inline PyObject *none_or_error(pyroctx_thread *thread) {
     return error_waits(thread) ? error_raise(thread) : Py_NewRef(Py_None);
 }
 
-/* ---- scopes.c: what `with` takes ---- */
+/* ---- scopes.c: the context managers, such as `region` ---- */
 
 int scopes_setup(PyObject *module);
 
-/* ---- probes.c: instrumenting functions that nobody marked ---- */
+/* ---- probes.c: instrumenting functions that have no mark ---- */
 
 int probes_setup(PyObject *module);
 
@@ -115,10 +120,10 @@ extern PyMethodDef count_functions[];
 
 /* ---- module.c ---- */
 
-/* A vectorcall's arguments as a new tuple, and a new dict or null. */
+/* Converts a vectorcall's arguments to a new tuple, and a new dict or null. */
 bool pack_arguments(PyObject *const *given, Py_ssize_t count, PyObject *names, PyObject **arguments,
                     PyObject **keywords);
-/* A whole number from 0 up. Sets an exception that names `what` on failure. */
+/* Parses a non-negative integer. On failure it sets an exception that names `what`. */
 bool parse_count(PyObject *number, const char *what, uint64_t *into);
 
 #endif

@@ -63,7 +63,8 @@ PyObject *function_with_code(PyObject *function, PyObject *code) {
 #endif
 #if HAS_MONITORING
     SHARE(typeparams);
-    /* From 3.13 Python speeds up calls only of functions with a version, which only `def` gives. */
+    /* From 3.13 Python specializes calls only to functions that have a version, and only `def`
+     * gives them one. */
     if (old->func_version == ((PyCodeObject *)old->func_code)->co_version)
         made->func_version = ((PyCodeObject *)code)->co_version;
 #endif
@@ -73,7 +74,7 @@ PyObject *function_with_code(PyObject *function, PyObject *code) {
     return (PyObject *)made;
 }
 
-/* Returns the code to run in its place, which from 3.12 is the same. */
+/* Returns the code to run instead of `code`. From 3.12 that is the same object. */
 static PyObject *probe_code(PyObject *module, PyObject *code) {
     (void)module;
     if (!PyCode_Check(code))

@@ -1,8 +1,8 @@
-/* All that probes need of CPython's functions, code objects and frames.
+/* Everything that probes need from CPython's functions, code objects and frames.
  *
- * A code object carries its probe, and the address of the running frame owns the region. From 3.12
- * sys.monitoring fires the probes (monitoring.c), and on 3.11 rewritten bytecode does
- * (rewriting.c). The caller may run Python. */
+ * A code object owns its probe, and the running frame's address is the `owner` of the region. From
+ * 3.12, sys.monitoring fires the probes (monitoring.c). On 3.11, rewritten bytecode fires them
+ * (rewriting.c). Any thread that may run Python may call these functions. */
 #ifndef PYROCTX_FRAMES_H
 #define PYROCTX_FRAMES_H
 
@@ -10,28 +10,28 @@
 
 extern PyNumberMethods probe_operators;
 extern PyMethodDef frame_functions[];
-/* New references to the first arguments of the running frame. Returns how many there are. */
+/* Stores new references to the first arguments of the running frame. Returns their number. */
 int frame_arguments(PyObject **into, int most);
 probe *probe_in(PyObject *code);
-/* A copy of the code with a probe that has these marks, and does not fire yet. */
+/* Returns a copy of the code, with a probe that has these marks and does not fire yet. */
 PyObject *code_with_marks(PyObject *code, PyObject *marks);
-/* Like the function in all but its code and its identity. Its __dict__ is a copy. */
+/* Returns a copy of the function that runs `code`. Its __dict__ is a copy too. */
 PyObject *function_with_code(PyObject *function, PyObject *code);
-/* For code with marks: a new reference to the code to run, so that its probe fires or does not.
- * From 3.12 that is the same object. */
+/* Turns the probe of marked code on or off. Returns a new reference to the code to run, which from
+ * 3.12 is the same object. */
 PyObject *code_switched(PyObject *code, bool fires);
 /* Prepares what code_switched needs when the first tool starts, and undoes it after the last. */
 bool frames_switch(bool tools_on);
 /* Moves generators and coroutines that have yet to start to the code that `switched` gives. */
 bool switch_unstarted(PyObject *(*switched)(PyObject *code));
 
-/* ---- Between frames.c and the file for the version ---- */
+/* ---- Shared by frames.c and monitoring.c or rewriting.c ---- */
 
 probe *probe_for(PyObject *code, PyObject *marks);
 bool attach_probe(PyObject *code, probe *given);
-/* The code to run so that a new probe fires. */
+/* Gives the code a new probe, and returns the code to run so that the probe fires. */
 PyObject *code_that_fires(PyObject *code, PyObject *marks);
-/* A copy with no probe. */
+/* Returns a copy of the code with no probe. */
 PyObject *code_copy(PyObject *code);
 PyObject *first_argument(PyObject *module, PyObject *frame);
 PyObject *replace_constant(PyObject *module, PyObject *arguments); /* on 3.11 only */

@@ -7,16 +7,16 @@
 /* What a generator has open, from its first region until it finishes. */
 typedef struct {
     address_entry entry;
-    _Atomic bool claimed; /* a hook may let another thread in, which then leaves this alone */
-    bool on_stack;        /* it may have frames there */
+    _Atomic bool claimed; /* another thread may run during a hook, and then skips this record */
+    bool on_stack;        /* it may have frames on the stack */
     bool clocks_stopped;  /* its frames are on the stack, but only so that they can be closed */
     bool probed, reports_itself;
     uint32_t number;
-    uint32_t watched; /* the value of steps_watch when it was last asked */
+    uint32_t watched; /* the last result of steps_watch for this generator */
     suspended saved;
 } generator;
 
-/* How far out a mark looks for a generator whose resume was missed. */
+/* How many runners outward a mark searches for a generator whose resume was missed. */
 enum { MOST_RUNNERS = 32 };
 
 address_table generator_table;
@@ -40,7 +40,7 @@ static void release(generator *self) {
     PUBLISH(self->claimed, false);
 }
 
-/* Claimed, or null. */
+/* Returns a new record that is already claimed, or null. */
 static generator *create(const void *owner) {
     generator *made = address_lookup(&generator_table, owner) ? NULL : calloc(1, sizeof *made);
     if (made) {
@@ -72,7 +72,8 @@ static bool is_running(const void *wanted, const runner *running) {
     return running;
 }
 
-/* Nothing reports the awaits of a coroutine outside a task. They show when something else marks. */
+/* Nothing reports the awaits of a coroutine outside a task. So such a coroutine is suspended here,
+ * when other code marks. */
 static void suspend_waiting(pyroctx_thread *thread, stack *stack, const runner *running) {
     generator *self;
     for (const frame *top; (top = stack->top)->mode & WAITS;) {
@@ -97,7 +98,8 @@ void generators_catch_up(pyroctx_thread *thread, stack *stack, const runner *run
             continue;
         generator *self = claim(generator_frame(object));
         if (self && (self->saved.count || self->clocks_stopped)) {
-            /* It moves here after all. Its frames leave, innermost first, to come back below. */
+            /* The generator moves to this path after all. Take its frames off, innermost first, so
+             * that the second loop can put them back. */
             if (self->clocks_stopped && opens)
                 suspend(self, thread, stack, true);
             behind[count++] = self;
@@ -117,7 +119,7 @@ static void hold(generator *self, frame *open) {
     self->on_stack = true;
 }
 
-/* Claimed, or null. */
+/* Returns the claimed record of the innermost generator that could yield, or null. */
 static generator *innermost_generator(const runner *running) {
     for (; running && steps_are_followed(); running = outer_runner(running)) {
         PyObject *object = runner_object(running);
@@ -157,7 +159,8 @@ void generator_begins(pyroctx_thread *thread, stack *stack, const void *owner) {
     generator *self = claim(owner);
     if (!self)
         return;
-    /* Unless this is one more mark on the same frame, the address was another generator's. */
+    /* Unless this is one more mark on the same frame, the record is left from an earlier generator
+     * at this address. */
     if (stack->top->owner == owner && stack->top->holder == self->number)
         release(self);
     else
@@ -173,7 +176,7 @@ void generator_holds_top(stack *stack, const void *owner) {
     }
 }
 
-/* One report from outside a mark, where an exception may be on its way. */
+/* The state for one report from outside a mark. It saves any exception that is being raised. */
 typedef struct {
     pyroctx_thread *thread;
     PyThreadState *state;
@@ -201,7 +204,7 @@ void generator_suspend(const void *owner, bool awaits, bool by_probe) {
     self->probed |= by_probe;
     if (self->on_stack) {
         report now = report_begin();
-        /* A task has its stack to itself, so its regions stay there while it waits. */
+        /* A task has its own stack, so its regions stay on that stack during an await. */
         if (!awaits || !now.stack->track)
             suspend(self, now.thread, now.stack, !awaits);
         report_end(&now);
@@ -209,8 +212,8 @@ void generator_suspend(const void *owner, bool awaits, bool by_probe) {
     release(self);
 }
 
-/* A generator that is dropped is closed by whatever happens to be running. It stays in the row
- * where it did its work, unless its cleanup opens a region. */
+/* A dropped generator is closed under whatever code happens to be running. Its regions keep the
+ * path where it did its work, unless its cleanup opens a region. */
 static bool is_closing(const report *now) {
     const runner *running = innermost_runner(now->state);
     PyObject *object = running ? runner_object(running) : NULL;
@@ -230,7 +233,8 @@ void generator_resume(const void *owner, bool by_probe) {
     release(self);
 }
 
-/* What a generator opened for its caller, say into an ExitStack, goes on without it. */
+/* Regions that a generator opened for its caller, for example into an ExitStack, stay open after it
+ * finishes. They pass to the enclosing generator, if any. */
 static void hand_on(generator *self, const report *now) {
     const runner *running = innermost_runner(now->state);
     if (running && runner_frame(running) == self->entry.address)

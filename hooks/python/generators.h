@@ -1,9 +1,11 @@
-/* Generators that have regions open. Those regions leave the stack at each yield, and come back on
- * top of whoever resumes the generator. A generator is known by the address of its frame, `owner`.
+/* Generators that have regions open. Those regions leave the stack at each yield, and return on top
+ * of the stack that resumes the generator. A generator is identified by `owner`, the address of its
+ * frame. A table owns a record for each generator, which one thread at a time may claim. Any thread
+ * that may run Python may call these functions.
  *
  * Three things report a yield or a resume: steps.c, the frame of a decorated generator (calls.c),
- * and an instrumenter's probe. A report may come twice, and a missed resume is made up for at the
- * generator's next mark. All of it happens only while tools are on. */
+ * and an instrumenter's probe. A report may come twice. A missed resume is handled at the
+ * generator's next mark. All this happens only while tools are on. */
 #ifndef PYROCTX_GENERATORS_H
 #define PYROCTX_GENERATORS_H
 
@@ -15,20 +17,24 @@ static inline bool generators_exist(void) {
     return UNLIKELY(PEEK(generator_table.count));
 }
 
-/* Before a mark: brings the stack into line with what is running, from `running` outwards. Only a
- * mark that `opens` a region moves a generator to another path. */
+/* Call this before a mark. It updates the stack to match the generators that are running, from
+ * `running` outwards. A generator moves to another path only if the mark `opens` a region. */
 void generators_catch_up(pyroctx_thread *thread, stack *stack, const runner *running, bool opens);
-/* Gives the top frame to the innermost generator that could yield while it is open, if any. */
+/* Makes the innermost generator that could yield the holder of the top frame, if there is such a
+ * generator. */
 void generators_hold_top(stack *stack, const runner *running);
-/* Gives it to `owner`, which reports its own steps. Call generator_begins before opening it. */
+/* These are for a generator that reports its own steps. Call generator_begins before opening its
+ * frame. Afterwards, generator_holds_top makes `owner` the holder of that frame. */
 void generator_begins(pyroctx_thread *thread, stack *stack, const void *owner);
 void generator_holds_top(stack *stack, const void *owner);
 
-/* Each does nothing for a generator with no regions, and keeps any exception that is set.
- * A probe's own region must be around the others, so once `by_probe`, only it resumes them. */
+/* These three do nothing for a generator with no regions, and preserve any exception that is set. A
+ * probe's own region must enclose the generator's other regions. So after a suspend with
+ * `by_probe`, only a resume with `by_probe` has an effect. */
 void generator_suspend(const void *owner, bool awaits, bool by_probe);
 void generator_resume(const void *owner, bool by_probe);
-/* It has returned, raised, or been freed. `flags` go with the ends of its decorated call. */
+/* Call it when the generator has returned, raised or been freed. `flags` are for the end events of
+ * its decorated call. */
 void generator_finish(const void *owner, unsigned flags);
 
 #endif

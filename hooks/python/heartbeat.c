@@ -1,4 +1,5 @@
-/* Keeping the heartbeat's thread out of Python's way. hooks/loading/heartbeat.py says why. */
+/* Stopping the heartbeat thread during calls such as os.fork. hooks/loading/heartbeat.py says
+ * why. */
 #include "extension.h"
 
 #include <sys/syscall.h>
@@ -17,7 +18,8 @@ static PyObject *release(PyObject *module, PyObject *nothing) {
     Py_RETURN_NONE;
 }
 
-/* A fork from any other thread is one of a process with several threads, with ours or without. */
+/* If another thread forks, the process has several threads anyway, so stopping the heartbeat would
+ * not help. */
 static bool on_first_thread(void) {
     return syscall(SYS_gettid) == getpid();
 }
@@ -37,8 +39,8 @@ static bool runs_inside(const PyFrameObject *outer) {
     return found;
 }
 
-/* Some versions count the threads after they have run the handlers of the fork, and other handlers
- * may follow ours. So this asks to be called again until os.fork has returned to its caller. */
+/* Some versions of Python count the threads after running the fork handlers, and other handlers may
+ * follow ours. So this pending call reschedules itself until os.fork has returned to its caller. */
 static int release_once_returned(void *caller) {
     if (!runs_inside(caller) || Py_AddPendingCall(release_once_returned, caller)) {
         Py_DECREF((PyObject *)caller);

@@ -7,7 +7,7 @@ typedef struct {
 } path_objects;
 
 struct sheet {
-    PyObject_HEAD tool *_Atomic owner; /* null once it is unloaded */
+    PyObject_HEAD tool *_Atomic owner; /* null once the tool is unloaded */
     _Atomic bool closed;
     PyObject *names; /* a tuple */
     columns columns;
@@ -37,7 +37,7 @@ static bool parse_number(PyObject *name, PyObject *value, number *into) {
     if (LIKELY(PyLong_Check(value))) {
         int overflow;
         into->whole = PyLong_AsLongLongAndOverflow(value, &overflow);
-        /* The ends of the range would read as "no value" in a min or a max. */
+        /* The smallest and largest int64 would read as "no value" in a min or a max column. */
         if ((into->is_whole = !overflow && into->whole > INT64_MIN && into->whole < INT64_MAX))
             return true;
     } else if (PyIndex_Check(value)) {
@@ -203,7 +203,7 @@ sheet *sheet_create(tool *owner) {
     return PyErr_Occurred() ? NULL : (sheet *)PyErr_NoMemory();
 }
 
-/* Keeps a new object for later events, unless another thread was faster. */
+/* Caches a new object for later events, unless another thread has cached one first. */
 static PyObject *remember(sheet *self, uint32_t path, PyObject *_Atomic *place, PyObject *made) {
     for (uint32_t used = self->paths_used; used <= path;)
         atomic_compare_exchange_weak(&self->paths_used, &used, path + 1);

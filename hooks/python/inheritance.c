@@ -4,9 +4,9 @@
 
 typedef struct {
     PyObject_VAR_HEAD
-        /* The thread's id, if it was in its own regions and nothing else; otherwise 0. */
+        /* The thread's id, if it was on its own stack with no adopted frame. Otherwise 0. */
         uint32_t home;
-    position at; /* only as long as it needs to be */
+    position at; /* only position_size bytes are allocated */
 } place;
 
 _Atomic bool inheritance_on;
@@ -30,7 +30,7 @@ static place *place_of(pyroctx_thread *thread, stack *stack) {
 }
 
 void inheritance_store(pyroctx_thread *thread, stack *stack) {
-    /* Setting a variable while one is being set would crash Python. */
+    /* Setting a context variable in the middle of another ContextVar.set would crash Python. */
     if (PEEK(thread->busy) || collection_may_have_interrupted(PyThreadState_Get()))
         return;
     PyObject *type, *value, *traceback;
@@ -42,7 +42,7 @@ void inheritance_store(pyroctx_thread *thread, stack *stack) {
     PyErr_Restore(type, value, traceback);
 }
 
-/* A new reference, or null. */
+/* Returns a new reference to the place in a context, or null. */
 static place *stored_in(PyObject *context) {
     PyObject *found = NULL;
     if (!inheriting())
@@ -52,7 +52,7 @@ static place *stored_in(PyObject *context) {
     else
         PyContextVar_Get(variable, NULL, &found);
     PyErr_Clear();
-    /* The program can get at any variable of a context, and set it. */
+    /* Check the type, since the program can reach and set any variable of a context. */
     if (found && !Py_IS_TYPE(found, &place_type))
         Py_CLEAR(found);
     return (place *)found;
@@ -71,8 +71,9 @@ void inherit_from_stack(pyroctx_thread *thread, stack *heir, stack *from) {
     pyroctx_bus_adopt(thread, heir, &INHERITED, &at);
 }
 
-/* What the last context brought goes, and so do context managers that it entered and left to
- * another thread to exit. None of these frames has a span on this thread. */
+/* Drops the frames inherited from the previous context. It also drops context managers that were
+ * entered in that context and left for another thread to exit. None of these frames has a span on
+ * this thread. */
 static void drop_inherited(stack *own) {
     for (frame *open = own->top; open > own->frames && !own->excess; open--) {
         if (open->owner == &INHERITED)

@@ -1,12 +1,12 @@
-/* An event from Python reaches a Python tool at once. Any other waits in a bounded queue until some
- * thread runs Python, because its own thread must not take the GIL. */
+/* An event from Python reaches a Python tool at once. Any other event waits in a bounded queue
+ * until some thread runs Python, because the sending thread must not take the GIL. */
 #include "listeners.h"
 
 #include "arguments.h"
 #include "files.h"
 #include "queue.h"
 
-enum { HELPER_BATCH = 4096 }; /* so that the helper soon makes room, and sees the program's end */
+enum { HELPER_BATCH = 4096 }; /* small, so the helper frees room and sees the program end soon */
 
 typedef struct {
     PyObject *function;
@@ -19,7 +19,7 @@ typedef struct {
     sheet *sheet;
     int slot;
     _Atomic bool off;
-    _Atomic size_t references; /* the tool's, and one for each queued event */
+    _Atomic size_t references; /* one for the tool, and one for each queued event */
 } listener;
 
 static queue_counts counts;
@@ -61,7 +61,8 @@ PyObject *error_raise(pyroctx_thread *thread) {
     return NULL;
 }
 
-/* `on_error` reports the exception and returns true, or returns false for the program to get it. */
+/* Handles a hook's exception. `on_error` either reports it and returns true, or returns false to
+ * have it raised in the program. */
 static void fail(listener *self, pyroctx_thread *thread) {
     PyObject *error = take_exception();
     PyObject *verdict = PyObject_CallOneArg(self->on_error, error);
@@ -118,8 +119,8 @@ static bool deliver_queued(uint64_t target, bool ends, pyroctx_event *event, voi
     return true;
 }
 
-/* Inside the gate. One thread at a time delivers, which keeps the order. What comes meanwhile is
- * for a later call, so that a busy source cannot keep this thread here. */
+/* Call it inside the gate. One thread at a time delivers, which keeps the order. Events that arrive
+ * meanwhile wait for a later call, so that a busy source cannot keep this thread here. */
 static void drain(pyroctx_thread *thread) {
     if (backlog() && !atomic_exchange(&draining, true)) {
         pyroctx_bus_queue_read(&waiting, SIZE_MAX, deliver_queued, thread);
@@ -140,14 +141,14 @@ static int drain_pending(void *nothing) {
     drain_scheduled = false;
     pyroctx_thread *thread = pyroctx_self();
     if (PEEK(thread->busy) || draining)
-        return 0; /* the next event, or the end of the tools, delivers them */
+        return 0; /* the next event delivers the queue, or else the detach does */
     thread_enter(thread);
     drain(thread);
     thread_leave(thread);
     return error_waits(thread) ? (error_raise(thread), -1) : 0;
 }
 
-/* Whether this thread can call the hook now, and overtake no earlier event. */
+/* Whether this thread can call the hook now without overtaking an earlier event. */
 static inline bool can_call(const pyroctx_event *event) {
     if (UNLIKELY(!(event->flags & PYROCTX_FROM_PYTHON)))
         return false;
@@ -156,7 +157,7 @@ static inline bool can_call(const pyroctx_event *event) {
     return !backlog();
 }
 
-/* With or without the GIL. Returns 0 if the event was lost, and else a ticket for its end. */
+/* Needs no GIL. Returns 0 if the event was dropped, and otherwise a ticket for its end. */
 __attribute__((noinline)) static uint64_t enqueue(listener *self, bool ends,
                                                   const pyroctx_event *event, uint64_t ticket) {
     const hook *hooks = self->hooks[event->kind];
@@ -177,7 +178,8 @@ static uint64_t on_begin(pyroctx_tool *public, const pyroctx_event *event) {
     if (UNLIKELY(PEEK(self->off)))
         return 0;
     bool has_hook = self->hooks[event->kind][0].function;
-    /* From C, a tool that hears only ends reserves their room too, or spans would be cut in two. */
+    /* A begin from C reserves room for its end even if the tool has only an end hook. Otherwise a
+     * full queue could drop the end of a span that has begun. */
     if (UNLIKELY(has_hook ? !can_call(event) : !(event->flags & PYROCTX_FROM_PYTHON)))
         return enqueue(self, false, event, 0);
     call(self, false, event, event->thread, false);
@@ -298,7 +300,8 @@ bool listeners_deliver_from_program(tool *const *tools) {
     return count;
 }
 
-/* The queue holds the parent's events. Its ring stays mapped, since a hook may be reading it. */
+/* In a forked child, drops the parent's events. The old ring stays mapped, since a hook may be
+ * reading it. */
 static void forget_queue(void) {
     waiting = (queue){.counts = &counts, .lock = PTHREAD_MUTEX_INITIALIZER};
     counts.written = counts.restart = counts.read = 0;

@@ -1,16 +1,17 @@
-/* Marking a function. The result is a copy of it, with a copy of its code that carries the marks.
- * That code is plain, but for the time in which tools are on: see frames.h. */
+/* Marking a function. The result is a copy of the function, with a copy of its code that carries
+ * the marks. That code runs unchanged, except while tools are on: see frames.h. */
 #include "frames.h"
 
-/* pyroctx.decorators gives us these: `decorate`, `follow` and `report_failure`. */
+/* pyroctx.decorators sets these to its `decorate`, `report_failure` and `follow`. */
 static PyObject *decorate_in_python, *report_failure;
 PyObject *follow_result;
 
 /* Weak references to the marked functions, which remove themselves through `forget`. */
 static PyObject *marked_functions, *forget;
 
-/* So that a closure which is marked again and again gets the same code each time. A key begins with
- * the address of a code object, which the value keeps alive beside the code made from it. */
+/* A cache, so that a closure which is marked repeatedly gets the same code each time. A key begins
+ * with the address of a code object. The value holds that object, to keep it alive, and the code
+ * made from it. */
 static PyObject *made_code;
 enum { MOST_MADE_CODE = 4096 };
 
@@ -28,7 +29,8 @@ static inline bool tools_on(void) {
     return PEEK(pyroctx_bus_attached);
 }
 
-/* Steals the key, which may be null. */
+/* Returns the cached code for `key`, and calls `make` if there is none. Steals `key`, which may be
+ * null. */
 static PyObject *made_once(PyObject *key, PyObject *code, PyObject *mark,
                            PyObject *(*make)(PyObject *code, PyObject *mark)) {
     PyObject *known = key ? PyDict_GetItemWithError(made_code, key) : NULL;
@@ -74,15 +76,16 @@ static PyObject *switch_on(PyObject *code, PyObject *unused) {
     return code_switched(code, true);
 }
 
-/* The marked code as it is to run now. */
+/* Returns the version of the marked code that must run now. */
 static PyObject *current(PyObject *code) {
-    /* Only on 3.11 is the code that fires another object, and costly to make. */
+    /* Only on 3.11 is the firing code a separate object, which is costly to make. */
     if (!HAS_MONITORING && tools_on() && !probe_in(code)->fires)
         return made_once(PyLong_FromVoidPtr(code), code, NULL, switch_on);
     return code_switched(code, tools_on());
 }
 
-/* The program goes on without the mark. False if the exception is the program's own. */
+/* Reports the pending exception, so that the program can go on without the mark. Returns false if
+ * the exception must reach the program instead. */
 static bool reported(void) {
     PyObject *result = report_failure && PyErr_ExceptionMatches(PyExc_Exception)
                            ? hand_error_to(report_failure, NULL)
@@ -100,9 +103,9 @@ static bool switch_function(PyObject *function) {
     return fine || reported();
 }
 
-/* ---- What a marked function keeps in its __dict__ ----
- * cloudpickle and dill send a script's functions by value, and their code arrives plain. They send
- * the __dict__ too, and unpickling this entry marks the function again. */
+/* ---- The entry that a marked function keeps in its __dict__ ----
+ * cloudpickle and dill send a script's functions by value, and the code arrives without its marks.
+ * They send the __dict__ too, and unpickling this entry marks the function again. */
 
 typedef struct {
     PyObject_HEAD PyObject *function; /* a weak reference */
@@ -147,7 +150,7 @@ static PyObject *remember(PyObject *function) {
 }
 
 static PyObject *mark_in_place(PyObject *function, PyObject *marks) {
-    if (marks_in(PyFunction_GET_CODE(function))) /* a copy of the __dict__ alone */
+    if (marks_in(PyFunction_GET_CODE(function))) /* only the __dict__ was copied */
         return remember(function);
     PyObject *code = Py_NewRef(PyFunction_GET_CODE(function));
     for (Py_ssize_t i = PyTuple_GET_SIZE(marks); code && i--;) {
@@ -178,7 +181,8 @@ static PyObject *marked_copy(PyObject *function, PyObject *mark) {
     if (!code)
         return reported() ? Py_NewRef(function) : NULL;
     PyObject *made = function_with_code(function, code);
-    /* The line keeps apart the entries that functools.wraps copies from one function to another. */
+    /* The line number in the key keeps apart the entries that functools.wraps copies between
+     * functions. */
     char key[48];
     snprintf(key, sizeof key, "__pyroctx_%d__", ((PyCodeObject *)code)->co_firstlineno);
     Py_DECREF(code);
@@ -212,7 +216,7 @@ PyObject *decorate(PyObject *target, PyObject *mark) {
     return call_untraced(decorate_in_python, pair, 2);
 }
 
-/* ---- Following the tools ---- */
+/* ---- Switching the marked functions when tools start and finish ---- */
 
 static bool switch_all(void) {
     static bool were_on;
@@ -249,7 +253,7 @@ static PyObject *set_decorator_helpers(PyObject *module, PyObject *arguments) {
     Py_XSETREF(decorate_in_python, Py_NewRef(helpers[0]));
     Py_XSETREF(follow_result, Py_NewRef(helpers[1]));
     Py_XSETREF(report_failure, Py_NewRef(helpers[2]));
-    return tools_changed(module, NULL); /* a program in C may have started them already */
+    return tools_changed(module, NULL); /* a C program may have started the tools already */
 }
 
 int marks_setup(PyObject *module) {

@@ -1,5 +1,6 @@
-/* Each `with` binds __enter__ and __exit__. Python's own bound methods are tracked by the garbage
- * collector, which was a third of the cost of a region. These hold only a scope, so need not be. */
+/* Cheap bound methods. Each `with` binds __enter__ and __exit__. The garbage collector tracks
+ * Python's own bound methods, which took a third of the cost of a region. These methods refer only
+ * to a scope, so they need no tracking. */
 #include "scopes.h"
 
 typedef struct {
@@ -53,7 +54,7 @@ int light_method(PyTypeObject *type, const char *name, PyObject *(*function)(sco
     PyObject *made = PyType_Ready(&method_type) ? NULL : method_new(&method_type, function, NULL);
     int failed = !made || PyDict_SetItemString(type->tp_dict, name, made);
 #ifdef Py_GIL_DISABLED
-    if (made) /* a count this high makes it immortal, so that threads do not fight over it */
+    if (made) /* a count this high makes it immortal, so that threads do not contend for it */
         Py_SET_REFCNT(made, PY_SSIZE_T_MAX);
 #endif
     Py_XDECREF(made);

@@ -37,7 +37,7 @@ bool parse_count(PyObject *number, const char *what, uint64_t *into) {
     return true;
 }
 
-/* Null with no exception while no tool listens. */
+/* Sets `label`, to null if no tool is listening. Returns false with an exception set on failure. */
 static inline bool label_if_heard(int kind, PyObject *name, const pyroctx_label **label) {
     *label = NULL;
     return name_check(name) && (!PEEK(pyroctx_bus_listening) || (*label = name_for(kind, name)));
@@ -51,7 +51,8 @@ static inline PyObject *level_object(int level) {
                                                   : PyLong_FromLong(level);
 }
 
-/* A hook raised what the program must get, and the program will not pop. */
+/* A hook raised an exception that must reach the program. The program will then not pop, so pop
+ * here. */
 NOINLINE PyObject *undo_push(caller who) {
     entry_pop(who);
     return error_raise(who.thread);
@@ -67,7 +68,7 @@ NOINLINE PyObject *push_slowly(PyObject *name) {
     return error_waits(who.thread) ? undo_push(who) : level_object(level);
 }
 
-/* A name that was seen before, from a caller who needs no help. */
+/* The fast path for a cached name on a plain stack. */
 NOINLINE PyObject *push_known(stack *stack, const pyroctx_label *name) {
     pyroctx_thread *thread = likely_python_thread();
     int level = pyroctx_bus_push(thread, stack, name);
@@ -101,7 +102,7 @@ NOINLINE PyObject *pop_plainly(stack *stack) {
 
 static PyObject *range_pop(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module, (void)arguments;
-    /* Not METH_NOARGS, for which the interpreter has no fast path. */
+    /* This does not use METH_NOARGS, because the interpreter has no fast path for that. */
     if (UNLIKELY(count))
         return PyErr_Format(PyExc_TypeError, "range_pop() takes no arguments (%zd given)", count);
     PyThreadState *state = running_state();
@@ -133,7 +134,7 @@ static PyObject *range_stop(PyObject *module, PyObject *number) {
     if (!parse_count(number, "a range id", &id)) {
         if (!PyErr_ExceptionMatches(PyExc_ValueError))
             return NULL;
-        PyErr_Clear(); /* such as -1: one more id that names no range */
+        PyErr_Clear(); /* an id such as -1 is treated like any other unknown id */
         id = 0;
     }
     pyroctx_thread *thread = pyroctx_self();
@@ -142,10 +143,11 @@ static PyObject *range_stop(PyObject *module, PyObject *number) {
     return none_or_error(thread);
 }
 
-/* Names and sends an instant. Either name may be null. */
+/* Looks up the labels of an instant, and sends it. `name` and `space` may be null. */
 static PyObject *send(pyroctx_event *event, PyObject *name, PyObject *space) {
     PyObject *result = NULL;
-    /* Blocks are told apart by the id of their space, so that has one whoever hears them. */
+    /* Blocks are told apart by their space's id, so a space is interned even if no tool receives
+     * the event. */
     int space_kind = event->kind == PYROCTX_METADATA ? PYROCTX_METADATA : ANY_KIND;
     if ((!name || (event->name = name_for(event->kind, name))) &&
         (!space || (event->space = name_for(space_kind, space)))) {
@@ -272,7 +274,7 @@ PyMODINIT_FUNC PyInit__bus(void) {
         return NULL;
     }
     for (int level = 0; level < SMALL_LEVELS; level++)
-        levels[level] = PyLong_FromLong(level); /* Python keeps these, so none can fail */
+        levels[level] = PyLong_FromLong(level); /* Python caches small ints, so this cannot fail */
 #ifdef Py_GIL_DISABLED
     PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
 #endif

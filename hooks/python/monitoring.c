@@ -1,4 +1,5 @@
-/* frames.h and the ordinary steps of steps.h from Python 3.12, through one id of sys.monitoring. */
+/* From Python 3.12, this file implements frames.h and the ordinary steps of steps.h. It uses one
+ * tool id of sys.monitoring for both. */
 #include "frames.h"
 
 #if HAS_MONITORING
@@ -50,7 +51,7 @@ static inline call running_call(void) {
     return (call){.owner = python_frame(running_state())};
 }
 
-/* Whether the running frame is a generator's, and no mark of its own reports its steps. */
+/* Whether the running frame is a generator's, with no decorator that reports its steps. */
 static inline bool is_plain_generator(PyObject *const *given, const probe *found) {
     return generators_exist() && !(found && found->marks) && PyCode_Check(given[0]) &&
            ((PyCodeObject *)given[0])->co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR);
@@ -62,7 +63,8 @@ static bool awaits(PyObject *const *given, Py_ssize_t count) {
            ((flags & CO_ASYNC_GENERATOR) && !is_async_item(given[count - 1]));
 }
 
-/* The probe's mark, if that is all that it has, as with nearly every decorated function. */
+/* Returns the probe's mark if it has exactly one and is not instrumented, as for nearly every
+ * decorated function. Otherwise it returns null. */
 static inline scope *only_mark(const probe *found) {
     bool one = found && found->marks && PyTuple_GET_SIZE(found->marks) == 1;
     return one && !PEEK(found->settings) ? (scope *)PyTuple_GET_ITEM(found->marks, 0) : NULL;
@@ -121,7 +123,8 @@ static PyObject *on_return(PyObject *module, PyObject *const *given, Py_ssize_t 
     Py_RETURN_NONE;
 }
 
-/* Each has the name of its event. Python offers the last two for all code or for none. */
+/* Each callback is named after its event. Python can enable the last two only for all code at
+ * once. */
 static PyMethodDef callbacks[] = {
     {"PY_START", AS_METHOD(on_start), METH_FASTCALL, NULL},
     {"PY_RESUME", AS_METHOD(on_resume), METH_FASTCALL, NULL},
@@ -150,7 +153,7 @@ static PyObject *call_directly(PyObject *function, PyObject *const *given, size_
     return callback(NULL, given, PyVectorcall_NARGS(count));
 }
 
-/* A built-in function that is spared the usual checks around each call. */
+/* Makes a built-in function that skips the usual checks around each call. */
 static PyObject *new_callback(PyMethodDef *definition) {
     PyObject *made = PyCFunction_New(definition, NULL);
     if (made)
@@ -158,7 +161,7 @@ static PyObject *new_callback(PyMethodDef *definition) {
     return made;
 }
 
-/* The ids that debuggers, coverage tools and profilers take by convention are left to them. */
+/* Avoids the ids that debuggers, coverage tools and profilers take by convention. */
 static bool take_tool_id(void) {
     PyObject *module = PySys_GetObject("monitoring");
     const int ids[] = {4, 3, 5};
@@ -185,9 +188,10 @@ static bool take_tool_id(void) {
     return fine;
 }
 
-/* On 3.13, `breakpoint()` asks for the next instruction first, and for calls and lines after that.
- * Only then does Python see two tools on this code, and it starts its table of who hears each
- * instruction empty. So pdb would stop a line late. A table that is there already stays right. */
+/* Works around a bug in 3.13 that makes pdb stop a line late. `breakpoint()` first asks for
+ * instruction events, and then for call and line events. Only then does Python see two tools on
+ * this code, and it creates its table of tools for each instruction empty. If the table already
+ * exists, Python keeps it correct, so it is created here. */
 static void keep_instruction_events(PyCodeObject *code) {
 #if PY_VERSION_HEX >= 0x030D0000 && PY_VERSION_HEX < 0x030E0000
     _PyCoMonitoringData *data = code->_co_monitoring;
@@ -235,9 +239,9 @@ static void set_argument(PyCodeObject *code, Py_ssize_t instruction, int value) 
 #endif
 }
 
-/* Python closes a generator that is outside every `try` without running its frame, and so with no
- * event; some patch releases have mended that. While the probe fires, the flag that allows it is
- * cleared in the bytecode that runs. */
+/* If a generator is suspended outside every `try`, Python closes it without running its frame, and
+ * so sends no event. Some patch releases have fixed that. While the probe fires, this clears the
+ * flag that allows the shortcut, in the running bytecode. */
 static bool report_every_close(PyCodeObject *code, bool on) {
     PyObject *plain = PyCode_GetCode(code); /* cached, so `co_code` stays as it was */
     for (Py_ssize_t i = 0; plain && i < PyBytes_GET_SIZE(plain); i += 2) {
@@ -278,7 +282,8 @@ PyObject *code_copy(PyObject *code) {
     return PyObject_CallMethod(code, "replace", NULL);
 }
 
-/* They run their function's code, which code_switched changes in place. */
+/* There is nothing to do: unstarted generators run their function's code, which code_switched
+ * changes in place. */
 bool switch_unstarted(PyObject *(*switched)(PyObject *code)) {
     (void)switched;
     return true;
@@ -292,7 +297,8 @@ static _Atomic uint32_t watch_round = 1;
 static void watch_code(PyObject *code) {
     PyObject *address = PyLong_FromVoidPtr(code);
     PyObject *known = address ? PyDict_GetItem(watched_code, address) : NULL;
-    /* Python hands out the same weak reference while there is one. */
+    /* Python returns the existing weak reference if there is one, so comparing them identifies the
+     * code. */
     PyObject *weak = address ? PyWeakref_NewRef(code, NULL) : NULL;
     if (weak && weak != known && steps_are_followed() && (monitoring || take_tool_id()) &&
         set_local_events(code, true))

@@ -1,7 +1,7 @@
 #include "extension.h"
 
-/* Both tables only grow, and own their strings, so readers need no lock. They hold only the labels
- * that are kept for good. */
+/* Both tables only grow, and own their strings, so readers need no lock. They hold only permanent
+ * labels. */
 known_name known_names[NAME_SLOTS];
 static PyObject *_Atomic text_of[MAX_LABELS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -47,7 +47,7 @@ static bool is_kept(const pyroctx_label *label) {
     return label->id != PYROCTX_OVERFLOW && !label_is_counted(label);
 }
 
-/* With no memory for its text, a name is one more that does not fit. */
+/* If there is no memory to encode a name, it gets the overflow label. */
 static const pyroctx_label *encode(int kind, PyObject *text) {
     if (PyUnicode_IS_ASCII(text))
         return pyroctx_bus_name(kind, PyUnicode_DATA(text), (size_t)PyUnicode_GET_LENGTH(text));

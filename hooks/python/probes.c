@@ -24,7 +24,8 @@ PyObject *hand_error_to(PyObject *handler, PyObject *first) {
     return result;
 }
 
-/* A new reference to the result, or to None after an error that the program need not see. */
+/* Calls an instrumenter's callback. Returns a new reference to its result, or to None after an
+ * error that the program need not see. */
 static PyObject *call_back(probe *self, PyObject *callback, int wanted, call call) {
     PyObject *arguments[MAX_ARGUMENTS];
     int count = call.arguments ? 0 : frame_arguments(arguments, wanted);
@@ -38,7 +39,7 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
     if (result && result != Py_None && !name_check(result))
         Py_CLEAR(result);
     if (!result && PyErr_ExceptionMatches(PyExc_RecursionError)) {
-        PyErr_Clear(); /* the program is at its limit, and will find that out for itself */
+        PyErr_Clear(); /* the program is at the recursion limit, and will hit it itself */
         result = Py_NewRef(Py_None);
     } else if (!result && on_callback_error && PyErr_ExceptionMatches(PyExc_Exception)) {
         result = hand_error_to(on_callback_error, (PyObject *)self);
@@ -49,7 +50,7 @@ static PyObject *call_back(probe *self, PyObject *callback, int wanted, call cal
     return result;
 }
 
-/* ---- An instrumenter's part. Each stretch between two yields is a call of its own. ---- */
+/* ---- Instrumented functions. Each stretch between two yields is a call of its own ---- */
 
 static inline bool watch_enter(probe *self, call call) {
     const settings *set = ACQUIRE(self->settings);
@@ -80,28 +81,30 @@ static inline bool watch_leave(probe *self, call call) {
     return no_error(thread);
 }
 
-/* Enters, unless the region stayed open while the frame waited. */
+/* Opens the region, unless it stayed open while the frame waited. */
 static bool watch_resume(probe *self, call call) {
     const stack *stack = running_stack(pyroctx_self(), PyThreadState_Get());
     for (const frame *open = stack->top; open > stack->frames; open--)
         if (open->owner == call.owner)
             return true;
-    /* Frames past the stack's limit are only counted, so an open one cannot be told from none. */
+    /* Frames past the stack's limit are only counted, so we cannot tell whether this one is among
+     * them. */
     return (stack->excess && stack->track) || watch_enter(self, call);
 }
 
-/* An asyncio task has a stack to itself, where a coroutine's region can stay open as it waits. */
+/* An asyncio task has its own stack, so a coroutine's region can stay open there during an
+ * await. */
 static bool watch_await(probe *self, call call) {
     return running_stack(pyroctx_self(), PyThreadState_Get())->track || watch_leave(self, call);
 }
 
-/* ---- A decorator's part, around which an instrumenter's callbacks still run. ---- */
+/* ---- Decorated functions. An instrumenter's callbacks still run around their marks ---- */
 
 static inline bool callbacks_too(probe *self, call call, bool (*action)(probe *, struct call)) {
     const settings *set = ACQUIRE(self->settings);
     if (LIKELY(!set) || !(set->before || set->after))
         return true;
-    call.owner = (const char *)call.owner + 1; /* apart from the marks' own entries */
+    call.owner = (const char *)call.owner + 1; /* differs from the owner of the marks' frames */
     return action(self, call);
 }
 
@@ -123,8 +126,8 @@ bool probe_end(probe *self, call call) {
                        : watch_leave(self, call);
 }
 
-/* Nearly every instrumented call has only a label, and runs in no generator. Returns its stack if
- * so, and the bus then needs no help. */
+/* Returns the stack if the call can go straight to the bus, and otherwise null. Nearly every
+ * instrumented call can, since it has only a label and runs in no generator. */
 static inline stack *stack_if_simple(const probe *self, const settings *set, PyThreadState *state) {
     if (self->marks || !set || set->before || set->after)
         return NULL;

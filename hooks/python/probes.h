@@ -1,5 +1,5 @@
-/* Probes: what turns the calls of one function into regions, with no wrapper around it.
- * A decorator gives a probe its marks (marks.c), and an instrumenter its settings
+/* A probe turns the calls of one function into regions, with no wrapper around the function. A
+ * decorator gives a probe its marks (marks.c), and an instrumenter gives it its settings
  * (pyroctx/instrument/probes.py). Any thread that may run Python may fire a probe. */
 #ifndef PYROCTX_PROBES_H
 #define PYROCTX_PROBES_H
@@ -29,8 +29,8 @@ typedef struct {
     Py_ssize_t count;
 } call_arguments;
 
-/* One call, whose address is `owner`. Without `arguments`, it is the running Python frame.
- * It has two words, so that it is passed in registers. */
+/* One call, identified by the address `owner`. If `arguments` is null, the call is the running
+ * Python frame. The struct has only two words, so that it is passed in registers. */
 typedef struct call {
     const void *owner;
     const call_arguments *arguments;
@@ -39,24 +39,24 @@ typedef struct call {
 /* ---- probes.c ---- */
 
 probe *probe_new(PyObject *marks, int code_flags);
-/* What a call can do. Each returns false with an exception set. End follows every start, even one
- * that failed, and does nothing if the call is not open. */
+/* The events of a call. Each function returns false with an exception set on failure. Call
+ * probe_end after every probe_start, even a failed one. It does nothing if the call is not open. */
 bool probe_start(probe *self, call call);
 bool probe_end(probe *self, call call);
-/* The same two for the running Python frame, and quicker. */
+/* Faster versions of those two, for the running Python frame. */
 bool probe_start_frame(probe *self, PyThreadState *state);
 bool probe_end_frame(probe *self, PyThreadState *state);
 bool probe_yield(probe *self, call call);
 bool probe_await(probe *self, call call);
 bool probe_after_yield(probe *self, call call);
-/* Also right for a call that is running already. */
+/* This is also safe for a call that is already running. */
 bool probe_resume(probe *self, call call);
-/* Calls Python code of ours, which no debugger, profiler or coverage tool is to see. */
+/* Calls pyroctx's own Python code, hidden from debuggers, profilers and coverage tools. */
 PyObject *call_untraced(PyObject *function, PyObject *const *arguments, size_t count);
-/* Hands the pending exception to `handler`, after `first` unless that is null. */
+/* Calls `handler(first, exception)` with the pending exception. A null `first` is left out. */
 PyObject *hand_error_to(PyObject *handler, PyObject *first);
 
-/* A call's result or exception, set aside while the bus hears of its end. */
+/* A call's result or exception, saved while the call's end is sent to the bus. */
 typedef struct {
     PyObject *result, *type, *error, *traceback;
 } outcome;
@@ -67,7 +67,8 @@ static inline outcome outcome_of(PyObject *result) {
     return made;
 }
 
-/* Gives it back if all went `fine`. Otherwise the bus's own error replaces it. */
+/* If `fine`, restores the saved result or exception. Otherwise it drops them, and the bus's
+ * exception stays set. */
 static inline PyObject *outcome_if(bool fine, outcome saved) {
     if (fine) {
         PyErr_Restore(saved.type, saved.error, saved.traceback);

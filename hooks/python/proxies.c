@@ -1,8 +1,9 @@
-/* What stands for a marked object that is no Python function, and for the generator or awaitable
- * that its call returns. It is in C so that it adds no frame. Attributes are the target's.
+/* A proxy wraps a marked object that is not a Python function, or the generator or awaitable that
+ * its call returns. It is written in C so that it adds no Python frame. Attribute access goes to
+ * the target.
  *
- * The type has no special methods. pyroctx.decorators makes a subclass with just those of the
- * target, from the methods here. */
+ * The type has no special methods. pyroctx.decorators uses the methods here to make a subclass with
+ * just the target's special methods. */
 #include "probes.h"
 
 #include <structmember.h>
@@ -10,8 +11,9 @@
 typedef struct proxy {
     PyObject_HEAD PyObject *target;
     scope *mark;
-    /* For a callable, not 0 if all that a call does is to make a generator or a coroutine.
-     * For those, the flag of their kind. For a step, not 0 if the call ends with it. */
+    /* For a callable: not 0 if a call only creates a generator or a coroutine.
+     * For a generator or a coroutine: the CO_* flag of its kind.
+     * For a step: not 0 if the call ends with this step. */
     int flags;
     /* For a step (what `__await__` or `asend` returns), the proxy whose call it advances. */
     struct proxy *whole;
@@ -44,12 +46,13 @@ static PyObject *after(PyObject *result, bool (*tell)(const void *owner), const 
 
 /* ---- A callable ---- */
 
-/* A new reference to the result, or to a proxy that times the rest of the call. */
+/* Returns a new reference to the result, or to a proxy that times the rest of the call. */
 static PyObject *followed(proxy *self, PyObject *result) {
     const PyAsyncMethods *async = result ? Py_TYPE(result)->tp_as_async : NULL;
     if (!async || !(async->am_await || PyGen_CheckExact(result) || PyAsyncGen_CheckExact(result)))
         return Py_XNewRef(result);
-    /* What others hold too is a value that the call passes on, and not the rest of its work. */
+    /* If the result has other references, the call is only passing a value on. It is not the rest
+     * of the call's work. */
     if (Py_REFCNT(result) > 1 && !PyCoro_CheckExact(result))
         return Py_NewRef(result);
     return call_untraced(follow_result, (PyObject *[]){result, (PyObject *)self->mark}, 2);
@@ -132,8 +135,8 @@ ADVANCE(proxy_close, "close", CLOSES)
 
 /* ---- Attributes ---- */
 
-/* The subclass's `_pyroctx_own` names what is not to be the target's, and `_pyroctx_defaults` what
- * it has if the target does not. */
+/* The subclass lists two sets of attributes. Those in `_pyroctx_own` always come from the proxy.
+ * Those in `_pyroctx_defaults` come from the proxy if the target lacks them. */
 static bool listed(proxy *self, const char *list, PyObject *name) {
     PyObject *names = PyDict_GetItemString(Py_TYPE(self)->tp_dict, list);
     return names && PyFrozenSet_Check(names) && PySet_Contains(names, name) > 0;

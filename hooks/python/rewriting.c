@@ -1,5 +1,5 @@
-/* frames.h for Python 3.11, where a probe is fired by the bytecode that hooks/bytecode.py writes.
- */
+/* Implements frames.h for Python 3.11, where the bytecode that hooks/bytecode.py writes fires the
+ * probes. */
 #include "frames.h"
 
 #if !HAS_MONITORING
@@ -29,7 +29,8 @@ static inline PyObject *fire(PyObject *self, bool (*action)(probe *, call)) {
         return self == same ? fire(self, action) : Py_NewRef(Py_NotImplemented); \
     }
 
-/* These two run for every call, so they have a quicker way while nothing traces. */
+/* probe_start and probe_end run for every call, so they have a fast path while nothing is
+ * tracing. */
 #define UNARY_WITH_FRAME(action)                              \
     static PyObject *action##_operator(PyObject *self) {      \
         PyThreadState *state = running_state();               \
@@ -45,7 +46,7 @@ BINARY(probe_await)
 BINARY(probe_yield)
 BINARY(probe_after_yield)
 
-/* An operator is the quickest way from bytecode into C, and no profiler takes it for a call. */
+/* An operator is the fastest way from bytecode into C, and no profiler counts it as a call. */
 PyNumberMethods probe_operators = {
     .nb_positive = probe_start_operator,
     .nb_negative = probe_end_operator,
@@ -78,8 +79,9 @@ PyObject *first_argument(PyObject *module, PyObject *given) {
 
 static setter python_set_line;
 
-/* A debugger's `jump`. Python plans it on what `co_code` shows, where the running half is dead
- * code, so for this moment it is shown the bytecode that runs. */
+/* Implements a debugger's `jump`. Python plans the jump from `co_code`, in which the half that
+ * really runs looks like dead code. So Python is shown the real bytecode for the duration of the
+ * jump. */
 static int set_line(PyObject *self, PyObject *line, void *closure) {
     _PyInterpreterFrame *running = ((PyFrameObject *)self)->f_frame;
     PyCodeObject *code = running->f_code;
@@ -92,7 +94,8 @@ static int set_line(PyObject *self, PyObject *line, void *closure) {
     code->_co_code = NULL;
     int failed = python_set_line(self, line, closure);
     Py_XSETREF(code->_co_code, shown);
-    /* The first line begins by starting the call, which must not happen twice. */
+    /* The first line's bytecode starts by firing probe_start. Skip that if the call has already
+     * started. */
     if (!failed && started && running->prev_instr == start)
         while (_Py_OPCODE(*running->prev_instr++) != POP_TOP) {
         }
@@ -129,7 +132,8 @@ PyObject *code_that_fires(PyObject *code, PyObject *marks) {
         allow_jumps();
         made->plain = Py_NewRef(code);
         made->fires = true;
-        /* Python keeps what `co_code` returns apart from what it runs. */
+        /* Python caches `co_code` separately from the bytecode that it runs, so the two can
+         * differ. */
         Py_XSETREF(((PyCodeObject *)rewritten)->_co_code, Py_NewRef(shown));
         Py_INCREF(rewritten);
     } else {
@@ -151,7 +155,8 @@ PyObject *code_copy(PyObject *code) {
     const probe *found = probe_in(code);
     PyCodeObject *plain = (PyCodeObject *)(found && found->plain ? found->plain : code);
     PyCodeObject *copy = (PyCodeObject *)PyObject_CallMethod((PyObject *)plain, "replace", NULL);
-    /* Room to fire probes, for switch_unstarted: a generator's frame cannot grow. */
+    /* Reserve stack space for firing probes. switch_unstarted needs it, since a generator's frame
+     * cannot grow. */
     if (copy && (copy->co_flags & CO_SUSPENDS) && !(found && found->marks))
         copy->co_stacksize += 3;
     return (PyObject *)copy;
@@ -172,7 +177,8 @@ bool switch_unstarted(PyObject *(*switched)(PyObject *code)) {
         PyCodeObject *code = (PyCodeObject *)switched((PyObject *)each->gi_code);
         if ((fine = code) && each->gi_frame_state == FRAME_CREATED) {
             _PyInterpreterFrame *waiting = (_PyInterpreterFrame *)each->gi_iframe;
-            /* It waits at RETURN_GENERATOR, which POP_TOP and the first RESUME follow. */
+            /* The frame is paused at RETURN_GENERATOR, which is followed by POP_TOP and the first
+             * RESUME. */
             waiting->prev_instr = _PyCode_CODE(code) + code->_co_firsttraceable - 2;
             Py_SETREF(waiting->f_code, (PyCodeObject *)Py_NewRef(code));
             Py_SETREF(each->gi_code, (PyCodeObject *)Py_NewRef(code));
@@ -183,7 +189,8 @@ bool switch_unstarted(PyObject *(*switched)(PyObject *code)) {
     return fine;
 }
 
-/* In place, since the code may be running: a module that has yet to define its functions. */
+/* Replaces the constant in place, since the code may be running: for example, a module that has yet
+ * to define its functions. */
 PyObject *replace_constant(PyObject *module, PyObject *arguments) {
     (void)module;
     PyCodeObject *code;

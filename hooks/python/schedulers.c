@@ -23,7 +23,7 @@
 #define CONSTANT(constant, text) constant,
 typedef enum { EACH_NAME(CONSTANT) NAMES } name;
 static PyObject *names[NAMES];
-/* The modules' globals that have been found. They are kept for good. */
+/* A cache of the modules' globals. These references are never released. */
 static PyObject *_Atomic globals[NAMES];
 
 int schedulers_setup(void) {
@@ -35,7 +35,7 @@ int schedulers_setup(void) {
     return 0;
 }
 
-/* A new reference, or null for None and for an exception. */
+/* Passes a new reference through, but turns None or an exception into null. */
 static PyObject *unless_none(PyObject *result) {
     if (!result)
         PyErr_Clear();
@@ -58,7 +58,7 @@ static PyObject *attribute(PyObject *object, name which) {
     return unless_none(PyObject_GetAttr(object, names[which]));
 }
 
-/* Borrowed, or null. */
+/* Returns a borrowed reference to a module's global, or null. */
 static PyObject *global(name module_name, name which) {
     PyObject *found = ACQUIRE(globals[which]);
     /* Late in Python's exit there is no sys.modules. */
@@ -73,7 +73,7 @@ static PyObject *global(name module_name, name which) {
     return found;
 }
 
-/* Straight into the C function: an ordinary call would fail at the recursion limit. */
+/* Calls the C function directly, since an ordinary call would fail at the recursion limit. */
 static PyObject *call(PyObject *function, PyObject *argument) {
     typedef PyObject *with_keywords(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
     if (!function || !PyCFunction_Check(function))
@@ -120,7 +120,8 @@ PyObject *scheduler_context_of(PyObject *greenlet) {
     return attribute(greenlet, GR_CONTEXT);
 }
 
-/* The event loop may run in a greenlet, and a task may lend one its context, as SQLAlchemy does. */
+/* Whether the running greenlet is doing a task's work. The event loop may run in a greenlet, and a
+ * task may share its context with a greenlet, as SQLAlchemy does. */
 static bool works_for_task(const PyThreadState *state, PyObject *parent) {
     PyObject *context = scheduler_context_of(parent);
     Py_XDECREF(context);
@@ -148,7 +149,9 @@ PyObject *scheduler_coroutine_of(PyObject *task) {
     return coroutine ? coroutine : attribute(task, TRIO_CORO);
 }
 
-static __thread PyObject *tracer; /* ours on this thread, which greenlet or a later one keeps */
+/* Our trace function on this thread. greenlet holds it, or a trace function that was set later
+ * does. */
+static __thread PyObject *tracer;
 
 /* `earlier` is the tracer that we have replaced, or None. */
 static PyObject *on_switch(PyObject *earlier, PyObject *const *given, Py_ssize_t count) {

@@ -16,8 +16,9 @@ bool scope_open_detailed(scope *self, caller who, opening *what, bool as_entry) 
     return named;
 }
 
-/* The mode of a `with` whose own frame can be suspended while the thread goes on; otherwise 0. Such
- * an entry counts in no level, and is known by its scope and its frame. */
+/* Returns the mode for a `with` whose Python frame can be suspended while the thread goes on, and
+ * otherwise 0. Such an entry adds no level, and its key comes from its scope and its Python
+ * frame. */
 static unsigned suspendable_mode(const scope *self, caller who) {
     const runner *running = innermost_runner(who.state);
     if (!running || self->mode || runner_frame(running) != python_frame(who.state))
@@ -25,7 +26,7 @@ static unsigned suspendable_mode(const scope *self, caller who) {
     PyObject *object = runner_object(running);
     if (!object || !PyCoro_CheckExact(object))
         return object ? YIELDS : 0;
-    /* A task's coroutines have the task's stack to themselves. */
+    /* A task has its own stack, so a coroutine in a task needs no special mode. */
     return who.stack->track ? 0 : YIELDS | WAITS;
 }
 
@@ -174,7 +175,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     return kernel_of(name, kind, device);
 }
 
-/* The general way to call a type, for the calls that the two functions below do not know. */
+/* The general way to call a type, for the calls that the two fast paths below do not handle. */
 static PyObject *construct(PyObject *type, PyObject *const *given, Py_ssize_t count,
                            PyObject *names) {
     PyObject *arguments, *keywords;

@@ -1,5 +1,5 @@
-/* region, kernel and the other things that `with` takes. One of them may be open many times at
- * once, on many threads: the state of an entry is on the stack, not in the object. */
+/* Scopes: `region`, `kernel` and the other context managers. One scope may be open many times at
+ * once, on many threads, because the state of each entry is on the stack and not in the object. */
 #ifndef PYROCTX_SCOPES_H
 #define PYROCTX_SCOPES_H
 
@@ -26,8 +26,8 @@ static inline uint64_t key_of(const void *object, const void *running) {
 bool scope_check(PyObject *object);
 bool scope_open_detailed(scope *self, caller who, opening *what, bool as_entry);
 
-/* Completes `what` and opens it: with `as_entry` through entry_open, and else straight on the bus.
- * Sets an exception on failure. */
+/* Completes `what` and opens it, through entry_open if `as_entry` and otherwise directly on the
+ * bus. Sets an exception on failure. */
 INLINE bool scope_open(scope *self, caller who, opening *what, bool as_entry) {
     what->kind = self->kind;
     what->flags = PYROCTX_FROM_PYTHON;

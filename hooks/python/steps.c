@@ -7,7 +7,7 @@ _Atomic bool steps_followed;
 
 typedef PyObject *fast_method(PyObject *self, PyObject *const *arguments, Py_ssize_t count);
 
-/* Python's own functions of one type. */
+/* The original CPython functions of one type. */
 typedef struct {
     iternextfunc next;
     sendfunc send_slot;
@@ -30,7 +30,7 @@ static void after_step(PyObject *generator, bool awaits) {
         generator_suspend(generator_frame(generator), awaits, false);
 }
 
-/* ---- throw, close and freeing. Python takes these straight to the end of a `yield from` ---- */
+/* ---- throw, close and finalize. Python forwards these down a chain of `yield from` ---- */
 
 enum { MOST_DELEGATES = 32 };
 static PyObject *yield_from_name;
@@ -55,7 +55,7 @@ static void end_closing(stack *stack) {
         stack->closing = false;
 }
 
-/* The first generator is borrowed, since it may be on its way to being freed. */
+/* The first generator is borrowed, since it may be in the middle of being freed. */
 static void before_chain(chain *into, PyObject *generator, bool closes) {
     into->closing = closes ? begin_closing() : NULL;
     into->count = 0;
@@ -131,7 +131,8 @@ static void async_generator_finalize(PyObject *self) {
     Py_ssize_t references = Py_REFCNT(self);
     stack *closing = may_hold_regions(self) ? begin_closing() : NULL;
     of_async_generator.finalize(self);
-    /* Unless the event loop has taken it, to close it later. */
+    /* Finish the record, unless the event loop has taken a reference to close the generator
+     * later. */
     if (generators_exist() && Py_REFCNT(self) <= references)
         generator_finish(generator_frame(self), PYROCTX_FROM_PYTHON);
     end_closing(closing);
@@ -160,10 +161,10 @@ static PyObject *coroutine_throw(PyObject *self, PyObject *const *arguments, Py_
     return result;
 }
 
-/* ---- Standing in ---- */
+/* ---- Replacing CPython's functions ---- */
 
-/* Puts `ours` in a slot, or puts back what was there. Somebody who came after us keeps the slot,
- * and goes on calling us. */
+/* Puts `ours` in a slot, or restores the original. If another library has replaced our function
+ * since, it keeps the slot and goes on calling ours. */
 static void stand_in(void *slot, void *original, void *ours, bool on) {
     void **place = slot, **saved = original;
     if (place && on && (!*saved || *place == *saved)) {
@@ -174,7 +175,8 @@ static void stand_in(void *slot, void *original, void *ours, bool on) {
     }
 }
 
-/* Null if the type has no such method, or it is called in another way than we expect. */
+/* Returns null if the type has no such method, or if its calling convention is not the expected
+ * one. */
 static PyCFunction *method_slot(PyTypeObject *type, const char *name, int flags) {
     for (PyMethodDef *method = type->tp_methods; method->ml_name; method++)
         if (strcmp(method->ml_name, name) == 0 && method->ml_flags == flags)
@@ -280,7 +282,7 @@ void steps_follow(bool on) {
     stand_in(method_slot(type, "throw", METH_FASTCALL), &of_coroutine.throw, coroutine_throw, on);
     ordinary_steps_follow(on);
 
-    /* These stay for as long as there are records to free. */
+    /* The finalizers stay in place as long as there are records to free. */
     on |= generators_exist();
     stand_in(&PyGen_Type.tp_finalize, &of_generator.finalize, generator_finalize, on);
     stand_in(&PyCoro_Type.tp_finalize, &of_coroutine.finalize, coroutine_finalize, on);

@@ -9,12 +9,13 @@
 typedef struct task_stack {
     stack stack;
     _Atomic uint32_t track; /* 0 while it has no task */
-    PyObject *weak;         /* to the task, which gives the stack back as it is freed */
+    PyObject *weak;         /* to the task; its callback frees the stack for reuse */
     address_entry by_task, by_weak, by_coroutine;
     struct task_stack *next_free;
 } task_stack;
 
-/* Events from C cannot ask what is running, so each thread remembers where it ran which stack. */
+/* Events from C cannot ask Python which task is running. So each thread keeps a cache from a
+ * context, or a greenlet's frame memory, to the stack that ran there. */
 enum { MEMO_SLOTS = 4096, MEMO_WAYS = 8 };
 typedef struct {
     uint64_t key;
@@ -36,7 +37,8 @@ static bool is_current(const memo *entry) {
     return entry->owner && PEEK(entry->owner->track) == entry->track;
 }
 
-/* A greenlet often has no context until late, and a task shares the frame memory of its loop. */
+/* A greenlet is keyed by its frame memory, since it often gets a context late. A task is keyed by
+ * its context, since it shares the frame memory of its event loop. */
 static uint64_t memo_key(const PyThreadState *state, bool of_greenlet) {
     return (uintptr_t)(of_greenlet ? running_frame_memory(state) : running_context(state));
 }
@@ -52,7 +54,7 @@ static memo *find_memo(memo *memos, uint64_t key) {
     return spare;
 }
 
-/* Runs with or without the GIL: it reads only what this very thread writes. */
+/* Needs no GIL, since it reads only what the calling thread writes. */
 static stack *find_stack(pyroctx_thread *thread) {
     PyThreadState *state = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
     if (!state)
@@ -112,7 +114,8 @@ static bool refers_to(PyObject *weak, PyObject *task) {
 static task_stack *known_stack(PyObject *task) {
     address_entry *entry = address_lookup(&tasks, task);
     task_stack *found = RECORD_OF(entry, task_stack, by_task);
-    /* The address may have been that of a task whose callback is yet to run, or could not. */
+    /* The entry may be for a freed task at the same address, whose weak reference callback has not
+     * run. */
     return found && refers_to(found->weak, task) ? found : NULL;
 }
 
@@ -128,12 +131,13 @@ static task_stack *take_unused(void) {
     return made;
 }
 
-/* Null if the task has a stack by now, or memory has run out. */
+/* Returns null if the task already has a stack, or memory has run out. */
 static task_stack *new_stack(PyObject *task, bool is_greenlet) {
     PyObject *coroutine = is_greenlet ? NULL : scheduler_coroutine_of(task);
     PyObject *weak = PyWeakref_NewRef(task, on_freed);
     PyErr_Clear();
-    /* That may have collected garbage, whose finalizers may have marked. */
+    /* Those calls may have collected garbage, and a finalizer's mark may have given the task a
+     * stack. */
     task_stack *made = weak && !known_stack(task) ? take_unused() : NULL;
     if (made) {
         made->weak = Py_NewRef(weak);
@@ -150,7 +154,8 @@ static task_stack *new_stack(PyObject *task, bool is_greenlet) {
 stack *tasks_switch(pyroctx_thread *thread, PyThreadState *state) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    /* Whatever an instrumenter sees of our question is not the program's work. */
+    /* Ask inside the gate, so that an instrumenter does not record these calls as the program's
+     * work. */
     bool is_greenlet;
     thread_enter(thread);
     PyObject *task = scheduler_running(state, &is_greenlet);
@@ -194,14 +199,15 @@ void tasks_greenlet_switched(PyObject *origin, bool origin_is_dead, PyObject *ta
     task_stack *from = known_stack(origin), *to;
     if (origin_is_dead) {
         end_task(from);
-        /* The next greenlet may get its memory for frames. */
+        /* Invalidate the memo, since the next greenlet may reuse this one's frame memory. */
         if (from)
             from->track = 0;
         return;
     }
     if (!inheriting() || known_stack(target) || !(to = new_stack(target, true)))
         return;
-    /* Nothing tells when a plain greenlet is made, so it inherits from whoever starts it. */
+    /* Nothing reports the creation of a plain greenlet, so it inherits from the code that starts
+     * it. */
     PyObject *context = from ? NULL : scheduler_context_of(origin);
     if (from)
         inherit_from_stack(thread, &to->stack, &from->stack);

@@ -1,11 +1,12 @@
-/* What stands in for a Python tool in a C program: it queues the events for the helper process. */
+/* The proxy for a Python tool in a C program. It queues the tool's events for the helper
+ * process. */
 #include <stdlib.h>
 
 #include "queue.h"
 #include "standalone.h"
 
 typedef struct {
-    uint32_t begins, ends; /* the kinds that the tool has each hook for */
+    uint32_t begins, ends; /* the kinds for which the tool has a begin hook, and an end hook */
     uint32_t index;        /* among the helper's tools */
     bool needs_paths;
 } proxy;
@@ -46,7 +47,7 @@ static void mark(pyroctx_tool *public, const pyroctx_event *event) {
     begin(public, event);
 }
 
-/* The queue has one writing process, since its lock is not shared. */
+/* A forked child sends nothing. The queue's lock is not shared, so only one process may write. */
 static void forked(pyroctx_tool *public) {
     (void)public;
     in_forked_child = true;

@@ -1,4 +1,5 @@
-/* Serving the binaries that were built with pyroctx_marks.h, which says how they are found. */
+/* Connecting the binaries that were built with pyroctx_marks.h to the bus. That header says how
+ * they are found. */
 #include "standalone.h"
 
 #include <dlfcn.h>
@@ -9,7 +10,7 @@
 
 #include "pyroctx_marks.h"
 
-/* ---- The marks. Tools make system calls, so each puts errno back ---- */
+/* ---- The marks. Each one restores errno, since tools make system calls ---- */
 
 #define KEEPING_ERRNO(statement) \
     int error = errno;           \
@@ -18,8 +19,8 @@
 
 static _Atomic bool started_while_loading;
 
-/* An exit handler from before main runs only after the tools' C++ destructors. A later one runs
- * before them. */
+/* Registers the exit handler again. A handler that was registered before main runs only after the
+ * tools' C++ destructors, but one registered later runs before them. */
 NOINLINE void finish_earlier(void) {
     if (atomic_exchange(&started_while_loading, false))
         atexit(pyroctx_finalize);
@@ -45,7 +46,7 @@ static uint64_t start(const char *name) {
     return range_id;
 }
 
-/* 0 is from a start that came before pyroctx did. */
+/* An id of 0 comes from a range that started before pyroctx was loaded. */
 static void stop(uint64_t range_id) {
     KEEPING_ERRNO(if (range_id) pyroctx_stop(range_id));
 }
@@ -70,8 +71,8 @@ static void resume_tools(void) {
     KEEPING_ERRNO(pyroctx_resume());
 }
 
-/* A binary that ran before pyroctx came may be inside pushes that we never saw. Those are its
- * outermost ones, and their pops must close nothing. */
+/* A binary that ran before pyroctx was loaded may be inside pushes that the bus never saw. Those
+ * are its outermost pushes, and their pops must close nothing. */
 static __thread unsigned seen_pushes;
 
 static int push_counted(const char *name) {
@@ -101,14 +102,15 @@ static bool python_runs(void) {
 
 PYROCTX_API void pyroctx_fill_slot_(pyroctx_slot_ *slot) {
     __atomic_store_n(&slot->functions, &for_later_binaries, __ATOMIC_RELEASE);
-    /* Under `pyroctx run`. Now, since the first mark may come among threads or in a timed loop. */
+    /* Under `pyroctx run`, start the tools now. At the first mark, other threads may be running, or
+     * the program may be in a timed loop. */
     if (secure_getenv("_PYROCTX_LIBRARY") && !PEEK(was_initialized) && !python_runs()) {
         pyroctx_initialize();
         started_while_loading = true;
     }
 }
 
-/* ---- The binaries that were there first ---- */
+/* ---- Binaries that were loaded before the bus ---- */
 
 static bool has_our_note(const char *notes, size_t size, size_t alignment) {
     size_t mask = alignment == 8 ? 7 : 3;
@@ -124,7 +126,8 @@ static bool has_our_note(const char *notes, size_t size, size_t alignment) {
     return false;
 }
 
-/* It reads the gaps between the binary's variables, and variables that other threads write. */
+/* Sanitizers are off, since this reads the gaps between the binary's variables, and variables that
+ * other threads write. */
 __attribute__((no_sanitize("address", "thread"))) static void fill_slots_in(uintptr_t data,
                                                                             size_t size) {
     const uintptr_t step = _Alignof(pyroctx_slot_);
@@ -136,7 +139,8 @@ __attribute__((no_sanitize("address", "thread"))) static void fill_slots_in(uint
     }
 }
 
-/* A segment of notes is only a description: tools that edit binaries can leave it unmapped. */
+/* A PT_NOTE segment is not loaded by itself, and programs that edit binaries can leave it
+ * unmapped. */
 static bool is_mapped(const struct dl_phdr_info *binary, const ElfW(Phdr) * part) {
     for (const ElfW(Phdr) *load = binary->dlpi_phdr; load < binary->dlpi_phdr + binary->dlpi_phnum;
          load++)
@@ -160,8 +164,8 @@ static int visit(struct dl_phdr_info *binary, size_t size, void *nothing) {
     return 0;
 }
 
-/* Other threads may mark at once. So the bus's other constructors have a priority, and run first.
- */
+/* Other threads may mark as soon as a slot is filled. So the bus's other constructors have a
+ * priority, which makes them run before this one. */
 __attribute__((constructor)) static void fill_earlier_slots(void) {
     dl_iterate_phdr(visit, NULL);
 }

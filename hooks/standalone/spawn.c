@@ -1,4 +1,5 @@
-/* Finding Python, starting the helper process so that the program cannot notice it, and talking. */
+/* Finding Python, starting the helper process without the program noticing, and exchanging messages
+ * with the helper. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -44,11 +45,12 @@ static void find_interpreter(const char *library, char *into, size_t size) {
         if (access(into, X_OK) == 0)
             return;
     }
-    /* Elsewhere, as in an editable install, the command that gave out our path left a link. */
+    /* In another layout, such as an editable install, the command that printed this library's path
+     * has left a link to its Python. */
     char link[PATH_MAX + 16];
     snprintf(link, sizeof link, "%.*s/.python", (int)(strrchr(library, '/') - library), library);
     memset(into, 0, size);
-    if ((given = getenv("_PYROCTX_PYTHON"))) /* or a parent process that has tools on knows */
+    if ((given = getenv("_PYROCTX_PYTHON"))) /* set by a parent process that has tools on */
         snprintf(into, size, "%s", given);
     else if (readlink(link, into, size - 1) <= 0 || access(into, X_OK))
         snprintf(into, size, "%.*s", version ? length : 7, version ? version + 1 : "python3");
@@ -67,8 +69,9 @@ static int spawn_and_leave(void *what) {
                         it->variables);
 }
 
-/* Through a go-between that signals nobody when it ends, so that the program gets no SIGCHLD and
- * no child to wait for. Neither step is a fork, which MPI and GPU runtimes take badly. */
+/* Spawns the helper through an intermediate process that has no exit signal. So the program gets no
+ * SIGCHLD, and has no child to wait for. Neither step is a fork, which MPI and GPU runtimes handle
+ * badly. */
 static int spawn_orphan(launch *it) {
     char *stack = malloc(SPAWN_STACK);
     if (!stack)
@@ -84,7 +87,8 @@ static int spawn_orphan(launch *it) {
     return error;
 }
 
-/* With this variable, a preloaded library with marks would start a helper for each helper. */
+/* Returns the environment without _PYROCTX_LIBRARY. With that variable, a preloaded library with
+ * marks would make each helper start another helper. */
 static char **helper_variables(void) {
     size_t count = 0;
     while (environ && environ[count])
@@ -107,7 +111,8 @@ static int spawn(char **arguments, int socket, int queue) {
     if (fcntl(STDERR_FILENO, F_GETFD) != 0)
         posix_spawn_file_actions_addopen(&it.files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&it.files, STDERR_FILENO, STDOUT_FILENO);
-    /* It starts with all signals blocked, and in a session that no terminal's Ctrl-C reaches. */
+    /* The helper starts with all signals blocked, and in a new session so that Ctrl-C does not
+     * reach it. */
     posix_spawnattr_init(&it.attributes);
     posix_spawnattr_setflags(&it.attributes, POSIX_SPAWN_SETSID);
     int error = spawn_orphan(&it);
@@ -117,7 +122,8 @@ static int spawn(char **arguments, int socket, int queue) {
     return error;
 }
 
-/* Out of the way of a closed standard stream, and of the helper's own numbers. */
+/* Copies a descriptor to a number that is above the standard streams, which may be closed, and
+ * above the helper's fixed descriptors. */
 static int high_copy(int descriptor) {
     return fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_FREE);
 }

@@ -15,24 +15,26 @@
 
 enum { BAD_CHOICE = 2, TOOL_RAISED = 1 }; /* exit statuses */
 
-/* Recursive, because a tool or the import of pyroctx may call back. */
+/* The lock is recursive, because a tool or the import of pyroctx may call back into this file. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static bool starting, running, hooked;
 static tool *tools[MAX_TOOLS];
-static int count, tool_count; /* the native sources stand after the tools */
+static int count, tool_count; /* in `tools`, the native sources come after the tools */
 static int helper = -1;
 static pid_t starter;
 static ino_t helper_inode;
-static char **variables; /* those that we set, for child processes and for the Kokkos source */
+static char **variables; /* the variables that we set, for child processes and the Kokkos source */
 
-/* Saves starting Python for the plain cases. The helper judges the others. */
+/* Recognizes the simple ways to ask for no tools, which saves starting Python. The helper checks
+ * all other values. */
 bool tools_wanted(void) {
     const char *text = getenv("PYROCTX_TOOLS_LIBS");
     return text && *text && strcmp(text, "0") && strcasecmp(text, "none") &&
            strcasecmp(text, "off");
 }
 
-/* The next message as a null-terminated list of its NUL-terminated texts, in one block. */
+/* Receives a message of NUL-terminated strings. Returns them as a null-terminated list, in one
+ * allocation. */
 static char **receive_list(void) {
     uint64_t size;
     char *message = helper_receive(helper, &size);
@@ -104,7 +106,7 @@ static void start(void) {
     free(order);
 }
 
-/* A program may close all descriptors, and the number may then be a file of its own. */
+/* A program may close all descriptors, and then reuse the helper's number for a file of its own. */
 static bool helper_is_ours(void) {
     struct stat about;
     return helper >= 0 && !fstat(helper, &about) && S_ISSOCK(about.st_mode) &&
@@ -127,7 +129,8 @@ static void send_file(const tool *owner) {
     free(image);
 }
 
-/* Returns when the helper has printed the table and ended; true if a tool raised in strict mode. */
+/* Waits until the helper has printed the table and ended. Returns true if a tool raised in strict
+ * mode. */
 static bool report(void) {
     helper_send(helper, "", 0);
     for (int i = 0; i < tool_count; i++) {
@@ -149,12 +152,12 @@ void pyroctx_finalize(void) {
     bool raised = false;
     if (running) {
         running = false;
-        /* Sources first, so that the tools hear their last events. */
+        /* Detach the sources first, so that the tools receive their last events. */
         bool nobody_inside =
             count == tool_count || pyroctx_bus_detach(tools + tool_count, count - tool_count);
         nobody_inside &= pyroctx_bus_detach(tools, tool_count);
         raised = helper_is_ours() && report();
-        /* The helper printed its table when the program's first process ended. */
+        /* The helper has already printed its table if the program's first process has ended. */
         if (starter != getpid() && kill(starter, 0) && errno == ESRCH)
             pyroctx_warn("this process has outlived the table. `pyroctx report` prints it whole.");
         leave_helper();
@@ -164,7 +167,7 @@ void pyroctx_finalize(void) {
             proxies_disconnect();
         count = 0;
         memset(tools, 0, sizeof tools);
-        /* So that starting again is a new run, with a table of its own. */
+        /* Unset the variables, so that starting again is a new run with its own table. */
         for (char **pair = variables; *pair; pair += 2)
             unsetenv(pair[0]);
         free(variables);
@@ -176,7 +179,8 @@ void pyroctx_finalize(void) {
     }
 }
 
-/* The helper takes the closing of its socket for the program's end. */
+/* The child closes its copy of the socket, since the helper detects the program's end by the socket
+ * closing. */
 static void in_child(void) {
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     leave_helper();
@@ -193,7 +197,8 @@ void pyroctx_initialize(void) {
         starting = false;
         running = true;
         starter = getpid();
-        /* After the tools have loaded, so that it runs before their C++ destructors. */
+        /* Register this after the tools have loaded, so that it runs before their C++
+         * destructors. */
         atexit(pyroctx_finalize);
         if (!hooked)
             hooked = pthread_atfork(NULL, NULL, in_child) == 0;

@@ -1,5 +1,5 @@
-/* Marks from code that never calls pyroctx_initialize. In a Python that has not imported pyroctx,
- * we import it. Anywhere else, we say at exit that the marks went unheard. */
+/* Marks from code that never calls pyroctx_initialize. In a Python process that has not imported
+ * pyroctx, we import it. Anywhere else, we warn at exit that no tool received the marks. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@ static __thread bool imports_here;
 bool helper_replaced_by_import(void) {
     PYTHON(int, Py_IsInitialized, (void));
     PYTHON(void *, PyGILState_GetThisThreadState, (void));
-    /* Any other thread might wait for ever, for a GIL whose owner waits for it. */
+    /* A thread that Python does not know could deadlock, if the GIL's owner is waiting for it. */
     if (!Py_IsInitialized || !Py_IsInitialized() || !PyGILState_GetThisThreadState())
         return false;
     PYTHON(int, PyGILState_Ensure, (void));
@@ -25,7 +25,7 @@ bool helper_replaced_by_import(void) {
     PYTHON(void, PyErr_Print, (void));
     PYTHON(void, PyErr_Clear, (void));
     int state = PyGILState_Ensure();
-    if (!PyImport_ImportModule("pyroctx") && pyroctx_bus_hosted) { /* it refused the tools */
+    if (!PyImport_ImportModule("pyroctx") && pyroctx_bus_hosted) { /* the choice of tools was bad */
         PyErr_Print();
         exit(2);
     }
@@ -38,7 +38,7 @@ static bool nobody_has_asked(void) {
     return !pyroctx_bus_hosted && !PEEK(was_initialized);
 }
 
-/* For five seconds at most, since a tool that is starting might be waiting for this thread. */
+/* Waits five seconds at most, since a tool that is starting might be waiting for this thread. */
 static void wait_for_import(void) {
     PYTHON(int, PyGILState_Ensure, (void));
     PYTHON(void, PyGILState_Release, (int));
@@ -69,8 +69,9 @@ static int import_if_due(void *unused) {
     return 0;
 }
 
-/* An extension has brought us in. Importing now, under the loader's lock, could deadlock. So the
- * main thread does it at its next instruction, unless a thread of Python's marks before that. */
+/* If an extension has loaded this library, schedules the import of pyroctx. Importing now, under
+ * the dynamic loader's lock, could deadlock. The main thread imports at its next instruction,
+ * unless another Python thread marks first. */
 __attribute__((constructor)) static void loaded(void) {
     PYTHON(int, Py_IsInitialized, (void));
     PYTHON(int, Py_AddPendingCall, (int (*)(void *), void *));
