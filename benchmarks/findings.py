@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import reporting
-from harness import ROOT, Ratio, best, output, show
+from harness import MPI_AS_ROOT, ROOT, Ratio, best, output, show
 
 import pyroctx
 from pyroctx.reports.merge.merger import Merger
@@ -49,7 +49,6 @@ for step in range(40):
                 for inner in range(223):
                     with pyroctx.region(f"inner {inner}"): pass
 """
-MPI_SETTINGS = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 def healthy(
@@ -61,7 +60,7 @@ def healthy(
     with_findings = 0
     for mix in (mix for mix, count in times.items() for _ in range(count)):
         with tempfile.TemporaryDirectory() as folder:
-            output(command, PYROCTX_TOOLS_LIBS=mix, PYROCTX_OUTPUT_DIR=folder, **MPI_SETTINGS)
+            output(command, PYROCTX_TOOLS_LIBS=mix, PYROCTX_OUTPUT_DIR=folder, **MPI_AS_ROOT)
             findings = pyroctx.report(folder).findings
         with_findings += bool(findings)
         for each in findings:

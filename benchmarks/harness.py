@@ -14,6 +14,7 @@ from typing import Literal
 ROOT = Path(__file__).resolve().parent.parent
 TIME_UNITS = ("ns", "µs", "ms", "s")
 NOISE = 0.01
+MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 @dataclass

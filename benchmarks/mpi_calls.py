@@ -13,10 +13,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import Ratio, output, show
+from harness import MPI_AS_ROOT, Ratio, output, show
 
 HERE = Path(__file__).resolve()
-AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 # Each is a rank's share of the grid, and whether the stencil runs between exchanges.
 HALOS = {
     "a stencil on 256² cells and its halo exchange": ((256, 256), True),
@@ -77,8 +76,8 @@ def measure() -> list[Ratio]:
         flags = output([sys.executable, "-m", "pyroctx", "c-flags"]).split()
         driver = Path(folder, "mpi_calls")
         output(["mpicc", "-O2", HERE.with_suffix(".c"), "-o", driver, *flags])
-        added = output(["mpiexec", "-n", 1, driver], PYROCTX_TOOLS_LIBS="timer,mpi", **AS_ROOT)
-    halos = json.loads(output(["mpiexec", "-n", 2, sys.executable, HERE, "rank"], **AS_ROOT))
+        added = output(["mpiexec", "-n", 1, driver], PYROCTX_TOOLS_LIBS="timer,mpi", **MPI_AS_ROOT)
+    halos = json.loads(output(["mpiexec", "-n", 2, sys.executable, HERE, "rank"], **MPI_AS_ROOT))
     calls = zip(("point-to-point call", "collective"), map(float, added.split()), strict=True)
     why = "An exchange is five short MPI calls, and timing each takes two readings of the clock."
     return [

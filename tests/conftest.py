@@ -197,6 +197,20 @@ def root():
 
 
 @pytest.fixture(scope="session")
+def open_mpi():
+    """Open MPI's variables for a small machine, on which the tests may run as root."""
+    return {
+        "OMPI_ALLOW_RUN_AS_ROOT": 1,
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
+        "OMPI_MCA_rmaps_base_oversubscribe": 1,
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_mpi_yield_when_idle": 1,
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "^tcp,openib,ofi,uct",
+    }
+
+
+@pytest.fixture(scope="session")
 def libroctx():
     """AMD's real library. A machine that cannot get it fails these tests, and skips none."""
     command = [ROOT / "tests/get-roctx.sh", ROOT / "build/roctx"]

@@ -74,18 +74,14 @@ def assert_four_ranks(job, stderr):
     assert row["rank_min_ns"] < row["rank_mean_ns"] < 3e8 <= row["rank_max_ns"]
 
 
-def test_mpirun(job):
+def test_mpirun(job, open_mpi):
     pytest.importorskip("mpi4py")
     if not shutil.which("mpirun"):
         pytest.skip("no mpirun")
     source = WORK + "from mpi4py import MPI\nwork(0.3 if MPI.COMM_WORLD.rank == 2 else 0.0)"
     command = ["mpirun", "-n", "4", sys.executable, job.write("job.py", source)]
-    # Open MPI's settings for a small machine, on which the tests may run as root.
-    settings = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
-    settings |= {"OMPI_MCA_rmaps_base_oversubscribe": 1, "OMPI_MCA_btl": "^tcp"}
-    settings |= {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
-    assert_four_ranks(job, job.command(*command, tools="timer", **settings).stderr)
-    job.command(*command, tools="timer", **settings)
+    assert_four_ranks(job, job.command(*command, tools="timer", **open_mpi).stderr)
+    job.command(*command, tools="timer", **open_mpi)
     assert len(list(job.output.iterdir())) == 2
 
 

@@ -7,15 +7,6 @@ from pathlib import Path
 import pytest
 
 PAGE = (Path(__file__).parent.parent / "docs/questions.md").read_text()
-# For a small machine, on which the tests may run as root.
-OPEN_MPI = {
-    "OMPI_ALLOW_RUN_AS_ROOT": 1,
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
-    "OMPI_MCA_rmaps_base_oversubscribe": 1,
-    "OMPI_MCA_mpi_yield_when_idle": 1,
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "^tcp,openib,ofi,uct",
-}
 
 
 @pytest.fixture
@@ -45,11 +36,11 @@ def test_which_line(ask):
     assert re.search(r"laplacian  poisson.py:2\d", ask("Which line?"))
 
 
-def test_which_rank(ask, job):
+def test_which_rank(ask, job, open_mpi):
     pytest.importorskip("mpi4py")
     if not shutil.which("mpirun"):
         pytest.skip("needs Debian's openmpi-bin")
-    ask("Which rank?", **OPEN_MPI)
+    ask("Which rank?", **open_mpi)
     rows = job.rows()
     assert rows["step/stencil"]["slowest_rank"] == 1
     assert rows["step/halo"]["wait_ns"] > rows["step/halo"]["total_ns"] / 2

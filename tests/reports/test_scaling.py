@@ -239,7 +239,7 @@ def test_threads_scale_by_the_slowest_and_not_by_their_sum(job):
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="no mpirun")
-def test_a_real_study_names_the_serial_path(job):
+def test_a_real_study_names_the_serial_path(job, open_mpi):
     source = """
         import os, time, pyroctx
 
@@ -251,8 +251,7 @@ def test_a_real_study_names_the_serial_path(job):
     """
     script = job.write("job.py", source)
     for ranks in (1, 3):
-        launch = "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", ranks
-        job.command(*launch, sys.executable, script, tools="timer")
+        job.command("mpirun", "-n", ranks, sys.executable, script, tools="timer", **open_mpi)
     found = json.loads(job.cli("scaling", "--format=json").stdout)
     blamed = [(each["path"], each["value"]) for each in found["findings"] if each["path"]]
     assert blamed[0] == (["main", "write"], 3)

@@ -10,29 +10,16 @@ from pathlib import Path
 import pytest
 
 PREFIXES = [Path(each) for each in os.environ.get("TEST_MPI_PREFIXES", "").split(":") if each]
-# For a small machine, on which the tests may run as root.
-SETTINGS = {
-    "OMPI_ALLOW_RUN_AS_ROOT": 1,
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
-    "OMPI_MCA_rmaps_base_oversubscribe": 1,
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_mpi_yield_when_idle": 1,
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "^tcp,openib,ofi,uct",
-    "OMPI_CC": "cc",
-    "OMPI_CXX": "c++",
-    "MPICH_CC": "cc",
-    "MPICH_CXX": "c++",
-}
+COMPILERS = {"OMPI_CC": "cc", "OMPI_CXX": "c++", "MPICH_CC": "cc", "MPICH_CXX": "c++"}
 
 
 class Mpi:
-    def __init__(self, job, which):
+    def __init__(self, job, which, settings):
         self.job = job
         self._command = f"{which}/bin/{{}}" if which in PREFIXES else f"{{}}.{which}"
         if not shutil.which(self.command("mpicc")):
             pytest.skip(f"needs Debian's {which}, with its headers")
-        self.settings = dict(SETTINGS)
+        self.settings = dict(settings)
         if which in PREFIXES:
             self.settings["LD_LIBRARY_PATH"] = which / "lib"
             family = "openmpi" if (which / "lib/libmpi.so.40").exists() else "mpich"
@@ -50,8 +37,8 @@ class Mpi:
         wrapper = self.job.write(compiler, f'#!/bin/sh\nexec {self.command(compiler)} "$@"\n')
         wrapper.chmod(0o755)
         with pytest.MonkeyPatch.context() as patch:
-            for name, value in SETTINGS.items():
-                patch.setenv(name, str(value))
+            for name, value in COMPILERS.items():
+                patch.setenv(name, value)
             return self.job.compile(source, output, *flags, compiler=wrapper)
 
     def launch(self, ranks, *command, before=(), tools="timer,mpi", **keywords):
@@ -66,14 +53,14 @@ class Mpi:
 
 
 @pytest.fixture(params=["openmpi", "mpich", *PREFIXES], ids=lambda each: Path(each).name)
-def mpi(job, request):
-    return Mpi(job, request.param)
+def mpi(job, open_mpi, request):
+    return Mpi(job, request.param, open_mpi)
 
 
 @pytest.fixture
-def any_mpi(job):
+def any_mpi(job, open_mpi):
     """For what does not depend on the library."""
-    return Mpi(job, "openmpi")
+    return Mpi(job, "openmpi", open_mpi)
 
 
 @pytest.fixture
