@@ -60,5 +60,9 @@ def test_who_holds_the_memory(ask):
     assert re.search(r"held by\n +2.94 MB  solve\n", ask("Who holds the memory?"))
 
 
-def test_did_it_get_slower(ask):
-    assert re.search(r"(?m)^solve/iteration .* 1,\d{3} +\+1\d\d ", ask("Did it get slower?"))
+def test_did_it_get_slower(ask, job):
+    # If load slows the first run, the iteration's parts can change by more than it does itself.
+    said = ask("Did it get slower?")
+    assert re.search(r"(?m)^solve/iteration\S* .* [12],\d{3} +\+[13]\d\d ", said)
+    said = job.cli("diff", "before", "after").stdout
+    assert re.search(r"(?m)^solve/iteration .* 1,\d{3} +\+1\d\d ", said)

@@ -9,18 +9,20 @@ import pytest
 
 needs_jax = pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="could not import 'jax'")
 
-# `slow` takes some hundred milliseconds. A GPU gets a larger matrix.
+# `slow` takes 0.2 s or more, however fast the machine is. A GPU gets a larger matrix.
 PRELUDE = """
-import json, os, sys, threading, time
+import json, os, sys, threading, time, timeit
 import pyroctx
 from pyroctx import region
 import jax, jax.numpy as jnp
 
 def work(x):
-    return jax.lax.fori_loop(0, 40 if size < 1000 else 600, lambda _, y: jnp.tanh(y @ y), x)
+    return jax.lax.fori_loop(0, rounds, lambda _, y: jnp.tanh(y @ y), x)
 slow = jax.jit(work)
 size = 600 if jax.default_backend() == "cpu" else 4096
 x = jnp.ones((size, size)).block_until_ready()
+one_round = min(timeit.repeat(lambda: (x @ x).block_until_ready(), number=1, repeat=5))
+rounds = max(40 if size < 1000 else 600, int(0.2 / one_round))
 """
 
 

@@ -1,6 +1,7 @@
 """The resources tool, against planted truths and the kernel's own counts in the same process."""
 
 import ctypes
+import gc
 import json
 import os
 import signal
@@ -453,6 +454,7 @@ def test_no_thread_reads_the_file_of_another_that_got_its_closed_number(job):
 
 
 def test_a_session_leaves_no_descriptor_open(rows):
+    gc.collect()  # or an earlier test's garbage may close its descriptors meanwhile
     before = os.listdir("/proc/self/fd")
     for _ in range(2):
         with pyroctx.session("resources") as session:

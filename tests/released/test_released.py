@@ -79,7 +79,9 @@ def test_a_plugin_gets_every_hook_argument_and_option(job, installed, gpu):
 
     work = [each[4:] for each in events if each[0] == "device_work"]
     assert work == [["gemm", 0, 7, 0, 1000]]
-    events = [each for each in events if each[0] != "device_work" and start <= each[1] <= end]
+    # The GPU's own thread names the device with its first work, at a moment of its own.
+    events = [each for each in events if each[0] != "device_work" and each[4] != "gpu.0"]
+    events = [each for each in events if start <= each[1] <= end]
     assert [[hook, *rest] for hook, _, _, _, *rest in events if "GPU" not in rest[0]] == [
         ["declare_metadata", "grid", "64"],
         ["begin_region", "solve"],

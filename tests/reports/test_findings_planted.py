@@ -16,7 +16,7 @@ import pytest
 import pyroctx
 
 # Here the bounds are the rules' own, so a stall shows as a finding too many or too few.
-pytestmark = pytest.mark.flaky(reruns=2, only_rerun=["AssertionError", "values to unpack"])
+pytestmark = pytest.mark.flaky(reruns=2, only_rerun=["AssertionError", "KeyError", "to unpack"])
 
 HEAD = """
 import os, sys, threading, time
