@@ -285,7 +285,8 @@ bool listeners_follow_program(int file) {
 static bool deliver_from_program(uint64_t target, bool ends, pyroctx_event *event, void *tools) {
     tool *owner = ((tool **)tools)[target];
     pyroctx_thread *thread = pyroctx_self();
-    if (event->kind == PYROCTX_METADATA)
+    /* Metadata with a size is a failed allocation, which no file keeps. */
+    if (event->kind == PYROCTX_METADATA && !event->nbytes)
         pyroctx_bus_file_declare(owner, event->name, event->space);
     call(listener_of(owner), ends, event, thread, true);
     return !thread->error;

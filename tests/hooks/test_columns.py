@@ -265,6 +265,7 @@ def test_a_c_programs_plugin_writes_rows_for_its_threads(job):
         int main(void) {
             pyroctx_initialize();
             pyroctx_declare_metadata("size", "7");
+            pyroctx_out_of_memory(0, pyroctx_intern("Host", 4), 64); /* an event, but no metadata */
             pthread_t thread;
             pthread_create(&thread, NULL, work, (void *)5);
             work((void *)3);
