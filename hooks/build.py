@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 IS_PURE = hasattr(_bus, "WHY_PURE")
 
-_REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir --no-binary pyroctx pyroctx"
+# By its folder: the name on a package index may be somebody else's.
+_REINSTALL = "pip install --force-reinstall --no-deps ."
 
 
 def _cause() -> str:
@@ -22,7 +23,8 @@ def _cause() -> str:
         return f"pyroctx's C builds only on Linux, and this is {system}."
     return (
         f"pyroctx was installed as pure Python, since {vars(_bus)['WHY_PURE']}."
-        f" To build its C, or to see what that lacks: {variables.PURE}=0 {_REINSTALL}"
+        " To build its C, or to see what that lacks, run this in pyroctx's source folder:"
+        f" {variables.PURE}=0 {_REINSTALL}"
     )
 
 

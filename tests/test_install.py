@@ -194,6 +194,7 @@ def test_a_pure_editable_install_leaves_nothing_that_a_later_build_takes(job, ch
     scripts, _ = pip_install(job, "--no-deps", "--editable", checkout, PYROCTX_PURE=1)
     done = job.command(scripts / "python", "-c", "import pyroctx", tools="timer")
     assert "installed as pure Python" in done.stderr
+    assert done.stderr.endswith(": PYROCTX_PURE=0 pip install --force-reinstall --no-deps .\n")
     set_up(job, checkout, "build_py", "--build-lib", "built", PYROCTX_PURE=0)
     assert (checkout / "built/pyroctx/hooks/build.py").exists()
     assert not (checkout / "built/pyroctx/hooks/_bus.py").exists()
