@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from pyroctx.cli._shared import add_folder, check_output, word
+from pyroctx.cli._shared import add_folder, check_output, stdout, word
 from pyroctx.hooks import ConfigError
 from pyroctx.support import terminal
 
@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _whole_or_nothing(output: str) -> Iterator[BinaryIO]:
     """A failure leaves what was there before. A pipe or a device can only be written in place."""
     if output == "-":
-        yield sys.stdout.buffer
+        yield stdout().buffer
         return
     if os.path.exists(output) and not os.path.isfile(output):
         with open(output, "wb") as stream:
