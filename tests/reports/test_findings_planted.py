@@ -201,12 +201,13 @@ def test_blocked_on_a_lock_by_samples_alone(job, run):
 
 
 def test_hot_line_in_the_interpreter(job, run):
+    """By the wall clock: on a busy machine, a thread loses its core as it reads its CPU time."""
     source = """
         def search(items, end):
-            while time.thread_time() < end:
+            while time.monotonic() < end:
                 found = -1 in items
         with region("dedupe"):
-            search(list(range(100_000)), time.thread_time() + 1)
+            search(list(range(100_000)), time.monotonic() + 1.5)
     """
     run(source, "timer,hotspots")
     text = job.findings("hot_line")["dedupe"]["text"]
@@ -216,8 +217,8 @@ def test_hot_line_in_the_interpreter(job, run):
 def test_hot_line_in_a_library_with_no_marks(job, run):
     source = """
         import zlib
-        data, end = os.urandom(10**6), time.thread_time() + 1
-        while time.thread_time() < end:
+        data, end = os.urandom(10**6), time.monotonic() + 1.5
+        while time.monotonic() < end:
             zlib.compress(data, 9)
     """
     run(source, "timer,hotspots")

@@ -93,8 +93,8 @@ def test_numpy_and_blas_are_named_and_the_interpreter_is_not(sampled, native):
         import numpy as np
         a = np.ones((400, 400))
         with pyroctx.region("product"):
-            end = time.thread_time() + 0.3
-            while time.thread_time() < end:
+            end = now() + 0.5
+            while now() < end:
                 a @ a
         with pyroctx.region("python"):
             spin(0.2)
@@ -107,9 +107,9 @@ def test_numpy_and_blas_are_named_and_the_interpreter_is_not(sampled, native):
 
 def test_time_in_the_kernel_is_named(sampled, native):
     source = """
-block, end = bytearray(50_000_000), time.thread_time() + 0.7
+block, end = bytearray(50_000_000), now() + 0.7
 with open("/dev/urandom", "rb", buffering=0) as file, pyroctx.region("r"):
-    while time.thread_time() < end:
+    while now() < end:
         file.readinto(block)
 """
     assert sampled(WAIT_FOR_KERNEL + source).shares("native", path="r")["(kernel)"] > 0.8
