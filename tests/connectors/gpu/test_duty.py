@@ -160,7 +160,15 @@ def test_no_detach_while_another_thread_loads_code(duty):
 
 
 def test_a_window_waits_for_work_that_outlasts_it(job, duty):
-    duty("variable('delay_ns', ctypes.c_uint64).value = 30_000_000; cycles(3)")
+    """With one worker. Each new thread takes a buffer, and a long wait would use them all up."""
+    duty("""
+        from concurrent.futures import ThreadPoolExecutor
+        worker = ThreadPoolExecutor(1, initializer=gpu.name_thread, initargs=[b"pt_autograd_0"])
+        def on_thread(work, name):
+            worker.submit(work).result()
+        variable("delay_ns", ctypes.c_uint64).value = 30_000_000
+        cycles(3)
+    """)
     assert per_call(job)["step"] == STEP_NS
     only_the_note_on_sampling(job)
 
