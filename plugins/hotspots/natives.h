@@ -4,6 +4,13 @@
  * The kernel takes its samples on its own clock (perf.h). A look gets the function of the nearest
  * sample, so it is counted one tick late, once the following sample has arrived. If the nearest
  * sample is in another path, the look gets the last function seen in the look's own path.
+ *
+ * The kernel takes no sample in its own code, so a missing sample means kernel time. But it has no
+ * path, and near the edge of a short region it may belong to the neighbour. So samples are swapped:
+ * one that fell into another path than its look is a spare for that path. A look whose sample is
+ * missing takes a spare of its own path first, and passes the kernel time on to a later look that
+ * has neither a sample nor a spare. The total kernel time stays the same.
+ *
  * The sampler owns this state, and only its thread may call. */
 #ifndef HOTSPOTS_NATIVES_H
 #define HOTSPOTS_NATIVES_H
@@ -34,10 +41,16 @@ typedef struct {
 } native_look;
 
 typedef struct {
+    native_sample last;
+    uint32_t spare;
+} native_path;
+
+typedef struct {
     store *store;
     symbols *symbols;
     uint64_t period_ns;
-    native_sample by_path[2][1024]; /* the last sample in each path; [1] is for workers */
+    native_path by_path[2][1024]; /* [1] is for workers */
+    uint64_t spare_in_kernel;
 } natives;
 
 /* Reads the thread's new samples, and counts the pending look, if any. `marks` is used to find each

@@ -16,7 +16,7 @@ enum {
     SHARED_BUDGET_NS = 30000,
     LONGEST_STRIDE = 64,
     COSTED_TICKS = 8,
-    MARGIN_NS = 10000,
+    MARGIN_NS = 50000,       /* more than a virtual machine's timers are off */
     STOPPED_NS = SECOND / 2, /* no tick for this long: the process was stopped */
 };
 enum { NO_PYTHON = 1, NO_NATIVE = 2, NO_PROC = 4 };
@@ -296,8 +296,9 @@ static uint64_t next_tick(sampler *self, const thread *leader, uint64_t now) {
             /* If we share the leader's core, its CPU clock stops while we run. Then tick just after
              * the kernel's sample, which would otherwise hit the context switch to us. */
             uint64_t off_core = leader->off_core_ns;
-            uint64_t start = off_core > self->cost_ns / 2 ? last + off_core + MARGIN_NS
-                                                          : last - self->latency_ns;
+            uint64_t margin = MARGIN_NS < period / 4 ? MARGIN_NS : period / 4;
+            uint64_t start =
+                off_core > self->cost_ns / 2 ? last + off_core + margin : last - self->latency_ns;
             next = start + (next + period / 2 - start) / period * period;
         }
     }

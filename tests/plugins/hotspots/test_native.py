@@ -1,5 +1,6 @@
 """Native functions: in extensions, in libraries' own threads, and in programs with no Python."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -113,6 +114,30 @@ with open("/dev/urandom", "rb", buffering=0) as file, pyroctx.region("r"):
         file.readinto(block)
 """
     assert sampled(WAIT_FOR_KERNEL + source).shares("native", path="r")["(kernel)"] > 0.8
+
+
+@pytest.mark.unsanitized
+def test_on_a_core_shared_with_the_sampler_computing_is_not_kernel_time(sampled, library):
+    source = """
+with pyroctx.region("long"):
+    while sum(truth.values()) < 1.5:
+        timed("smooth", smooth, 100_000_000)
+file, began = open("/dev/urandom", "rb", buffering=0), time.thread_time()
+file.read(10**6)
+block = bytearray(round(100e-6 * 10**6 / (time.thread_time() - began)))
+began = time.thread_time()
+smooth(10**7)
+count, end = round(100e-6 * 10**7 / (time.thread_time() - began)), now() + 4
+while now() < end:
+    with pyroctx.region("read"):
+        file.readinto(block)
+    with pyroctx.region("short"):
+        smooth(count)
+"""
+    run = sampled(LOAD + source, before=["taskset", "-c", max(os.sched_getaffinity(0))])
+    assert run.top("native", path="long") == SMOOTH
+    assert run.shares("native", path="long")["(kernel)"] < 0.015
+    assert run.shares("native", path="short")["(kernel)"] < 0.12
 
 
 def test_a_program_with_no_python(job, sampled, native):
