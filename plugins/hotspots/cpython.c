@@ -411,12 +411,14 @@ static bool read_location(cpython_reader *self, const frame *running, uintptr_t 
     *found = (location){0, 0};
     if (index < code._co_firsttraceable && running->owner != FRAME_OWNED_BY_GENERATOR)
         return true;
-    char name[LONGEST_TEXT + 1], file[LONGEST_TEXT + 1];
-    /* The strings that we read are valid if the code object still points to them afterwards. */
+    char name[LONGEST_TEXT + 1], file[LONGEST_TEXT + 1], name_again[LONGEST_TEXT + 1];
+    /* The code object may be freed while we read, so it must point to the same strings afterwards.
+     * A new one can reuse all of its addresses, so its first line and name are compared too. */
     if (!read_text(code.co_qualname, name) || !read_text(code.co_filename, file) ||
         !read_line(&code, index, &found->line) || !read_code(address, &again) ||
         again.co_qualname != code.co_qualname || again.co_filename != code.co_filename ||
-        again.co_linetable != code.co_linetable)
+        again.co_linetable != code.co_linetable || again.co_firstlineno != code.co_firstlineno ||
+        !read_text(code.co_qualname, name_again) || strcmp(name, name_again) != 0)
         return false;
     found->function = store_function(self->store, name, file);
     return true;
