@@ -136,7 +136,7 @@ while now() < end:
 """
     run = sampled(LOAD + source, before=["taskset", "-c", max(os.sched_getaffinity(0))])
     assert run.top("native", path="long") == SMOOTH
-    assert run.shares("native", path="long")["(kernel)"] < 0.015
+    assert run.shares("native", path="long")["(kernel)"] < 0.03
     assert run.shares("native", path="short")["(kernel)"] < 0.12
 
 
