@@ -7,14 +7,18 @@ static uint64_t distance(const native_sample *sample, const native_look *look) {
                                            : look->time_ns - sample->time_ns;
 }
 
+static native_path *slot_of(natives *self, bool is_worker, uint32_t path) {
+    return &self->by_path[is_worker][path % COUNT(self->by_path[0])];
+}
+
 /* Null if the path has no sample yet, or another path has taken its slot. */
 static native_path *find_path(natives *self, bool is_worker, uint32_t path) {
-    native_path *slot = &self->by_path[is_worker][path % COUNT(self->by_path[0])];
+    native_path *slot = slot_of(self, is_worker, path);
     return slot->last.path == path ? slot : NULL;
 }
 
 static void keep_last(natives *self, bool is_worker, native_sample sample) {
-    native_path *slot = &self->by_path[is_worker][sample.path % COUNT(self->by_path[0])];
+    native_path *slot = slot_of(self, is_worker, sample.path);
     *slot = (native_path){sample, slot->last.path == sample.path ? slot->spare : 0};
 }
 
