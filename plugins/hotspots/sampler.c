@@ -16,6 +16,7 @@ enum {
     SHARED_BUDGET_NS = 30000,
     LONGEST_STRIDE = 64,
     COSTED_TICKS = 8,
+    SHARED_PERIODS = 16,
     MARGIN_NS = 50000,       /* more than a virtual machine's timers are off */
     STOPPED_NS = SECOND / 2, /* no tick for this long: the process was stopped */
 };
@@ -40,7 +41,7 @@ struct sampler {
     perf_warm_up warm_up;
     cpython_stack stack;
 
-    uint64_t counted_until, due, ticks;
+    uint64_t counted_until, due, ticks, shares_core_until;
     size_t cores, running; /* the usable cores; the threads that ran at the last tick */
     uint64_t own_cpu_ns, cost_ns, latency_ns; /* the last two are moving averages */
     const place *caller;                      /* the thread that the workers run for, or null */
@@ -294,11 +295,16 @@ static uint64_t next_tick(sampler *self, const thread *leader, uint64_t now) {
         uint64_t last = leader->native.latest.time_ns;
         if (now - last < 2 * period) {
             /* If we share the leader's core, its CPU clock stops while we run. Then tick just after
-             * the kernel's sample, which would otherwise hit the context switch to us. */
+             * the kernel's sample, which would otherwise hit the context switch to us. With no core
+             * free we are moved from one to another, so go on doing this for some periods. */
             uint64_t off_core = leader->off_core_ns;
-            uint64_t margin = MARGIN_NS < period / 4 ? MARGIN_NS : period / 4;
+            if (off_core > self->cost_ns / 2)
+                self->shares_core_until = now + SHARED_PERIODS * period;
+            uint64_t stopped = off_core > self->cost_ns ? off_core : self->cost_ns;
+            uint64_t wanted = MARGIN_NS + self->cost_ns; /* slower ticks vary more in length */
+            uint64_t margin = wanted < period / 4 ? wanted : period / 4;
             uint64_t start =
-                off_core > self->cost_ns / 2 ? last + off_core + margin : last - self->latency_ns;
+                now < self->shares_core_until ? last + stopped + margin : last - self->latency_ns;
             next = start + (next + period / 2 - start) / period * period;
         }
     }

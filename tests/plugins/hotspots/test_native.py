@@ -118,16 +118,17 @@ with open("/dev/urandom", "rb", buffering=0) as file, pyroctx.region("r"):
 
 @pytest.mark.unsanitized
 def test_on_a_core_shared_with_the_sampler_computing_is_not_kernel_time(sampled, library):
+    # The run is long, because on one slow core the sampler looks under 100 times a second.
     source = """
 with pyroctx.region("long"):
-    while sum(truth.values()) < 1.5:
+    while sum(truth.values()) < 4:
         timed("smooth", smooth, 100_000_000)
 file, began = open("/dev/urandom", "rb", buffering=0), time.thread_time()
 file.read(10**6)
 block = bytearray(round(100e-6 * 10**6 / (time.thread_time() - began)))
 began = time.thread_time()
 smooth(10**7)
-count, end = round(100e-6 * 10**7 / (time.thread_time() - began)), now() + 4
+count, end = round(100e-6 * 10**7 / (time.thread_time() - began)), now() + 10
 while now() < end:
     with pyroctx.region("read"):
         file.readinto(block)
