@@ -185,6 +185,15 @@ static uint64_t without_stop(sampler *self, const thread *seen, uint64_t samples
     return ran;
 }
 
+/* A waiting thread's stack cannot change, but its names come from a cache that may be out of date
+ * for a moment. So that a whole wait never counts under a wrong name, read it again ever less
+ * often. */
+static bool is_due_again(const sampler *self, const thread *seen, uint64_t now) {
+    uint64_t waited = now - seen->moved_at;
+    return seen->python.state && waited > 3 * self->period_ns &&
+           waited > 4 * (seen->read_at - seen->moved_at);
+}
+
 static void look(sampler *self, thread *seen, uint64_t samples) {
     uint64_t cpu_ns = cpu_time_of(seen->id), now = read_clock(CLOCK_MONOTONIC);
     seen->ended = !cpu_ns;
@@ -197,15 +206,18 @@ static void look(sampler *self, thread *seen, uint64_t samples) {
     seen->off_core_ns = passed > used ? passed - used : 0;
     seen->cpu_ns = cpu_ns;
     seen->looked_at = now;
+    if (has_moved)
+        seen->moved_at = now;
 
     /* Read the stack first, since the tick was timed to coincide with the kernel's sample. */
     const char *call = "";
     uint32_t nested = PYROCTX_ROOT;
     bool is_as_before = seen->waiting && !has_moved && seen->place == seen->place_then &&
-                        seen->python.id == seen->python_id_then;
+                        seen->python.id == seen->python_id_then && !is_due_again(self, seen, now);
     bool looks = !seen->ended && !is_as_before;
     if (looks) {
         nested = read_stack(self, seen, samples);
+        seen->read_at = now;
         seen->place_then = seen->place;
         seen->python_id_then = seen->python.id;
         seen->waiting = is_waiting(self, seen, used, &call);

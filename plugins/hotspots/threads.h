@@ -17,7 +17,8 @@ typedef struct {
 
     /* From the last look. */
     uint64_t looked_at, cpu_ns;
-    uint64_t off_core_ns; /* between the last two looks */
+    uint64_t off_core_ns;       /* between the last two looks */
+    uint64_t moved_at, read_at; /* the last looks that saw it run, and that read its stack */
     bool waiting;
     bool is_worker; /* a library's thread, with no spans and no Python stack */
     uint32_t path, node;

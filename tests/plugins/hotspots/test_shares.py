@@ -246,6 +246,24 @@ def test_code_that_takes_the_address_of_freed_code_has_its_own_name(sampled):
     assert_near({name: seen[name] / whole for name in run.truth}, run.true_shares())
 
 
+def test_a_long_wait_does_not_keep_the_name_of_freed_code(sampled):
+    # The short sleeps make the sampler trust the address, which the next code object then takes.
+    source = """
+        import types
+        def sleeps(count, seconds):
+            for _ in range(count):
+                time.sleep(seconds)
+        def run(name, *arguments):
+            code = sleeps.__code__.replace(co_qualname=name)
+            timed(name, types.FunctionType(code, globals()), *arguments)
+        for _ in range(3):
+            run("short", 200, 0.001)
+            run("long", 1, 0.5)
+    """
+    run = sampled(source)
+    assert run.shares("function")["long"] == pytest.approx(run.true_shares()["long"], abs=0.1)
+
+
 def test_nothing_is_sampled_while_paused(sampled):
     run = sampled(
         loops("warm_up", "work")
