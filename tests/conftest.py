@@ -150,7 +150,11 @@ def pytest_make_collect_report(collector):
     return _fail_unless_listed(collector.config, (yield))
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # Older AddressSanitizers do not lock their allocator around a fork, so now and then a child
+    # hangs in it. A hang of our own still fails at once in the runs with no sanitizer.
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        config.addinivalue_line("only_rerun", "^TimeoutExpired")
     for name in list(os.environ):
         if name.startswith(("PYROCTX_", "_PYROCTX_", "KOKKOS_", "COLUMNS")):
             del os.environ[name]
